@@ -1,0 +1,46 @@
+cmake_minimum_required(VERSION 3.25)
+project(tegula VERSION 0.1.0 LANGUAGES CXX)
+
+option(TEGULA_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(TEGULA_WARNINGS_AS_ERRORS "Treat warnings as errors" OFF)
+
+if(PROJECT_IS_TOP_LEVEL)
+  if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+  endif()
+  set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+  set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+  set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+
+include(cmake/dependencies.cmake)
+include(cmake/embed_headers.cmake)
+
+# What the project's own code is built with: src/ on the include path, fmt, and warnings.
+add_library(tegula_internal INTERFACE)
+target_include_directories(tegula_internal INTERFACE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(tegula_internal INTERFACE fmt::fmt)
+target_compile_options(tegula_internal INTERFACE
+  -Wall -Wextra $<$<BOOL:${TEGULA_WARNINGS_AS_ERRORS}>:-Werror>)
+
+# Shared, so that users see none of its dependencies.
+add_library(tegula SHARED)
+add_library(tegula::tegula ALIAS tegula)
+target_compile_features(tegula PUBLIC cxx_std_20)
+target_include_directories(tegula PUBLIC
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
+target_link_libraries(tegula PRIVATE tegula_internal ${CMAKE_DL_LIBS})
+tegula_embed_headers(tegula)
+
+file(GLOB sources CONFIGURE_DEPENDS
+  src/base/*.cpp src/plan/*.cpp src/runtime/*.cpp src/backends/*.cpp src/ops/*.cpp src/tune/*.cpp)
+target_sources(tegula PRIVATE ${sources})
+
+if(TEGULA_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

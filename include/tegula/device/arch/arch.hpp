@@ -1,0 +1,18 @@
+// The instructions of the architecture being compiled for. Kernels include this and nothing else
+// from arch/.
+//
+// TEGULA_SM is the NVIDIA architecture, such as 80 or 90. TEGULA_HAS_WGMMA is defined for sm_90a.
+#pragma once
+
+#include <tegula/device/arch/convert.hpp>
+#include <tegula/device/arch/types.hpp>
+
+#if defined(TEGULA_EMULATED)
+#include <tegula/device/arch/emulated.hpp>
+#elif defined(__CUDACC__)
+#include <tegula/device/arch/sm80.hpp>
+#include <tegula/device/arch/sm90.hpp>
+#include <tegula/device/arch/wgmma.hpp>
+#else
+#error "Device code needs a GPU compiler, or tegula::Program to run it on the emulator."
+#endif

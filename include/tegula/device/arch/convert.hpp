@@ -1,0 +1,65 @@
+// Conversions between float and the small formats, by instruction where there is one.
+#pragma once
+
+#include <tegula/device/core/numbers.hpp>
+
+namespace tegula::arch {
+
+template <class Format>
+TEGULA_DEVICE typename Format::Bits encode(float value) {
+#ifdef __CUDA_ARCH__
+  if constexpr (sizeof(typename Format::Bits) == 2) {
+    uint16_t bits;
+    if constexpr (detail::is_same<Format, detail::HalfFormat>) {
+      asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+    } else {
+      asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+    }
+    return bits;
+  } else
+#endif
+    return Format::encode(value);
+}
+
+template <class Format>
+TEGULA_DEVICE float decode(typename Format::Bits bits) {
+  if constexpr (detail::is_same<Format, detail::BfloatFormat>) {
+    return detail::bit_cast<float>(static_cast<uint32_t>(bits) << 16);
+#ifdef __CUDA_ARCH__
+  } else if constexpr (detail::is_same<Format, detail::HalfFormat>) {
+    float value;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+    return value;
+#endif
+  } else {
+    return Format::decode(bits);
+  }
+}
+
+// Two 16-bit values in one register, the first in its low half.
+template <class T>
+TEGULA_DEVICE uint32_t pack(float first, float second) {
+  static_assert(sizeof(T) == 2, "pack takes half_t or bfloat16_t.");
+#ifdef __CUDA_ARCH__
+  uint32_t pair;
+  if constexpr (detail::is_same<T, half_t>) {
+    asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(first), "f"(second));
+  } else {
+    asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(first), "f"(second));
+  }
+  return pair;
+#else
+  return T(first).bits | static_cast<uint32_t>(T(second).bits) << 16;
+#endif
+}
+
+// a * b + c with one rounding. Spelled out, so that no compiler's choice changes a result's bits.
+TEGULA_DEVICE float fma(float a, float b, float c) {
+#ifdef __CUDA_ARCH__
+  return __fmaf_rn(a, b, c);
+#else
+  return __builtin_fmaf(a, b, c);
+#endif
+}
+
+}  // namespace tegula::arch

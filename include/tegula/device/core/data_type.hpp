@@ -1,0 +1,47 @@
+// Element types as run-time values, and the way between those and C++ types.
+#pragma once
+
+#include <tegula/device/core/numbers.hpp>
+
+namespace tegula {
+
+enum class DataType { f16, bf16, f32, f64, e4m3, e5m2, i8, i32 };
+
+namespace detail {
+
+template <DataType Type>
+TEGULA_HOST_DEVICE auto element_of() {
+  if constexpr (Type == DataType::f16) return half_t{};
+  if constexpr (Type == DataType::bf16) return bfloat16_t{};
+  if constexpr (Type == DataType::f32) return float{};
+  if constexpr (Type == DataType::f64) return double{};
+  if constexpr (Type == DataType::e4m3) return float8_e4m3_t{};
+  if constexpr (Type == DataType::e5m2) return float8_e5m2_t{};
+  if constexpr (Type == DataType::i8) return int8_t{};
+  if constexpr (Type == DataType::i32) return int32_t{};
+}
+
+}  // namespace detail
+
+template <DataType Type>
+using Element = decltype(detail::element_of<Type>());
+
+TEGULA_HOST_DEVICE constexpr int size_of(DataType type) {
+  switch (type) {
+    case DataType::e4m3:
+    case DataType::e5m2:
+    case DataType::i8:
+      return 1;
+    case DataType::f16:
+    case DataType::bf16:
+      return 2;
+    case DataType::f32:
+    case DataType::i32:
+      return 4;
+    case DataType::f64:
+      return 8;
+  }
+  return 0;
+}
+
+}  // namespace tegula

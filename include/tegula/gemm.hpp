@@ -1,0 +1,90 @@
+// D = alpha * A * B + beta * C, on the device where the data lives.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+
+#include <tegula/device.hpp>
+#include <tegula/matrix.hpp>
+
+namespace tegula {
+
+// The part of D that one block computes.
+struct TileShape {
+  int m = 0;
+  int n = 0;
+
+  bool operator==(const TileShape&) const = default;
+};
+
+// Choices that shape the plan.
+struct GemmOptions {
+  // Where to run. By default: the device that owns the pointers, and for host pointers the one
+  // that TEGULA_DEVICE names, or the CPU.
+  std::optional<Device> device = {};
+  // Occupy at most this many multiprocessors. 0 means all.
+  int max_sms = 0;
+  // Let the kernel start while the one before it ends. It still waits before it reads anything.
+  bool dependent_launch = true;
+  // Pins the tile. By default the planner chooses.
+  TileShape tile = {};
+};
+
+struct GemmArgs {
+  ConstMatrix a;  // M x K
+  ConstMatrix b;  // K x N
+  Matrix d;       // M x N
+  // M x N, of D's type; it may be D itself. Not read when beta is 0.
+  ConstMatrix c = {};
+  double alpha = 1;
+  double beta = 0;
+  Stream stream = nullptr;
+  // Device memory for the call's own use; see workspace_size(). By default the library has its own.
+  std::span<std::byte> workspace = {};
+  GemmOptions options = {};
+};
+
+// Plans, compiles on first use, and launches. A batch of 1 in A, B or C broadcasts.
+void gemm(const GemmArgs& args);
+
+// The bytes of workspace that gemm(args) needs, often 0.
+size_t workspace_size(const GemmArgs& args);
+
+// The problem, tile, pipeline and kernel that gemm(args) would use, and why. Compiles nothing.
+// The pointers may be null, which stands for well-aligned memory on the preferred device.
+std::string describe(const GemmArgs& args);
+
+// What may change between the launches of a Plan.
+struct PlanArgs {
+  const void* a = nullptr;
+  const void* b = nullptr;
+  void* d = nullptr;
+  const void* c = nullptr;
+  double alpha = 1;
+  double beta = 0;
+  Stream stream = nullptr;
+  std::span<std::byte> workspace = {};
+};
+
+// A product planned and compiled once, and launched many times, from any thread.
+class Plan {
+ public:
+  // Takes types, extents, strides and options from `args`. The pointers may be null, as in
+  // describe().
+  explicit Plan(const GemmArgs& args);
+
+  // Pointers that are less aligned than the planned ones are fine: they get a plan of their own.
+  void run(const PlanArgs& args) const;
+
+  size_t workspace_size() const;
+  std::string describe() const;
+
+ private:
+  struct State;
+  std::shared_ptr<const State> state_;
+};
+
+}  // namespace tegula

@@ -1,0 +1,8 @@
+// Everything needed to run ready-made products.
+#pragma once
+
+#include <tegula/device.hpp>
+#include <tegula/error.hpp>
+#include <tegula/gemm.hpp>
+#include <tegula/matrix.hpp>
+#include <tegula/types.hpp>

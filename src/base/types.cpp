@@ -1,0 +1,13 @@
+#include <array>
+
+#include <tegula/types.hpp>
+
+namespace tegula {
+
+std::string_view to_string(DataType type) {
+  static constexpr std::array names = {"f16", "bf16", "f32", "f64", "e4m3", "e5m2", "i8", "i32"};
+  const auto index = static_cast<size_t>(type);
+  return index < names.size() ? names[index] : "an unknown type";
+}
+
+}  // namespace tegula

@@ -1,0 +1,71 @@
+#include "plan/device_description.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "base/fail.hpp"
+
+namespace tegula::plan {
+namespace {
+
+struct KnownCard {
+  std::string_view name;
+  std::string_view arch;
+  std::string_view model;
+  int sm_count;
+  int shared_kib_per_sm;
+  int l2_mib;
+  double gigabytes_per_second;
+  double megahertz;
+  int multiply_adds_per_sm_cycle;
+};
+
+// The first card of an architecture stands for it.
+constexpr std::array known_cards = {
+    KnownCard{"a100", "sm_80", "NVIDIA A100", 108, 164, 40, 2039, 1410, 1024},
+    KnownCard{"a40", "sm_86", "NVIDIA A40", 84, 100, 6, 696, 1740, 512},
+    KnownCard{"l40s", "sm_89", "NVIDIA L40S", 142, 100, 96, 864, 2520, 512},
+    KnownCard{"h100", "sm_90a", "NVIDIA H100 80GB HBM3", 132, 228, 50, 3352.32, 1980, 2048},
+    KnownCard{"h200", "sm_90a", "NVIDIA H200", 132, 228, 60, 4814.304, 1980, 2048},
+    KnownCard{"b200", "sm_100", "NVIDIA B200", 148, 228, 126, 7700, 1965, 4096},
+    KnownCard{"rtx5090", "sm_120", "NVIDIA GeForce RTX 5090", 170, 100, 96, 1792, 2407, 256},
+};
+
+constexpr int kib = 1024;
+// The driver keeps this much of each block's shared memory.
+constexpr int reserved_shared_bytes = kib;
+// Datasheets state Hopper's rate at 1830 MHz, and not at the highest clock.
+constexpr double hopper_datasheet_clock = 1830e6;
+
+}  // namespace
+
+DeviceDescription describe_architecture(std::string_view name) {
+  if (name == "sm_90") name = "sm_90a";
+  std::string names;
+  for (const KnownCard& card : known_cards) {
+    if (card.name == name || card.arch == name) {
+      return {.model = std::string(card.model),
+              .arch = std::string(card.arch),
+              .sm_count = card.sm_count,
+              .shared_bytes_per_block = card.shared_kib_per_sm * kib - reserved_shared_bytes,
+              .shared_bytes_per_sm = card.shared_kib_per_sm * kib,
+              .l2_bytes = int64_t{card.l2_mib} * kib * kib,
+              .memory_bandwidth = card.gigabytes_per_second * 1e9,
+              .clock_rate = card.megahertz * 1e6};
+    }
+    names += fmt::format("{}{} ({})", names.empty() ? "" : ", ", card.name, card.arch);
+  }
+  fail(ErrorCode::invalid_argument, "architecture: \"{}\" is unknown.\n  Use one of {}.", name,
+       names);
+}
+
+double peak_multiply_adds(const DeviceDescription& device) {
+  const auto* card = std::ranges::find(known_cards, device.arch, &KnownCard::arch);
+  const int per_cycle =
+      (card != known_cards.end() ? *card : known_cards[0]).multiply_adds_per_sm_cycle;
+  const double clock =
+      device.has_wgmma() ? std::min(device.clock_rate, hopper_datasheet_clock) : device.clock_rate;
+  return clock * per_cycle * device.sm_count;
+}
+
+}  // namespace tegula::plan

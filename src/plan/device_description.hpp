@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace tegula::plan {
+
+// All that the planner knows of a device.
+struct DeviceDescription {
+  std::string model;  // "NVIDIA H100 80GB HBM3"
+  std::string arch;   // the compile target: "sm_80", "sm_90a", ..., or "cpu"
+  int sm_count = 0;
+  int warp_size = 32;
+  int shared_bytes_per_block = 0;  // the most that one block may ask for
+  int shared_bytes_per_sm = 0;
+  int64_t l2_bytes = 0;
+  double memory_bandwidth = 0;  // bytes a second, by the datasheet
+  double clock_rate = 0;        // hertz, at most
+
+  bool has_wgmma() const { return arch == "sm_90a"; }
+};
+
+// The description of a card that is not here. `name` is a model ("h100", "h200", "a100") or an
+// architecture, which stands for its best-known model. Throws an Error that lists the known names.
+DeviceDescription describe_architecture(std::string_view name);
+
+// Dense multiply-adds a second on 16-bit inputs, by the datasheet.
+double peak_multiply_adds(const DeviceDescription& device);
+
+}  // namespace tegula::plan

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include <tegula/gemm.hpp>
+
+namespace tegula::plan {
+
+// How the elements of one operand lie in memory. Its lines are M for A and D, and N for B.
+enum class Order {
+  k_major,   // K is contiguous; for D, N is
+  mn_major,  // M or N is contiguous
+  strided,   // neither
+};
+
+struct Operand {
+  Order order = Order::k_major;
+  // The address and the other strides are multiples of 16 bytes, as TMA and cp.async need.
+  bool aligned = true;
+  // One matrix serves the whole batch.
+  bool broadcast = false;
+
+  bool operator==(const Operand&) const = default;
+};
+
+// A product reduced to what decides its plan. D is never column-major: that is the transposed
+// problem.
+struct Problem {
+  int batch = 1;
+  int m = 0;
+  int n = 0;
+  int k = 0;
+  DataType input = DataType::bf16;
+  DataType output = DataType::bf16;
+  Operand a = {};
+  Operand b = {};
+  Operand d = {};
+  bool reads_c = false;
+  int max_sms = 0;
+  TileShape tile = {};
+
+  bool operator==(const Problem&) const = default;
+};
+
+// One line that differs for any two problems, such as "1x16x4096x4096 bf16 row col -> bf16".
+std::string to_string(const Problem& problem);
+
+}  // namespace tegula::plan

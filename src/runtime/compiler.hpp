@@ -1,0 +1,41 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace tegula::runtime {
+
+// One kernel's source. It may include Tegula's device headers and nothing else.
+struct KernelSource {
+  std::string text;
+  // The kernel's C++ name, with template arguments if it has any.
+  std::string entry;
+  // The name that diagnostics show.
+  std::string file_name = "kernel.cu";
+  // Each is "NAME" or "NAME=VALUE".
+  std::vector<std::string> defines = {};
+};
+
+struct Binary {
+  std::string image;   // a cubin, a code object or a shared library
+  std::string symbol;  // the entry's name in the image
+  std::string log;     // what the compiler said, with its report of registers and spills
+  std::vector<int> parameter_sizes;  // in bytes
+};
+
+// Turns source into a binary for one architecture. It needs no device, and any thread may call it.
+class Compiler {
+ public:
+  virtual ~Compiler() = default;
+
+  // The architecture and flags, such as "sm_90a -std=c++20". Needs no installed compiler.
+  virtual std::string target() const = 0;
+
+  // The installed compiler's name and version, or "" if there is none.
+  virtual std::string version() const = 0;
+
+  // Throws ErrorCode::compile_failed with the log, or ErrorCode::unavailable with what to install.
+  virtual Binary compile(const KernelSource& source) const = 0;
+};
+
+}  // namespace tegula::runtime

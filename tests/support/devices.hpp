@@ -1,0 +1,29 @@
+// Runs a test on several devices, and reports it skipped on those that are not here.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include <gtest/gtest.h>
+
+#include <tegula/device.hpp>
+
+namespace tegula::test {
+
+class OnDevice : public testing::TestWithParam<const char*> {
+ protected:
+  void SetUp() override;
+
+  Device device() const { return device_.value(); }
+
+ private:
+  std::optional<Device> device_;
+};
+
+// "emulated:sm_80" as "emulated_sm_80", so that --gtest_filter='*cuda*' picks the GPU tests.
+std::string device_test_name(const testing::TestParamInfo<const char*>& info);
+
+}  // namespace tegula::test
+
+#define TEGULA_TEST_ON(Suite, ...) \
+  INSTANTIATE_TEST_SUITE_P(, Suite, testing::Values(__VA_ARGS__), tegula::test::device_test_name)
