@@ -20,6 +20,7 @@ endif()
 function(tegula_embed_headers target)
   set(root ${PROJECT_SOURCE_DIR}/include)
   file(GLOB_RECURSE names CONFIGURE_DEPENDS RELATIVE ${root} ${root}/tegula/device/*.hpp)
+  list(APPEND names tegula/access_property.hpp)
   list(TRANSFORM names PREPEND ${root}/ OUTPUT_VARIABLE paths)
   set(output ${PROJECT_BINARY_DIR}/generated/embedded_headers.cpp)
   add_custom_command(OUTPUT ${output}

@@ -18,3 +18,4 @@ function(tegula_add_tests folder)
 endfunction()
 
 tegula_add_tests(core)
+tegula_add_tests(blocks)
