@@ -3,6 +3,8 @@
 
 #include <array>
 #include <cstdint>
+#include <string>
+#include <vector>
 
 #include <tegula/device/core/tensor_map.hpp>
 
@@ -31,6 +33,27 @@ struct TensorMapArgs {
   Swizzle swizzle = Swizzle::none;
   L2Promotion l2_promotion = L2Promotion::none;
   OobFill oob_fill = OobFill::zero;
+
+  bool operator==(const TensorMapArgs&) const = default;
 };
+
+// What the driver would say to some arguments, if it gave its reasons.
+struct TensorMapVerdict {
+  struct Finding {
+    std::string problem;  // the argument, its value and the rule
+    std::string fix;
+  };
+
+  std::vector<Finding> errors;
+  // The driver accepts these, against its own documentation.
+  std::vector<Finding> warnings;
+  // The nearest arguments that break no rule.
+  TensorMapArgs corrected;
+
+  bool accepted() const { return errors.empty(); }
+};
+
+// Lists every broken rule. Needs no GPU.
+TensorMapVerdict check(const TensorMapArgs& args);
 
 }  // namespace tegula
