@@ -1,0 +1,126 @@
+// The run-time parameters of the GEMM kernels, as the host fills them in.
+#pragma once
+
+#include <tegula/device/core/tensor_map.hpp>
+#include <tegula/device/core/tile_order.hpp>
+
+namespace tegula {
+
+// A batch of matrices in global memory. Strides count elements.
+template <class Void>
+struct GlobalMatrix {
+  Void* data;
+  int rows;
+  int columns;
+  int64_t row_stride;
+  int64_t column_stride;
+  int64_t batch_stride;
+
+  template <class T>
+  TEGULA_HOST_DEVICE T* address(int batch, int row, int column) const {
+    return static_cast<T*>(data) + batch * batch_stride + row * row_stride + column * column_stride;
+  }
+};
+
+// Blocks along M share their tile of B, blocks along N their tile of A, and blocks along K a sum.
+// M varies fastest in a block's rank.
+struct ClusterShape {
+  int m = 1;
+  int n = 1;
+  int k = 1;
+
+  TEGULA_HOST_DEVICE constexpr int sharing_operands() const { return m * n; }
+
+  TEGULA_HOST_DEVICE constexpr int size() const { return m * n * k; }
+
+  bool operator==(const ClusterShape&) const = default;
+};
+
+// Deals the tiles out to workers, a worker being a cluster. The first tiles go whole, round robin.
+// The rest are streamed: their steps, laid end to end, are cut into one equal run for each worker.
+struct Schedule {
+  TileOrder order;  // of the clusters' tiles
+  ClusterShape cluster;
+  int workers;
+  int steps;  // along K, for each tile
+  int whole_tiles;
+  int streamed_steps;  // for each worker
+  // A worker's run leaves one partial tile for each tile that it touches, for the fix-up kernel.
+  float* partials;
+
+  // Numbers the partial tiles. `tile` counts from the first streamed one.
+  TEGULA_HOST_DEVICE constexpr int partial_slot(int worker, int tile, int rank) const {
+    return (worker + tile) * cluster.size() + rank;
+  }
+};
+
+namespace kernels {
+
+// D = alpha * sums + beta * C.
+struct OutputParams {
+  GlobalMatrix<void> d;
+  GlobalMatrix<const void> c;
+  float alpha;
+  float beta;
+  // D's rows are contiguous and 16-byte aligned.
+  bool aligned;
+};
+
+struct TmaOperandParams {
+  uint64_t policy;
+  int batch_step;  // 0 repeats one matrix for the whole batch
+  // How many steps to bring into L2 while the prior kernel is still running.
+  int prefetch_steps;
+};
+
+struct HopperParams {
+  EncodedTensorMap a_map;
+  EncodedTensorMap b_map;
+  EncodedTensorMap d_map;
+  TmaOperandParams a;
+  TmaOperandParams b;
+  uint64_t d_policy;
+  OutputParams output;
+  Schedule schedule;
+  int stages;
+};
+
+struct PortableParams {
+  // Oriented as in memory: a K-major operand has a row for each line.
+  GlobalMatrix<const void> a;
+  GlobalMatrix<const void> b;
+  OutputParams output;
+  Schedule schedule;
+};
+
+inline constexpr int fix_up_threads = 256;
+
+struct FixUpParams {
+  OutputParams output;
+  Schedule schedule;
+  int tile_m;
+  int tile_n;
+};
+
+inline constexpr int repack_threads = 256;
+inline constexpr int repack_vectors_per_thread = 4;
+
+// Copies a batch of matrices to aligned rows, which lie end to end, 16 bytes to a vector.
+struct RepackJob {
+  GlobalMatrix<const void> source;
+  void* destination;
+  uint32_t vectors_per_row;
+  uint32_t vectors;  // in all; 0 for no job
+
+  TEGULA_HOST_DEVICE constexpr uint32_t pieces() const {
+    return detail::ceil_div(vectors, uint32_t{repack_threads * repack_vectors_per_thread});
+  }
+};
+
+struct RepackParams {
+  RepackJob a;
+  RepackJob b;
+};
+
+}  // namespace kernels
+}  // namespace tegula

@@ -1,0 +1,106 @@
+// What is fixed when a GEMM kernel is compiled, and the threads, registers and shared memory that
+// follow from it. Sizes, strides, clusters and schedules are run-time values: see gemm_params.hpp.
+#pragma once
+
+#include <tegula/device/core/data_type.hpp>
+#include <tegula/device/core/shared_layout.hpp>
+
+namespace tegula::kernels {
+
+inline constexpr int registers_per_sm = 65536;
+
+// The step that both families repeat: an m x k tile of A times a k x n tile of B.
+struct GemmTile {
+  DataType input;
+  Major a_major;
+  Major b_major;
+  int m;
+  int n;
+  int k;
+
+  TEGULA_HOST_DEVICE constexpr OperandLayout a() const { return {m, k, size_of(input), a_major}; }
+
+  TEGULA_HOST_DEVICE constexpr OperandLayout b() const { return {n, k, size_of(input), b_major}; }
+
+  TEGULA_HOST_DEVICE constexpr int stage_bytes() const { return a().bytes() + b().bytes(); }
+};
+
+struct HopperShape {
+  GemmTile tile;
+  DataType output;
+  // Warpgroups that multiply. One more warpgroup loads.
+  int consumers;
+  // Two consumers take whole tiles in turn, so that one stores while the other multiplies.
+  bool ping_pong;
+  // N takes wgmma's rows, which come in 64s, and M its columns, which come in 8s.
+  bool swapped;
+  // D is aligned. Otherwise ordinary stores write it.
+  bool tma_store;
+
+  static constexpr int barrier_bytes = 1024;  // keeps what follows aligned for the swizzle
+  static constexpr int max_stages = 32;
+
+  TEGULA_HOST_DEVICE constexpr int threads() const { return (consumers + 1) * warpgroup_threads; }
+
+  TEGULA_HOST_DEVICE constexpr int consumers_per_tile() const { return ping_pong ? 1 : consumers; }
+
+  TEGULA_HOST_DEVICE constexpr int accumulator_rows() const {
+    return (swapped ? tile.n : tile.m) / consumers_per_tile();
+  }
+
+  TEGULA_HOST_DEVICE constexpr int accumulator_columns() const { return swapped ? tile.m : tile.n; }
+
+  TEGULA_HOST_DEVICE constexpr int accumulator_registers() const {
+    return accumulator_rows() * accumulator_columns() / warpgroup_threads;
+  }
+
+  // Small kernels leave room for a second block, which lets the next launch start beside them.
+  TEGULA_HOST_DEVICE constexpr int blocks_per_sm() const {
+    return consumers <= 2 && accumulator_registers() <= (consumers == 1 ? 64 : 48) ? 2 : 1;
+  }
+
+  TEGULA_HOST_DEVICE constexpr int producer_registers() const { return consumers == 3 ? 32 : 40; }
+
+  // What each consumer thread can have once the producer has given up the rest.
+  TEGULA_HOST_DEVICE constexpr int consumer_registers() const {
+    const int at_launch = registers_per_sm / blocks_per_sm() / threads() / 8 * 8;
+    if (consumers == 1) return detail::min(at_launch, 255);
+    return (at_launch * (consumers + 1) - producer_registers()) / consumers / 8 * 8;
+  }
+
+  TEGULA_HOST_DEVICE constexpr StagingLayout staging() const {
+    return {accumulator_columns(), size_of(output), swapped};
+  }
+
+  // The padding spreads a warp's writes over the banks.
+  TEGULA_HOST_DEVICE constexpr PartialLayout shared_partial() const {
+    return {tile.m, tile.n, tile.n + (swapped ? 4 : 8)};
+  }
+
+  // Shared memory holds the barriers, each consumer's staging, then the ring.
+  TEGULA_HOST_DEVICE constexpr int staging_offset(int consumer) const {
+    return barrier_bytes + consumer * staging().bytes();
+  }
+
+  TEGULA_HOST_DEVICE constexpr int ring_offset() const { return staging_offset(consumers); }
+
+  TEGULA_HOST_DEVICE constexpr int shared_bytes(int stages) const {
+    return ring_offset() + stages * tile.stage_bytes();
+  }
+};
+
+struct PortableShape {
+  GemmTile tile;
+  int warps_m;
+  int warps_n;
+  int stages;
+  // An aligned operand is copied 16 bytes at a time. The others are read element by element.
+  bool a_aligned;
+  bool b_aligned;
+
+  TEGULA_HOST_DEVICE constexpr int warps() const { return warps_m * warps_n; }
+
+  TEGULA_HOST_DEVICE constexpr int shared_bytes() const { return stages * tile.stage_bytes(); }
+};
+
+}  // namespace tegula::kernels

@@ -1,0 +1,106 @@
+// How tiles lie in shared memory. The planner, the tensor maps and the kernels all read it here.
+#pragma once
+
+#include <tegula/device/core/traits.hpp>
+
+namespace tegula {
+
+inline constexpr int swizzle_bytes = 128;  // the widest swizzle: one pass over the 32 banks
+inline constexpr int swizzle_rows = 8;     // after which its pattern repeats
+inline constexpr int vector_bytes = 16;    // the widest access, and what a swizzle moves
+
+// Permutes the vectors in rows of 16 to 128 bytes, so that a column of them spans all banks.
+TEGULA_HOST_DEVICE constexpr int swizzle(int offset, int row_bytes = swizzle_bytes) {
+  return offset ^ (offset >> 3 & (row_bytes - vector_bytes));
+}
+
+// Which of an operand's dimensions is contiguous: K, or its lines (M for A, N for B).
+enum class Major { k, mn };
+
+// An operand's tile keeps the orientation it has in global memory, cut into panels 128 bytes wide.
+struct OperandLayout {
+  int lines;
+  int depth;
+  int element_bytes;
+  Major major;
+
+  TEGULA_HOST_DEVICE constexpr int panel_columns() const { return swizzle_bytes / element_bytes; }
+
+  TEGULA_HOST_DEVICE constexpr int panel_rows() const { return major == Major::k ? lines : depth; }
+
+  TEGULA_HOST_DEVICE constexpr int panel_bytes() const { return panel_rows() * swizzle_bytes; }
+
+  TEGULA_HOST_DEVICE constexpr int panels() const {
+    return detail::ceil_div(major == Major::k ? depth : lines, panel_columns());
+  }
+
+  TEGULA_HOST_DEVICE constexpr int bytes() const { return panels() * panel_bytes(); }
+
+  // The row and column in memory of the element at (line, k).
+  TEGULA_HOST_DEVICE constexpr Coordinate in_memory(int line, int k) const {
+    return major == Major::k ? Coordinate{line, k} : Coordinate{k, line};
+  }
+
+  // Before the swizzle.
+  TEGULA_HOST_DEVICE constexpr int offset(Coordinate at) const {
+    const uint32_t byte = at.column * element_bytes;
+    return static_cast<int>(byte / swizzle_bytes * panel_bytes() + byte % swizzle_bytes) +
+           at.row * swizzle_bytes;
+  }
+};
+
+inline constexpr int wgmma_rows = 64;
+inline constexpr int warpgroup_threads = 128;
+
+// A warpgroup's results leave in chunks: 64 rows of its accumulator by up to 128 bytes of columns.
+// A chunk is staged the way D lies in memory, in panels one TMA box wide.
+struct StagingLayout {
+  int accumulator_columns;
+  int element_bytes;
+  // The accumulator's rows are D's columns.
+  bool transposed;
+
+  TEGULA_HOST_DEVICE constexpr int chunk_columns() const {
+    return detail::min(accumulator_columns, swizzle_bytes / element_bytes);
+  }
+
+  // The largest power of two that fills every chunk, so that no box reaches into the next tile.
+  TEGULA_HOST_DEVICE constexpr int box_span() const {
+    return detail::min(accumulator_columns & -accumulator_columns, swizzle_bytes / element_bytes);
+  }
+
+  TEGULA_HOST_DEVICE constexpr int box_rows() const { return transposed ? box_span() : wgmma_rows; }
+
+  TEGULA_HOST_DEVICE constexpr int box_columns() const {
+    return transposed ? swizzle_bytes / element_bytes : box_span();
+  }
+
+  TEGULA_HOST_DEVICE constexpr int row_bytes() const { return box_columns() * element_bytes; }
+
+  TEGULA_HOST_DEVICE constexpr int chunk_bytes() const {
+    return wgmma_rows * chunk_columns() * element_bytes;
+  }
+
+  // One chunk is written while the one before it leaves.
+  TEGULA_HOST_DEVICE constexpr int bytes() const { return 2 * chunk_bytes(); }
+
+  // Of an element at D's row and column within the chunk.
+  TEGULA_HOST_DEVICE constexpr int offset(Coordinate at) const {
+    const int panel_bytes = (transposed ? chunk_columns() : wgmma_rows) * row_bytes();
+    const uint32_t byte = at.column * element_bytes;
+    const auto in_panel = static_cast<int>(at.row * row_bytes() + byte % row_bytes());
+    return static_cast<int>(byte / row_bytes()) * panel_bytes + swizzle(in_panel, row_bytes());
+  }
+};
+
+// One block's share of a tile's sums, when K is split: row-major floats, in shared or global
+// memory.
+struct PartialLayout {
+  int rows;
+  int columns;
+  int pitch;
+
+  TEGULA_HOST_DEVICE constexpr int floats() const { return rows * pitch; }
+};
+
+}  // namespace tegula

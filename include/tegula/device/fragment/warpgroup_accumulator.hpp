@@ -1,0 +1,88 @@
+#pragma once
+
+#include <tegula/device/fragment/mma_sync.hpp>
+#include <tegula/device/fragment/shared_operand.hpp>
+
+namespace tegula::fragment {
+
+// One warpgroup's part of a tile, summed by wgmma in bands of 64 rows. When Swapped, it holds the
+// transposed product: its rows are lines of B, and its columns are lines of A.
+template <class T, int Rows, int Columns, bool Swapped = false>
+struct WarpgroupAccumulator {
+  static_assert(Rows % wgmma_rows == 0, "A warpgroup's rows are a multiple of 64.");
+  static constexpr int bands = Rows / wgmma_rows;
+  static constexpr int count = Columns / 2;  // of one thread's sums in a band
+  static constexpr int instruction_depth = 32 / sizeof(T);
+
+  int first_row;  // within the tile
+  float sums[bands][count];
+
+  TEGULA_DEVICE explicit WarpgroupAccumulator(int first_row) : first_row(first_row) {}
+
+  // Starts sums = a * b + (accumulate ? sums : 0), as one group for arch::wgmma_wait.
+  template <OperandLayout A, OperandLayout B>
+  TEGULA_DEVICE void multiply(SharedOperand<A> a, SharedOperand<B> b, bool accumulate) {
+    arch::wgmma_fence();
+    if constexpr (Swapped) {
+      issue(b, a, accumulate);
+    } else {
+      issue(a, b, accumulate);
+    }
+    arch::wgmma_commit();
+  }
+
+  // Waits for every multiply. Only then may the sums be used.
+  TEGULA_DEVICE void finish() {
+    arch::wgmma_wait<0>();
+    TEGULA_UNROLL
+    for (auto& band : sums) arch::wgmma_collect(band);
+  }
+
+  // Turns a row and column of the accumulator into those of the product.
+  TEGULA_DEVICE static constexpr Coordinate oriented(int row, int column) {
+    return Swapped ? Coordinate{column, row} : Coordinate{row, column};
+  }
+
+  // The first of the 16 rows that this thread's warp has in every band.
+  TEGULA_DEVICE static int warp_row() { return (arch::thread_index() >> 5 & 3) * 16; }
+
+  // Where sums[band][index] lies in the tile.
+  TEGULA_DEVICE Coordinate coordinate(int band, int index) const {
+    const Coordinate at = accumulator_coordinate(arch::lane_index(), index);
+    return oriented(first_row + band * wgmma_rows + warp_row() + at.row, at.column);
+  }
+
+  // Calls visit(coordinate in the tile, Vector<float, N>) for this thread's runs of sums in a row.
+  template <class Visit>
+  TEGULA_DEVICE void for_each_run(Visit visit) const {
+    constexpr int run = Swapped ? 1 : 2;
+    TEGULA_UNROLL
+    for (int band = 0; band < bands; ++band) {
+      TEGULA_UNROLL
+      for (int index = 0; index < count; index += run) {
+        Vector<float, run> values;
+        TEGULA_UNROLL
+        for (int i = 0; i < run; ++i) values[i] = sums[band][index + i];
+        visit(coordinate(band, index), values);
+      }
+    }
+  }
+
+ private:
+  template <class RowOperand, class ColumnOperand>
+  TEGULA_DEVICE void issue(RowOperand rows, ColumnOperand columns, bool accumulate) {
+    const arch::MatrixDescriptor row_tile = rows.descriptor(first_row);
+    const arch::MatrixDescriptor column_tile = columns.descriptor(0);
+    TEGULA_UNROLL
+    for (int k = 0; k < RowOperand::depth; k += instruction_depth) {
+      TEGULA_UNROLL
+      for (int band = 0; band < bands; ++band) {
+        arch::wgmma<T, RowOperand::is_transposed, ColumnOperand::is_transposed>(
+            sums[band], row_tile + RowOperand::offset(band * wgmma_rows, k),
+            column_tile + ColumnOperand::offset(0, k), accumulate || k > 0);
+      }
+    }
+  }
+};
+
+}  // namespace tegula::fragment
