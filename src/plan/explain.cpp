@@ -1,0 +1,102 @@
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "plan/cost_model.hpp"
+#include "plan/planner.hpp"
+
+namespace tegula::plan {
+namespace {
+
+constexpr double microsecond = 1e-6;
+constexpr double kib = 1024;
+
+std::string shape_line(const Config& config, const Schedule& schedule) {
+  const ClusterShape& cluster = config.cluster;
+  std::string line =
+      fmt::format("tiles of {}x{}x{}, {} in all, on {} blocks", config.tile_m, config.tile_n,
+                  config.tile_k, int64_t{schedule.order.count()} * cluster.sharing_operands(),
+                  int64_t{schedule.workers} * cluster.size());
+  if (cluster.m > 1) line += fmt::format("; {} blocks share each tile of B", cluster.m);
+  if (cluster.n > 1) line += fmt::format("; {} blocks share each tile of A", cluster.n);
+  if (cluster.k > 1) line += fmt::format("; {} blocks of a cluster split K", cluster.k);
+  if (schedule.streamed_steps > 0) {
+    line += fmt::format("; the last {} are streamed in runs of {} steps",
+                        (schedule.order.count() - schedule.whole_tiles) * cluster.size(),
+                        schedule.streamed_steps);
+  }
+  return line;
+}
+
+std::string pipeline_line(const Config& config, const Problem& problem) {
+  const std::string stages =
+      fmt::format("{} stages in {:.0f} KiB", config.stages, shared_bytes(config, problem) / kib);
+  if (config.family == Family::portable) {
+    const kernels::PortableShape shape = portable_shape(config, problem);
+    const auto load = [](bool aligned) { return aligned ? "cp.async" : "element loads"; };
+    return fmt::format("{} of A and {} of B -> {} -> mma.sync on {} warps -> ordinary stores",
+                       load(shape.a_aligned), load(shape.b_aligned), stages, shape.warps());
+  }
+  return fmt::format("TMA loads -> {} -> wgmma on {} warpgroup{}{}{} -> {} stores", stages,
+                     config.consumers, config.consumers > 1 ? "s" : "",
+                     config.ping_pong ? " in turn" : "", config.swapped ? ", A and B swapped" : "",
+                     problem.d.aligned && config.cluster.k == 1 ? "TMA" : "ordinary");
+}
+
+std::string workspace_line(const Workspace& workspace) {
+  std::string line;
+  const auto add = [&](int64_t bytes, const char* purpose) {
+    if (bytes > 0) line += fmt::format("{}{} bytes {}", line.empty() ? "" : ", ", bytes, purpose);
+  };
+  add(workspace.a.bytes, "to repack A, whose rows are not 16-byte aligned");
+  add(workspace.b.bytes, "to repack B, whose rows are not 16-byte aligned");
+  add(workspace.partial_bytes, "for partial sums");
+  return line.empty() ? "none" : line;
+}
+
+std::string reasons(const Config& config, const Problem& problem, const DeviceDescription& device) {
+  const Estimate time = estimate(config, problem, device);
+  const double longest = std::max({time.multiply, time.load, time.memory, time.extra});
+  const char* limit = longest == time.multiply ? "the tensor cores"
+                      : longest == time.memory ? "device memory"
+                      : longest == time.load   ? "loads through L2"
+                                               : "fixed costs";
+  std::string text = fmt::format(
+      "predicted {:.1f} us, limited by {} (multiply {:.1f}, load {:.1f}, memory {:.1f}, fixed "
+      "{:.1f})",
+      time.seconds / microsecond, limit, time.multiply / microsecond, time.load / microsecond,
+      time.memory / microsecond, time.extra / microsecond);
+
+  const std::vector<Candidate> ranked = rank(problem, device);
+  const auto rival = std::ranges::find_if(ranked, [&](const Candidate& other) {
+    return other.config.tile_m != config.tile_m || other.config.tile_n != config.tile_n;
+  });
+  text +=
+      fmt::format("\n           {} {} candidates",
+                  ranked.front().config == config ? "the fastest of" : "chosen over the model's",
+                  ranked.size());
+  if (rival != ranked.end()) {
+    text += fmt::format("; the best other tile, {}x{}, would take {:.1f} us", rival->config.tile_m,
+                        rival->config.tile_n, rival->seconds / microsecond);
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string explain(const Config& config, const Problem& problem, const DeviceDescription& device) {
+  const Schedule schedule = schedule_of(config, problem, worker_limit(config, problem, device));
+  return fmt::format(
+      "problem:   {}\n"
+      "device:    {} ({}, {} SMs)\n"
+      "shape:     {}\n"
+      "pipeline:  {}\n"
+      "workspace: {}\n"
+      "kernel:    {}\n"
+      "why:       {}\n",
+      to_string(problem), device.model, device.arch, device.sm_count, shape_line(config, schedule),
+      pipeline_line(config, problem), workspace_line(workspace_of(config, problem, schedule)),
+      to_string(config), reasons(config, problem, device));
+}
+
+}  // namespace tegula::plan

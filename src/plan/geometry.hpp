@@ -1,0 +1,69 @@
+// What follows from a configuration for one problem: the kernel's shape, its grid and its
+// workspace.
+#pragma once
+
+#include <cstdint>
+
+#include <tegula/device/core/gemm_shape.hpp>
+
+#include "plan/config.hpp"
+#include "plan/device_description.hpp"
+#include "plan/problem.hpp"
+
+namespace tegula::plan {
+
+// A strided operand is read, or repacked, as if it were K-major.
+constexpr Major major_of(const Operand& operand) {
+  return operand.order == Order::mn_major ? Major::mn : Major::k;
+}
+
+kernels::GemmTile tile_of(const Config& config, const Problem& problem);
+kernels::HopperShape hopper_shape(const Config& config, const Problem& problem);
+kernels::PortableShape portable_shape(const Config& config, const Problem& problem);
+
+int threads_per_block(const Config& config, const Problem& problem,
+                      const DeviceDescription& device);
+int shared_bytes(const Config& config, const Problem& problem);
+
+// The most shared memory that each of `blocks` blocks on one SM can have.
+int shared_bytes_available(const DeviceDescription& device, int blocks);
+
+inline bool is_limited(const Problem& problem, const DeviceDescription& device) {
+  return problem.max_sms != 0 && problem.max_sms < device.sm_count;
+}
+
+// How many clusters may run at once. For clusters above two blocks it is an estimate that is the
+// same on every card of a model; the launch asks the driver.
+int worker_limit(const Config& config, const Problem& problem, const DeviceDescription& device);
+
+// Of clusters' tiles. It may be too large for a Schedule.
+int64_t tile_count(const Config& config, const Problem& problem);
+
+// All but Schedule::partials.
+Schedule schedule_of(const Config& config, const Problem& problem, int worker_limit);
+
+// An operand's aligned copy. It has no bytes if the operand is read where it lies.
+struct Repacked {
+  int64_t pitch = 0;  // in elements
+  int64_t matrix_elements = 0;
+  int64_t bytes = 0;
+};
+
+// The workspace holds these three, in this order.
+struct Workspace {
+  static constexpr int64_t alignment = 256;
+
+  Repacked a;
+  Repacked b;
+  int64_t partial_bytes = 0;
+
+  int64_t b_offset() const { return detail::round_up(a.bytes, alignment); }
+
+  int64_t partial_offset() const { return b_offset() + detail::round_up(b.bytes, alignment); }
+
+  int64_t bytes() const { return partial_offset() + partial_bytes; }
+};
+
+Workspace workspace_of(const Config& config, const Problem& problem, const Schedule& schedule);
+
+}  // namespace tegula::plan

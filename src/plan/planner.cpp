@@ -1,0 +1,51 @@
+#include "plan/planner.hpp"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "base/fail.hpp"
+#include "plan/candidates.hpp"
+#include "plan/cost_model.hpp"
+#include "plan/rules.hpp"
+
+namespace tegula::plan {
+namespace {
+
+[[noreturn]] void fail_for_lack_of_candidates(Problem problem, const DeviceDescription& device) {
+  const TileShape pinned = std::exchange(problem.tile, {});
+  std::set<std::pair<int, int>> tiles;
+  for (const Config& config : candidates(problem, device)) {
+    tiles.emplace(config.tile_m, config.tile_n);
+  }
+  if (tiles.empty()) {
+    fail(ErrorCode::unsupported,
+         "gemm: no kernel for {} can run {}.\n  Cut it into smaller products.", device.arch,
+         to_string(problem));
+  }
+  std::string list;
+  for (const auto& [m, n] : tiles) list += fmt::format(" {}x{}", m, n);
+  fail(
+      ErrorCode::invalid_argument,
+      "gemm: options.tile is {}x{}, which no kernel for {} has.\n  Leave it out, or use one of:{}.",
+      pinned.m, pinned.n, device.arch, list);
+}
+
+}  // namespace
+
+std::vector<Candidate> rank(const Problem& problem, const DeviceDescription& device) {
+  std::vector<Candidate> ranked;
+  for (const Config& config : candidates(problem, device)) {
+    ranked.push_back({config, estimate(config, problem, device).seconds});
+  }
+  if (ranked.empty()) fail_for_lack_of_candidates(problem, device);
+  std::ranges::stable_sort(ranked, {}, &Candidate::seconds);
+  return ranked;
+}
+
+std::string why_not(const Config& config, const Problem& problem, const DeviceDescription& device) {
+  const char* rule = broken_rule(config, problem, device);
+  return rule != nullptr ? rule : "";
+}
+
+}  // namespace tegula::plan

@@ -1,0 +1,32 @@
+#include "plan/problem.hpp"
+
+#include <fmt/core.h>
+
+namespace tegula::plan {
+namespace {
+
+// `k_major` is what that order is called for this operand.
+std::string to_string(const Operand& operand, const char* k_major, const char* mn_major) {
+  const char* contiguous = operand.order == Order::k_major ? k_major : mn_major;
+  return fmt::format("{}{}{}", operand.order == Order::strided ? "strided" : contiguous,
+                     operand.aligned ? "" : ",unaligned", operand.broadcast ? ",broadcast" : "");
+}
+
+}  // namespace
+
+// Tuning files are keyed by this text, so it must not change for a problem that can be stated
+// today.
+std::string to_string(const Problem& problem) {
+  std::string text =
+      fmt::format("{}x{}x{}x{} {} a={} b={} -> {} d={}", problem.batch, problem.m, problem.n,
+                  problem.k, tegula::to_string(problem.input), to_string(problem.a, "row", "col"),
+                  to_string(problem.b, "col", "row"), tegula::to_string(problem.output),
+                  to_string(problem.d, "row", "col"));
+  if (problem.reads_c) text += " +c";
+  if (problem.max_sms != 0) text += fmt::format(" max_sms={}", problem.max_sms);
+  if (problem.tile != TileShape{})
+    text += fmt::format(" tile={}x{}", problem.tile.m, problem.tile.n);
+  return text;
+}
+
+}  // namespace tegula::plan
