@@ -2,6 +2,8 @@ cmake_minimum_required(VERSION 3.25)
 project(tegula VERSION 0.1.0 LANGUAGES CXX)
 
 option(TEGULA_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(TEGULA_BUILD_CLI "Build the tegula command" ${PROJECT_IS_TOP_LEVEL})
+option(TEGULA_CUDA "Build the CUDA backend if the toolkit's headers are found" ON)
 option(TEGULA_WARNINGS_AS_ERRORS "Treat warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL)
@@ -23,7 +25,7 @@ include(cmake/embed_headers.cmake)
 # What the project's own code is built with: src/ on the include path, fmt, and warnings.
 add_library(tegula_internal INTERFACE)
 target_include_directories(tegula_internal INTERFACE ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(tegula_internal INTERFACE fmt::fmt)
+target_link_libraries(tegula_internal INTERFACE fmt::fmt Threads::Threads)
 target_compile_options(tegula_internal INTERFACE
   -Wall -Wextra $<$<BOOL:${TEGULA_WARNINGS_AS_ERRORS}>:-Werror>)
 
@@ -33,11 +35,13 @@ add_library(tegula::tegula ALIAS tegula)
 target_compile_features(tegula PUBLIC cxx_std_20)
 target_include_directories(tegula PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
-target_link_libraries(tegula PRIVATE tegula_internal ${CMAKE_DL_LIBS})
+target_link_libraries(tegula PRIVATE tegula_internal
+  Boost::context Eigen3::Eigen nlohmann_json::nlohmann_json tegula_xxhash ${CMAKE_DL_LIBS})
 tegula_embed_headers(tegula)
 
 file(GLOB sources CONFIGURE_DEPENDS
-  src/base/*.cpp src/plan/*.cpp src/runtime/*.cpp src/backends/*.cpp src/ops/*.cpp src/tune/*.cpp)
+  src/base/*.cpp src/plan/*.cpp src/runtime/*.cpp src/backends/*.cpp src/backends/cpu/*.cpp
+  src/ops/*.cpp src/tune/*.cpp)
 target_sources(tegula PRIVATE ${sources})
 
 if(TEGULA_BUILD_TESTS)

@@ -1,5 +1,3 @@
-find_package(GTest REQUIRED)
-
 # Each folder of tests is one program: tests/gemm/*.cpp becomes bin/test_gemm.
 file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
 add_library(test_support STATIC ${support})

@@ -14,6 +14,9 @@ runtime::Backend& by_name(std::string_view name);
 // The GPUs, then the CPU, then the emulated devices.
 std::vector<runtime::Backend*> all();
 
+// The device that TEGULA_DEVICE names, or else the first GPU, or else the CPU.
+runtime::Backend& preferred();
+
 // The GPU whose memory this is, or null for host memory.
 runtime::Backend* owner_of(const void* pointer);
 

@@ -1,14 +1,15 @@
 #include "base/log.hpp"
 
 #include <cstdio>
-#include <cstdlib>
+
+#include "base/environment.hpp"
 
 namespace tegula {
 
 bool logging() {
   static const bool asked = [] {
-    const char* value = std::getenv("TEGULA_LOG");
-    return value != nullptr && *value != '\0' && std::string_view(value) != "0";
+    const std::string_view value = environment("TEGULA_LOG");
+    return !value.empty() && value != "0";
   }();
   return asked;
 }

@@ -21,6 +21,7 @@ struct Binary {
   std::string symbol;  // the entry's name in the image
   std::string log;     // what the compiler said, with its report of registers and spills
   std::vector<int> parameter_sizes;  // in bytes
+  std::string compiler = {};         // the version that made it; the kernel cache fills this in
 };
 
 // Turns source into a binary for one architecture. It needs no device, and any thread may call it.
