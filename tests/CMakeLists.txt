@@ -16,4 +16,5 @@ function(tegula_add_tests folder)
 endfunction()
 
 tegula_add_tests(core)
+tegula_add_tests(gemm)
 tegula_add_tests(blocks)

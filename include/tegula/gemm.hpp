@@ -8,6 +8,7 @@
 #include <string>
 
 #include <tegula/device.hpp>
+#include <tegula/device/core/access_property.hpp>
 #include <tegula/matrix.hpp>
 
 namespace tegula {
@@ -31,6 +32,10 @@ struct GemmOptions {
   bool dependent_launch = true;
   // Pins the tile. By default the planner chooses.
   TileShape tile = {};
+  // How long L2 should keep each matrix, in place of the planner's own hints. TMA follows them.
+  std::optional<access_property> a_policy = {};
+  std::optional<access_property> b_policy = {};
+  std::optional<access_property> d_policy = {};
 };
 
 struct GemmArgs {

@@ -1,6 +1,7 @@
 // Everything needed to run ready-made products.
 #pragma once
 
+#include <tegula/builder.hpp>
 #include <tegula/device.hpp>
 #include <tegula/error.hpp>
 #include <tegula/gemm.hpp>

@@ -1,0 +1,151 @@
+// A typed front to gemm(): a product made from a struct of types and a struct of layouts.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <type_traits>
+
+#include <tegula/gemm.hpp>
+
+namespace tegula {
+
+struct RowMajor {};
+
+struct ColMajor {};
+
+// GemmBuilder's optional third parameter: the part of C that one block computes.
+template <int M, int N>
+struct FixedTile {
+  static constexpr TileShape shape = {M, N};
+};
+
+using AnyTile = FixedTile<0, 0>;
+
+namespace detail {
+
+template <class T, class U>
+constexpr bool is_same_element() {
+  if constexpr (ElementType<T> && ElementType<U>) return data_type_of<T> == data_type_of<U>;
+  return false;
+}
+
+// A pointer to T, or to a vendor's name for T.
+template <class T>
+struct ElementPointer {
+  std::conditional_t<std::is_const_v<T>, const void*, void*> address = nullptr;
+
+  ElementPointer() = default;
+
+  ElementPointer(std::nullptr_t) {}
+
+  template <class U>
+  ElementPointer(U* pointer) : address(const_cast<std::remove_const_t<U>*>(pointer)) {
+    static_assert(
+        is_same_element<T, U>(),
+        "A pointer given to the GEMM has another element type than its Types struct names.");
+    static_assert(std::is_const_v<T> || !std::is_const_v<U>,
+                  "The GEMM writes to c, so that pointer cannot be const.");
+  }
+};
+
+template <class Layout, class T>
+MatrixOf<T> view_of(ElementPointer<T> pointer, int64_t rows, int64_t columns,
+                    std::optional<int64_t> leading, int64_t batch, std::optional<int64_t> stride) {
+  constexpr bool by_rows = std::is_same_v<Layout, RowMajor>;
+  static_assert(by_rows || std::is_same_v<Layout, ColMajor>,
+                "A layout must be tegula::RowMajor or tegula::ColMajor.");
+  T* const data = static_cast<T*>(pointer.address);
+  const int64_t pitch = leading.value_or(by_rows ? columns : rows);
+  // Unsigned, so that absurd sizes wrap here and are then refused by name.
+  const auto packed = static_cast<int64_t>(static_cast<uint64_t>(by_rows ? rows : columns) * pitch);
+  return (by_rows ? row_major(data, rows, columns, pitch) : col_major(data, rows, columns, pitch))
+      .batched(batch, stride.value_or(packed));
+}
+
+void check_leading(const char* name, std::optional<int64_t> leading, int64_t least);
+
+}  // namespace detail
+
+// C = alpha * A * B + beta * C. GemmBuilder names this type.
+template <class Types, class Layouts, class Tile>
+class Gemm {
+  using A = const typename Types::ADataType;
+  using B = const typename Types::BDataType;
+  using C = typename Types::CDataType;
+
+ public:
+  struct Args {
+    int64_t m = 0;
+    int64_t n = 0;
+    int64_t k = 0;
+    detail::ElementPointer<A> a = {};
+    detail::ElementPointer<B> b = {};
+    detail::ElementPointer<C> c = {};
+    // Leading dimensions, in elements. By default a matrix is packed.
+    std::optional<int64_t> lda = {};
+    std::optional<int64_t> ldb = {};
+    std::optional<int64_t> ldc = {};
+    int64_t batch = 1;
+    // In elements. By default each matrix follows the one before it; 0 repeats one.
+    std::optional<int64_t> batch_stride_a = {};
+    std::optional<int64_t> batch_stride_b = {};
+    std::optional<int64_t> batch_stride_c = {};
+    double alpha = 1;
+    double beta = 0;
+    Stream stream = nullptr;
+    GemmOptions options = {};
+  };
+
+  void run(const Args& args) const { gemm(untyped(args)); }
+
+  // The pointers may be left out.
+  std::string describe(const Args& args) const { return tegula::describe(untyped(args)); }
+
+ private:
+  template <class Layout>
+  static constexpr int64_t line(int64_t rows, int64_t columns) {
+    return std::is_same_v<Layout, RowMajor> ? columns : rows;
+  }
+
+  static GemmArgs untyped(const Args& x) {
+    using ALayout = typename Layouts::ALayout;
+    using BLayout = typename Layouts::BLayout;
+    using CLayout = typename Layouts::CLayout;
+    detail::check_leading("lda", x.lda, line<ALayout>(x.m, x.k));
+    detail::check_leading("ldb", x.ldb, line<BLayout>(x.k, x.n));
+    detail::check_leading("ldc", x.ldc, line<CLayout>(x.m, x.n));
+    const Matrix c = detail::view_of<CLayout>(x.c, x.m, x.n, x.ldc, x.batch, x.batch_stride_c);
+    GemmArgs args = {.a = detail::view_of<ALayout>(x.a, x.m, x.k, x.lda, x.batch, x.batch_stride_a),
+                     .b = detail::view_of<BLayout>(x.b, x.k, x.n, x.ldb, x.batch, x.batch_stride_b),
+                     .d = c,
+                     .c = c,
+                     .alpha = x.alpha,
+                     .beta = x.beta,
+                     .stream = x.stream,
+                     .options = x.options};
+    if (Tile::shape != TileShape{}) args.options.tile = Tile::shape;
+    return args;
+  }
+};
+
+// Types names ADataType, BDataType, CDataType and AccDataType; Layouts names ALayout, BLayout and
+// CLayout.
+template <class Types, class Layouts, class Tile = AnyTile>
+struct GemmBuilder {
+ private:
+  using A = typename Types::ADataType;
+  using C = typename Types::CDataType;
+  static_assert((detail::is_same_element<A, half_t>() ||
+                 detail::is_same_element<A, bfloat16_t>()) &&
+                    detail::is_same_element<A, typename Types::BDataType>() &&
+                    (detail::is_same_element<C, A>() ||
+                     std::is_same_v<C, float>)&&std::is_same_v<typename Types::AccDataType, float>,
+                "A and B must both be half_t or both bfloat16_t, C that type or float, and the "
+                "accumulator float.");
+
+ public:
+  using value = Gemm<Types, Layouts, Tile>;
+};
+
+}  // namespace tegula

@@ -1,0 +1,94 @@
+#include <tegula/gemm.hpp>
+
+#include <fmt/core.h>
+
+#include "ops/cpu_gemm.hpp"
+#include "ops/gemm_checks.hpp"
+#include "ops/plan_cache.hpp"
+
+namespace tegula {
+namespace {
+
+bool runs_kernels(const runtime::Backend& backend) { return backend.description().arch != "cpu"; }
+
+// `likely` spares a planned call the search of the cache.
+void run(const GemmArgs& args, const ops::PreparedGemm* likely) {
+  ops::check_description(args);
+  if (ops::is_empty(args.d)) return;
+  ops::check_pointers(args);
+  runtime::Backend& backend = ops::device_of(args);
+  if (!runs_kernels(backend)) return ops::cpu_gemm(args);
+
+  const ops::Product product = ops::normalize(args);
+  if (likely != nullptr && likely->serves(backend, product.problem))
+    return likely->run(product, args);
+  ops::prepare(backend, product.problem)->run(product, args);
+}
+
+}  // namespace
+
+void gemm(const GemmArgs& args) { run(args, nullptr); }
+
+size_t workspace_size(const GemmArgs& args) {
+  const plan::Problem problem = ops::problem_of(args);
+  const runtime::Backend& backend = ops::device_of(args);
+  if (ops::is_empty(args.d) || !runs_kernels(backend)) return 0;
+  const plan::DeviceDescription& device = backend.description();
+  const plan::Config config = ops::choose_config(problem, device);
+  const Schedule schedule = schedule_of(config, problem, worker_limit(config, problem, device));
+  return ops::workspace_size(workspace_of(config, problem, schedule));
+}
+
+std::string describe(const GemmArgs& args) {
+  const plan::Problem problem = ops::problem_of(args);
+  const runtime::Backend& backend = ops::device_of(args);
+  if (ops::is_empty(args.d) || !runs_kernels(backend)) {
+    return fmt::format("problem:   {}\ndevice:    {}\nkernel:    {}\n", to_string(problem),
+                       backend.name(),
+                       ops::is_empty(args.d) ? "none, since D is empty" : "Eigen, summing in f32");
+  }
+  const plan::DeviceDescription& device = backend.description();
+  std::string text = plan::explain(ops::choose_config(problem, device), problem, device);
+  if (ops::normalize(args).transposed) {
+    text +=
+        "note:      D is column-major, so this is the transposed product, with A and B exchanged\n";
+  }
+  return text;
+}
+
+struct Plan::State {
+  GemmArgs args;
+  std::shared_ptr<const ops::PreparedGemm> prepared;
+  // Kept, since tuning may change what later plans choose.
+  size_t workspace_size;
+  std::string description;
+};
+
+Plan::Plan(const GemmArgs& args) {
+  State state = {args, nullptr, tegula::workspace_size(args), tegula::describe(args)};
+  runtime::Backend& backend = ops::device_of(args);
+  if (!ops::is_empty(args.d) && runs_kernels(backend)) {
+    state.prepared = ops::prepare(backend, ops::problem_of(args));
+  }
+  if (args.c == ConstMatrix{}) state.args.c = args.d;
+  state_ = std::make_shared<const State>(std::move(state));
+}
+
+void Plan::run(const PlanArgs& args) const {
+  GemmArgs call = state_->args;
+  call.a.data = args.a;
+  call.b.data = args.b;
+  call.c.data = args.c;
+  call.d.data = args.d;
+  call.alpha = args.alpha;
+  call.beta = args.beta;
+  call.stream = args.stream;
+  call.workspace = args.workspace;
+  tegula::run(call, state_->prepared.get());
+}
+
+size_t Plan::workspace_size() const { return state_->workspace_size; }
+
+std::string Plan::describe() const { return state_->description; }
+
+}  // namespace tegula

@@ -1,0 +1,30 @@
+// Everything that can be wrong with a call. Each check throws an Error that names the argument.
+#pragma once
+
+#include <tegula/gemm.hpp>
+
+#include "runtime/backend.hpp"
+
+namespace tegula::ops {
+
+// Leaves kernels room to round an extent up to whole tiles in 32 bits.
+inline constexpr int64_t max_extent = (int64_t{1} << 31) - (1 << 16);
+
+inline bool is_empty(const ConstMatrix& matrix) {
+  return matrix.batch == 0 || matrix.rows == 0 || matrix.columns == 0;
+}
+
+inline bool reads_operands(const GemmArgs& args) { return args.alpha != 0 && args.a.columns != 0; }
+
+inline bool reads_c(const GemmArgs& args) { return args.beta != 0; }
+
+// Types, extents, strides and options. Pointers may be null.
+void check_description(const GemmArgs& args);
+
+// Null pointers and overlaps, for a product that is not empty.
+void check_pointers(const GemmArgs& args);
+
+// The device that owns all the pointers. Null ones do not count.
+runtime::Backend& device_of(const GemmArgs& args);
+
+}  // namespace tegula::ops

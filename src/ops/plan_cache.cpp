@@ -1,0 +1,68 @@
+#include "ops/plan_cache.hpp"
+
+#include <mutex>
+#include <unordered_map>
+
+#include "base/log.hpp"
+
+namespace tegula::ops {
+namespace {
+
+// Planning again is cheap next to compiling, so a full cache simply starts over.
+constexpr size_t max_plans = 32768;
+
+struct Key {
+  const runtime::Backend* backend;
+  plan::Problem problem;
+
+  bool operator==(const Key&) const = default;
+};
+
+struct HashOfSizes {
+  size_t operator()(const Key& key) const {
+    size_t hash = 0;
+    for (const int size : {key.problem.batch, key.problem.m, key.problem.n, key.problem.k}) {
+      hash = hash * 1000003 + size;
+    }
+    return hash;
+  }
+};
+
+struct Plans {
+  std::mutex mutex;
+  std::unordered_map<Key, std::shared_ptr<const PreparedGemm>, HashOfSizes> by_problem;
+};
+
+Plans& plans() {
+  // Never destroyed: the driver may be gone by then.
+  static Plans& instance = *new Plans;
+  return instance;
+}
+
+}  // namespace
+
+std::shared_ptr<const PreparedGemm> prepare(runtime::Backend& backend,
+                                            const plan::Problem& problem) {
+  auto& [mutex, by_problem] = plans();
+  const Key key = {&backend, problem};
+  {
+    const std::lock_guard lock(mutex);
+    if (const auto found = by_problem.find(key); found != by_problem.end()) return found->second;
+  }
+  // Outside the lock, so that one compile does not hold up other threads' products.
+  const plan::Config config = choose_config(problem, backend.description());
+  log("{} on {}: {}", to_string(problem), backend.name(), to_string(config));
+  auto prepared = std::make_shared<const PreparedGemm>(backend, problem, config);
+
+  const std::lock_guard lock(mutex);
+  if (by_problem.size() >= max_plans) by_problem.clear();
+  by_problem.emplace(key, prepared);
+  return prepared;
+}
+
+void forget_plans() {
+  const std::lock_guard lock(plans().mutex);
+  plans().by_problem.clear();
+}
+
+}  // namespace tegula::ops

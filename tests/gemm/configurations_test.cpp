@@ -1,0 +1,179 @@
+// Forces the kernels and schedules that the planner keeps for sizes too large to test directly.
+#include <map>
+#include <set>
+
+#include <fmt/core.h>
+
+#include "ops/prepared_gemm.hpp"
+#include "support/devices.hpp"
+#include "support/gemm_case.hpp"
+
+namespace tegula::test {
+namespace {
+
+class Configurations : public OnDevice {};
+
+TEGULA_TEST_ON(Configurations, "emulated:sm_80", "emulated:sm_90a", "cuda:0");
+
+class HopperConfigurations : public OnDevice {
+  void SetUp() override {
+    OnDevice::SetUp();
+    if (!IsSkipped() && !device().backend().description().has_wgmma()) GTEST_SKIP() << "not Hopper";
+  }
+};
+
+TEGULA_TEST_ON(HopperConfigurations, "emulated:sm_90a", "cuda:0");
+
+// The candidates for a case: for each kernel one of every kind of schedule, or else all of them.
+std::vector<GemmCase> with_each_candidate(Device device, const GemmCase& product, bool all) {
+  const plan::Problem problem = ops::problem_of(GemmData(device, product).args());
+  std::vector<GemmCase> cases;
+  std::set<std::string> seen;
+  for (const auto& [config, seconds] : plan::rank(problem, device.backend().description())) {
+    const std::string kind =
+        fmt::format("{} {} {} {}", ops::gemm_source(problem, config).text,
+                    config.cluster.sharing_operands() > 1, config.cluster.k > 1, config.stream > 1);
+    if (!seen.insert(kind).second && !all) continue;
+    cases.push_back(product);
+    cases.back().config = to_string(config);
+  }
+  return cases;
+}
+
+TEST_P(Configurations, EveryKernelAndScheduleThatThePlannerOffers) {
+  const bool on_gpu = device().name().starts_with("cuda");
+  expect_right(device(), with_each_candidate(device(), {.m = 261, .n = 269, .k = 260}, on_gpu));
+  expect_right(device(), with_each_candidate(device(), {.m = 13, .n = 300, .k = 1100}, on_gpu));
+}
+
+TEST_P(Configurations, PortableKernelTakesAnyOperand) {
+  const Placement odd = {.pitch_multiple = 1, .offset = 1};
+  const Placement odd_columns = {.column_major = true, .pitch_multiple = 1, .offset = 3};
+  const std::string tile = "portable tile=64x64x64 stages=3";
+  std::vector<GemmCase> cases;
+  for (const char* variant : {"", " stream=3", " repack", " repack stream=2"}) {
+    cases.push_back({.m = 71,
+                     .n = 133,
+                     .k = 201,
+                     .batch = 2,
+                     .a = odd,
+                     .b = odd,
+                     .d = odd,
+                     .beta = 1,
+                     .config = tile + variant});
+    cases.push_back({.m = 71,
+                     .n = 133,
+                     .k = 201,
+                     .a = odd_columns,
+                     .b = {.step = -2},
+                     .config = tile + variant});
+  }
+  expect_right(device(), cases);
+}
+
+TEST_P(Configurations, PortableRingOverSeveralTiles) {
+  std::vector<GemmCase> cases;
+  for (int steps = 1; steps <= 17; ++steps) {
+    cases.push_back({.m = 100,
+                     .n = 190,
+                     .k = 64 * steps - 5,
+                     .max_sms = 2,
+                     .config = "portable tile=64x64x64 stages=3"});
+  }
+  expect_right(device(), cases);
+}
+
+TEST_P(HopperConfigurations, RingOverSeveralTiles) {
+  std::vector<GemmCase> cases;
+  for (const char* config :
+       {"hopper tile=128x128x64 consumers=2 stages=4 cluster=2x1x1",
+        "hopper tile=128x128x64 consumers=2 stages=2 cluster=1x2x1",
+        "hopper tile=64x128x64 consumers=2 ping_pong stages=3 cluster=2x1x1"}) {
+    for (int steps = 1; steps <= 17; ++steps) {
+      cases.push_back({.m = 270, .n = 260, .k = 64 * steps - 5, .max_sms = 2, .config = config});
+    }
+  }
+  expect_right(device(), cases);
+}
+
+TEST_P(HopperConfigurations, StreamsTheLastWave) {
+  std::vector<GemmCase> cases;
+  for (const char* config : {"hopper tile=128x128x64 consumers=2 stages=4 stream=9",
+                             "hopper tile=128x128x64 consumers=2 stages=4 cluster=2x1x1 stream=2",
+                             "hopper tile=64x128x64 consumers=2 ping_pong stages=3 stream=3"}) {
+    for (const int sms : {8, 14, 50}) {
+      cases.push_back({.m = 270, .n = 260, .k = 700, .batch = 1, .max_sms = sms, .config = config});
+      cases.push_back({.m = 270,
+                       .n = 260,
+                       .k = 330,
+                       .batch = 3,
+                       .in_place = true,
+                       .beta = 2,
+                       .max_sms = sms,
+                       .config = config});
+    }
+  }
+  expect_right(device(), cases);
+}
+
+TEST_P(HopperConfigurations, EveryMajorWithMulticastAndSwap) {
+  std::vector<GemmCase> cases;
+  for (const char* config : {"hopper tile=128x160x64 consumers=2 stages=3 cluster=2x2x1",
+                             "hopper tile=16x64x128 swapped stages=3 cluster=1x2x2"}) {
+    for (int majors = 0; majors < 4; ++majors) {
+      cases.push_back({.m = 139,
+                       .n = 333,
+                       .k = 300,
+                       .batch = 2,
+                       .input = DataType::f16,
+                       .output = DataType::f16,
+                       .a = {.column_major = (majors & 1) != 0},
+                       .b = {.column_major = (majors & 2) != 0},
+                       .config = config});
+    }
+  }
+  expect_right(device(), cases);
+}
+
+TEST_P(HopperConfigurations, EveryWayToStore) {
+  std::vector<GemmCase> cases;
+  for (const char* config : {"hopper tile=128x88x64 consumers=2 stages=3",
+                             "hopper tile=88x128x64 consumers=2 swapped stages=3"}) {
+    for (const DataType output : {DataType::bf16, DataType::f32}) {
+      for (const int offset : {0, 1}) {
+        for (const char* split : {"", " cluster=1x1x2"}) {
+          cases.push_back({.m = 203,
+                           .n = 211,
+                           .k = 130,
+                           .batch = 2,
+                           .output = output,
+                           .d = {.padding = offset, .offset = offset},
+                           .c = {.column_major = true},
+                           .alpha = 0.5,
+                           .beta = offset == 0 ? -1.0 : 0.0,
+                           .config = std::string(config) + split});
+        }
+      }
+    }
+  }
+  expect_right(device(), cases);
+}
+
+TEST_P(HopperConfigurations, RepacksAtEveryOffset) {
+  std::vector<GemmCase> cases;
+  for (int offset = 0; offset < 8; ++offset) {
+    cases.push_back(
+        {.m = 140,
+         .n = 150,
+         .k = 161 + offset,
+         .batch = 2,
+         .a = {.pitch_multiple = 1, .offset = offset},
+         .b = {.column_major = true, .offset = 7 - offset, .broadcast = offset % 2 == 0},
+         .max_sms = offset % 3,
+         .config = "hopper tile=128x128x64 consumers=2 stages=4 repack"});
+  }
+  expect_right(device(), cases);
+}
+
+}  // namespace
+}  // namespace tegula::test
