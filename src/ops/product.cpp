@@ -95,7 +95,8 @@ Product normalize(const GemmArgs& args) {
                     .c = tidied(c),
                     .alpha = reads_operands(args) ? static_cast<float>(args.alpha) : 0,
                     .beta = static_cast<float>(args.beta),
-                    .aligned = is_aligned(tidied(d), d.type)};
+                    .d_is_aligned = is_aligned(tidied(d), d.type),
+                    .c_is_aligned = is_aligned(tidied(c), d.type)};
   const TileShape tile = args.options.tile;
   plan::Problem& problem = product.problem;
   problem = {.batch = static_cast<int>(d.batch),
@@ -103,7 +104,7 @@ Product normalize(const GemmArgs& args) {
              .n = static_cast<int>(d.columns),
              .input = a.type,
              .output = d.type,
-             .d = {.order = order_of(d), .aligned = product.output.aligned},
+             .d = {.order = order_of(d), .aligned = product.output.d_is_aligned},
              .reads_c = reads_c(args),
              .max_sms = args.options.max_sms,
              .tile = transposed ? TileShape{tile.n, tile.m} : tile};

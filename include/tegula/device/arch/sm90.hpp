@@ -39,6 +39,15 @@ TEGULA_DEVICE Vector<float, 4> load_cluster(ClusterAddress address) {
   return x;
 }
 
+// True in one lane of the warp, always the same one. The whole warp calls it. Unlike a test of the
+// lane's index, it tells the compiler that a TMA instruction behind it is issued only once.
+TEGULA_DEVICE bool elect_one() {
+  uint32_t elected;
+  asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }"
+               : "=r"(elected));
+  return elected != 0;
+}
+
 // mbarriers: 8 bytes of shared memory. A phase ends when its arrivals and expected bytes are in.
 
 TEGULA_DEVICE void init_barrier(SharedAddress barrier, int arrivals) {

@@ -62,8 +62,9 @@ struct OutputParams {
   GlobalMatrix<const void> c;
   float alpha;
   float beta;
-  // D's rows are contiguous and 16-byte aligned.
-  bool aligned;
+  // The rows are contiguous and 16-byte aligned.
+  bool d_is_aligned;
+  bool c_is_aligned;
 };
 
 struct TmaOperandParams {

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <tegula/device/arch/arch.hpp>
-#include <tegula/device/core/gemm_params.hpp>
+#include <tegula/device/pipeline/scheduler.hpp>
 
 namespace tegula::kernels {
 
@@ -12,15 +11,15 @@ struct Epilogue {
 
   const OutputParams& params;
 
-  // The position may lie outside D, and the result is then dropped.
-  TEGULA_DEVICE float operator()(float sum, int batch, int row, int column) const {
+  // For a pipeline::StagedStore.
+  template <class Staged, class Accumulator>
+  TEGULA_DEVICE void store_tile(Staged& staged, const Accumulator& accumulator,
+                                pipeline::TileOrigin tile) const {
     if constexpr (ReadsC) {
-      // Not clamped but masked: when C is D, another block may be writing the nearest element.
-      const bool inside = row < params.d.rows && column < params.d.columns;
-      const T c = inside ? arch::load_global(params.c.address<const T>(batch, row, column)) : T{};
-      return arch::fma(params.alpha, sum, params.beta * c);
+      staged.store_with(accumulator, tile, params.c, params.c_is_aligned,
+                        [&](float sum, T c) { return finish(sum, c); });
     } else {
-      return params.alpha * sum;
+      staged.store(accumulator, tile, [&](float sum, int, int, int) { return finish(sum, {}); });
     }
   }
 
@@ -31,10 +30,15 @@ struct Epilogue {
     if (row >= d.rows) return;
     Vector<T, N> values;
     TEGULA_UNROLL
-    for (int i = 0; i < N; ++i) values[i] = T((*this)(sums[i], batch, row, column + i));
+    for (int i = 0; i < N; ++i) {
+      const bool reads = ReadsC && column + i < d.columns;
+      values[i] = T(finish(
+          sums[i],
+          reads ? arch::load_global(params.c.address<const T>(batch, row, column + i)) : T{}));
+    }
 
     T* const target = d.address<T>(batch, row, column);
-    if (params.aligned && column + N <= d.columns) {
+    if (params.d_is_aligned && column + N <= d.columns) {
       arch::store_global(reinterpret_cast<Vector<T, N>*>(target), values);
       return;
     }
@@ -42,6 +46,10 @@ struct Epilogue {
     for (int i = 0; i < N; ++i) {
       if (column + i < d.columns) arch::store_global(target + i * d.column_stride, values[i]);
     }
+  }
+
+  TEGULA_DEVICE float finish(float sum, T c) const {
+    return ReadsC ? arch::fma(params.alpha, sum, params.beta * c) : params.alpha * sum;
   }
 };
 

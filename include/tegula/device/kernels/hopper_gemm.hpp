@@ -25,13 +25,13 @@ class HopperGemm {
 
   TEGULA_DEVICE void run() const {
     initialize_barriers();
-    const int warpgroup = arch::warp_index() / warps_per_consumer;
-    if (warpgroup == Shape.consumers) {
+    const uint32_t warp = arch::warp_index();
+    if (warp >= producer_warp) {
       if constexpr (Shape.consumers > 1) arch::shrink_registers<Shape.producer_registers()>();
-      if (pipeline::thread_in_warpgroup() == 0) produce();
+      if (warp == producer_warp && arch::elect_one()) produce();
     } else {
       if constexpr (Shape.consumers > 1) arch::grow_registers<Shape.consumer_registers()>();
-      consume(warpgroup);
+      consume(warp / warps_per_consumer);
     }
   }
 
@@ -41,6 +41,7 @@ class HopperGemm {
       fragment::WarpgroupAccumulator<Element<Shape.tile.input>, Shape.accumulator_rows(),
                                      Shape.accumulator_columns(), Shape.swapped>;
   static constexpr int warps_per_consumer = warpgroup_threads / arch::warp_size;
+  static constexpr int producer_warp = Shape.consumers * warps_per_consumer;
   static constexpr int threads_per_tile = Shape.consumers_per_tile() * warpgroup_threads;
   static constexpr int stage_bytes = Shape.tile.stage_bytes();
   static constexpr int a_bytes = Shape.tile.a().bytes();
@@ -136,7 +137,7 @@ class HopperGemm {
         reduce_in_cluster<Shape.shared_partial(), threads_per_tile>(accumulator, stage_address(0),
                                                                     place_, tile, epilogue);
       } else {
-        staged.store(accumulator, tile, epilogue);
+        epilogue.store_tile(staged, accumulator, tile);
       }
     }
     staged.finish();

@@ -36,6 +36,8 @@ TEGULA_DEVICE void store_partial(const Accumulator& accumulator, float* partial,
     auto* const target = reinterpret_cast<Run*>(partial + at.row * TileN + at.column);
     if (at.row < rows) arch::store_global(target, sums);
   });
+  // Tells the compiler that the warp is whole again, or the main loop loses its uniform registers.
+  arch::sync_warp();
 }
 
 // The kernel that follows a streamed GEMM. Being a kernel of its own, it makes no block wait for

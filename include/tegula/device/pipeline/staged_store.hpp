@@ -2,76 +2,9 @@
 #pragma once
 
 #include <tegula/device/fragment/warpgroup_accumulator.hpp>
-#include <tegula/device/pipeline/scheduler.hpp>
+#include <tegula/device/pipeline/sinks.hpp>
 
 namespace tegula::pipeline {
-
-TEGULA_DEVICE int thread_in_warpgroup() { return arch::thread_index() & (warpgroup_threads - 1); }
-
-// Sends chunks off by TMA, through a map with the layout's box. The warpgroup does not wait.
-template <StagingLayout Layout>
-struct TmaSink {
-  const EncodedTensorMap& map;
-  arch::CachePolicy policy;
-
-  // Before the barrier that ends a chunk's writing: the other buffer must be free after it.
-  TEGULA_DEVICE void prepare() const {
-    arch::fence_async_proxy();
-    finish();
-  }
-
-  TEGULA_DEVICE void send(arch::SharedAddress chunk, TileOrigin at, Coordinate size) const {
-    constexpr StagingLayout layout = Layout;
-    if (thread_in_warpgroup() != 0) return;
-    TEGULA_UNROLL
-    for (int row = 0; row < size.row; row += layout.box_rows()) {
-      TEGULA_UNROLL
-      for (int column = 0; column < size.column; column += layout.box_columns()) {
-        arch::tma_store(map, {at.column + column, at.row + row, at.batch},
-                        chunk + layout.offset({row, column}), policy);
-      }
-    }
-    arch::commit_tma_stores();
-  }
-
-  // Before the block exits.
-  TEGULA_DEVICE void finish() const {
-    if (thread_in_warpgroup() == 0) arch::wait_for_tma_stores<0>();
-  }
-};
-
-// Writes chunks with ordinary stores, a row to a warp, so that D may have any alignment and
-// strides.
-template <class T, StagingLayout Layout>
-struct PlainSink {
-  const GlobalMatrix<void>& d;
-
-  TEGULA_DEVICE void prepare() const {}
-
-  TEGULA_DEVICE void send(arch::SharedAddress chunk, TileOrigin at, Coordinate size) const {
-    constexpr StagingLayout layout = Layout;
-    constexpr int threads_per_row = Layout.transposed ? wgmma_rows : swizzle_bytes / sizeof(T);
-    constexpr int rows_per_pass = warpgroup_threads / threads_per_row;
-    const int first_row = thread_in_warpgroup() / threads_per_row;
-    const int column = thread_in_warpgroup() % threads_per_row;
-    if (column >= size.column || at.column + column >= d.columns) return;
-
-    const int rows = detail::min(size.row, d.rows - at.row);
-    T* target = d.address<T>(at.batch, at.row + first_row, at.column + column);
-    TEGULA_NO_UNROLL
-    for (int group = 0; group < rows; group += swizzle_rows) {
-      TEGULA_UNROLL
-      for (int row = first_row; row < first_row + swizzle_rows; row += rows_per_pass) {
-        const T value =
-            arch::load_shared<T>(chunk + group * layout.row_bytes() + layout.offset({row, column}));
-        if (group + row < rows) arch::store_global(target, value);
-        target += rows_per_pass * d.row_stride;
-      }
-    }
-  }
-
-  TEGULA_DEVICE void finish() const {}
-};
 
 template <class T, StagingLayout Layout, class Sink>
 class StagedStore {
@@ -83,72 +16,134 @@ class StagedStore {
   // Stores finish(sum, batch, row, column) for each of the sums, whose tile starts at `tile`.
   template <class Accumulator, class Finish>
   TEGULA_DEVICE void store(const Accumulator& accumulator, TileOrigin tile, const Finish& finish) {
-    TEGULA_UNROLL
-    for (int band = 0; band < Accumulator::bands; ++band) {
-      TEGULA_UNROLL
-      for (int first = 0; first < columns; first += chunk_columns) {
-        const int width = detail::min(columns - first, +chunk_columns);
-        const arch::SharedAddress chunk = staging_ + buffer_ * chunk_bytes;
-        buffer_ ^= 1;
+    for_each_chunk(accumulator, tile, [&](const Chunk& chunk, const float* sums) {
+      write<Accumulator, false>(chunk, [&](int i, T) {
+        const Coordinate at = in_chunk<Accumulator>(i);
+        return finish(sums[i], tile.batch, chunk.origin.row + at.row,
+                      chunk.origin.column + at.column);
+      });
+    });
+  }
 
-        write<Accumulator>(chunk, width, [&](int index) {
-          const Coordinate at = accumulator.coordinate(band, first / 2 + index);
-          return finish(accumulator.sums[band][first / 2 + index], tile.batch, tile.row + at.row,
-                        tile.column + at.column);
-        });
-        sink_.prepare();
-        arch::sync_named(barrier_, warpgroup_threads);
-
-        const Coordinate at =
-            Accumulator::oriented(accumulator.first_row + band * wgmma_rows, first);
-        sink_.send(chunk, {tile.batch, tile.row + at.row, tile.column + at.column},
-                   Accumulator::oriented(wgmma_rows, width));
-      }
-    }
+  // Stores combine(sum, the element of `c` in its place). Each chunk of `c` passes through the
+  // buffer that the result then takes, so it is read in whole rows whatever the sums' layout.
+  template <class Accumulator, class Combine>
+  TEGULA_DEVICE void store_with(const Accumulator& accumulator, TileOrigin tile,
+                                const GlobalMatrix<const void>& c, bool c_is_aligned,
+                                const Combine& combine) {
+    for_each_chunk(accumulator, tile, [&](const Chunk& chunk, const float* sums) {
+      fetch(chunk, c, c_is_aligned);
+      write<Accumulator, true>(chunk, [&](int i, T old) { return combine(sums[i], old); });
+    });
   }
 
   // Before the block exits.
   TEGULA_DEVICE void finish() const { sink_.finish(); }
 
  private:
+  using Chunk = StagedChunk<Layout>;
   static constexpr int columns = Layout.accumulator_columns;
   static constexpr int chunk_columns = Layout.chunk_columns();
   static constexpr int chunk_bytes = Layout.chunk_bytes();
 
-  // value(i) is this thread's i-th element of the chunk.
-  template <class Accumulator, class Value>
-  TEGULA_DEVICE static void write(arch::SharedAddress chunk, int width, Value value) {
-    constexpr StagingLayout layout = Layout;
-    const int lane = arch::lane_index();
-    if constexpr (sizeof(T) == 2) {
-      const auto pair = [&](int index) { return arch::pack<T>(value(index), value(index + 1)); };
+  // Calls fill(chunk, this thread's sums in it), then sends the chunk off.
+  template <class Accumulator, class Fill>
+  TEGULA_DEVICE void for_each_chunk(const Accumulator& accumulator, TileOrigin tile, Fill fill) {
+    TEGULA_UNROLL
+    for (int band = 0; band < Accumulator::bands; ++band) {
       TEGULA_UNROLL
-      for (int column = 0; column < width; column += 16) {
-        // Eight lanes give the rows of each 8x8 matrix.
-        Coordinate at =
-            Accumulator::oriented(Accumulator::warp_row() + (lane & 8), column + (lane >> 4) * 8);
-        at.row += lane & 7;
-        const int i = column / 2;
-        if (column + 16 <= width) {
-          arch::store_matrices<Layout.transposed>(
-              chunk + layout.offset(at),
-              Vector<uint32_t, 4>{pair(i), pair(i + 2), pair(i + 4), pair(i + 6)});
-        } else {
-          arch::store_matrices<Layout.transposed>(chunk + layout.offset(at),
-                                                  Vector<uint32_t, 2>{pair(i), pair(i + 2)});
-        }
+      for (int first = 0; first < columns; first += chunk_columns) {
+        const Coordinate at =
+            Accumulator::oriented(accumulator.first_row + band * wgmma_rows, first);
+        const Chunk chunk = {
+            staging_ + buffer_ * chunk_bytes,
+            {tile.batch, tile.row + at.row, tile.column + at.column},
+            Accumulator::oriented(wgmma_rows, detail::min(columns - first, +chunk_columns))};
+        buffer_ ^= 1;
+        fill(chunk, accumulator.sums[band] + first / 2);
+        sink_.prepare();
+        arch::sync_named(barrier_, warpgroup_threads);
+        sink_.send(chunk);
       }
-    } else {
-      constexpr int run = Layout.transposed ? 1 : 2;
-      TEGULA_UNROLL
-      for (int index = 0; index < width / 2; index += run) {
-        const Coordinate own = fragment::accumulator_coordinate(lane, index);
-        Vector<T, run> values;
+    }
+  }
+
+  template <class Accumulator>
+  TEGULA_DEVICE static Coordinate in_chunk(int index) {
+    const Coordinate own = fragment::accumulator_coordinate(arch::lane_index(), index);
+    return Accumulator::oriented(Accumulator::warp_row() + own.row, own.column);
+  }
+
+  TEGULA_DEVICE void fetch(const Chunk& chunk, const GlobalMatrix<const void>& matrix,
+                           bool is_aligned) const {
+    constexpr int width = vector_bytes / sizeof(T);
+    const uint32_t vectors_per_row = chunk.size.column / width;
+    TEGULA_NO_UNROLL
+    for (uint32_t i = thread_in_warpgroup(); i < chunk.size.row * vectors_per_row;
+         i += warpgroup_threads) {
+      const Coordinate at = {static_cast<int>(i / vectors_per_row),
+                             static_cast<int>(i % vectors_per_row) * width};
+      const int row = chunk.origin.row + at.row;
+      const int column = chunk.origin.column + at.column;
+      const int valid = row < matrix.rows ? detail::min(width, matrix.columns - column) : 0;
+      const T* source = matrix.address<const T>(chunk.origin.batch, row, column);
+      if (is_aligned && valid > 0) {
+        arch::copy_async(chunk.address(at), source, valid * sizeof(T));
+        continue;
+      }
+      TEGULA_NO_UNROLL
+      for (int j = 0; j < width; ++j) {
+        arch::store_shared(chunk.address(at) + j * sizeof(T),
+                           j < valid ? arch::load_global(source + j * matrix.column_stride) : T{});
+      }
+    }
+    arch::commit_copies();
+    arch::wait_for_copies<0>();
+    arch::sync_named(barrier_, warpgroup_threads);
+  }
+
+  // Sets this thread's i-th element of the chunk to value(i, what was there if ReadsOld).
+  template <class Accumulator, bool ReadsOld, class Value>
+  TEGULA_DEVICE static void write(const Chunk& chunk, Value value) {
+    const int count = (Layout.transposed ? chunk.size.row : chunk.size.column) / 2;
+    constexpr int run = sizeof(T) == 2 ? 8 : Layout.transposed ? 1 : 2;
+    TEGULA_UNROLL
+    for (int first = 0; first < chunk_columns / 2; first += run) {
+      if (first >= count) continue;
+      if constexpr (sizeof(T) == 2) {
+        write_matrices<Accumulator, ReadsOld>(chunk, first, first + run <= count, value);
+      } else {
+        const arch::SharedAddress address = chunk.address(in_chunk<Accumulator>(first));
+        Vector<T, run> values = {};
+        if constexpr (ReadsOld) values = arch::load_shared<Vector<T, run>>(address);
         TEGULA_UNROLL
-        for (int i = 0; i < run; ++i) values[i] = T(value(index + i));
-        const Coordinate at = Accumulator::oriented(Accumulator::warp_row() + own.row, own.column);
-        arch::store_shared(chunk + layout.offset(at), values);
+        for (int i = 0; i < run; ++i) values[i] = T(value(first + i, values[i]));
+        arch::store_shared(address, values);
       }
+    }
+  }
+
+  // A warp's next four 8x8 matrices, or its last two. Eight lanes give the rows of each.
+  template <class Accumulator, bool ReadsOld, class Value>
+  TEGULA_DEVICE static void write_matrices(const Chunk& chunk, int first, bool four, Value value) {
+    const int lane = arch::lane_index();
+    Coordinate at = Accumulator::oriented(Accumulator::warp_row() + (lane & 8),
+                                          2 * first + (four ? (lane >> 4) * 8 : 0));
+    at.row += lane & 7;
+    const arch::SharedAddress address = chunk.address(at);
+
+    Vector<T, 8> old = {};
+    if constexpr (ReadsOld) {
+      old = detail::bit_cast<Vector<T, 8>>(arch::load_matrices<Layout.transposed>(address));
+    }
+    const auto pair = [&](int i) {
+      return arch::pack<T>(value(first + i, old[i]), value(first + i + 1, old[i + 1]));
+    };
+    if (four) {
+      arch::store_matrices<Layout.transposed>(
+          address, Vector<uint32_t, 4>{pair(0), pair(2), pair(4), pair(6)});
+    } else {
+      arch::store_matrices<Layout.transposed>(address, Vector<uint32_t, 2>{pair(0), pair(2)});
     }
   }
 

@@ -1,0 +1,93 @@
+// The two ways in which a warpgroup sends a staged chunk of results to global memory.
+#pragma once
+
+#include <tegula/device/core/shared_layout.hpp>
+#include <tegula/device/pipeline/scheduler.hpp>
+
+namespace tegula::pipeline {
+
+TEGULA_DEVICE int thread_in_warpgroup() { return arch::thread_index() & (warpgroup_threads - 1); }
+
+template <StagingLayout Layout>
+struct StagedChunk {
+  arch::SharedAddress start;
+  TileOrigin origin;  // in D
+  Coordinate size;
+
+  TEGULA_DEVICE arch::SharedAddress address(Coordinate at) const {
+    constexpr StagingLayout layout = Layout;
+    return start + layout.offset(at);
+  }
+};
+
+// By TMA, through a map with the layout's box. The warpgroup does not wait for it.
+template <StagingLayout Layout>
+struct TmaSink {
+  const EncodedTensorMap& map;
+  arch::CachePolicy policy;
+
+  // Before the barrier that ends a chunk's writing: the other buffer must be free after it.
+  TEGULA_DEVICE void prepare() const {
+    arch::fence_async_proxy();
+    finish();
+  }
+
+  TEGULA_DEVICE void send(const StagedChunk<Layout>& chunk) const {
+    constexpr Coordinate box = {Layout.box_rows(), Layout.box_columns()};
+    const TileOrigin& at = chunk.origin;
+    if (is_sender()) {
+      TEGULA_UNROLL
+      for (int row = 0; row < chunk.size.row; row += box.row) {
+        TEGULA_UNROLL
+        for (int column = 0; column < chunk.size.column; column += box.column) {
+          arch::tma_store(map, {at.column + column, at.row + row, at.batch},
+                          chunk.address({row, column}), policy);
+        }
+      }
+      arch::commit_tma_stores();
+    }
+    arch::sync_warp();
+  }
+
+  // Before the block exits. Threads that have sent nothing pass at once.
+  TEGULA_DEVICE void finish() const { arch::wait_for_tma_stores<0>(); }
+
+ private:
+  TEGULA_DEVICE static bool is_sender() { return arch::warp_index() % 4 == 0 && arch::elect_one(); }
+};
+
+// By ordinary stores, so that D may have any alignment and strides.
+template <class T, StagingLayout Layout>
+struct PlainSink {
+  const GlobalMatrix<void>& d;
+
+  TEGULA_DEVICE void prepare() const {}
+
+  TEGULA_DEVICE void send(const StagedChunk<Layout>& chunk) const {
+    constexpr int row_bytes = Layout.row_bytes();
+    constexpr int threads_per_row = Layout.transposed ? wgmma_rows : swizzle_bytes / sizeof(T);
+    constexpr int rows_per_pass = warpgroup_threads / threads_per_row;
+    const TileOrigin& at = chunk.origin;
+    const int first_row = thread_in_warpgroup() / threads_per_row;
+    const int column = thread_in_warpgroup() % threads_per_row;
+    const bool inside = column < chunk.size.column && at.column + column < d.columns;
+    const int rows = inside ? detail::min(chunk.size.row, d.rows - at.row) : 0;
+
+    T* target = d.address<T>(at.batch, at.row + first_row, at.column + column);
+    TEGULA_NO_UNROLL
+    for (int group = 0; group < rows; group += swizzle_rows) {
+      TEGULA_UNROLL
+      for (int pass = 0; pass < swizzle_rows; pass += rows_per_pass) {
+        const int row = first_row + pass;
+        const T value = arch::load_shared<T>(chunk.address({row, column}) + group * row_bytes);
+        if (group + row < rows) arch::store_global(target, value);
+        target += rows_per_pass * d.row_stride;
+      }
+    }
+    arch::sync_warp();
+  }
+
+  TEGULA_DEVICE void finish() const {}
+};
+
+}  // namespace tegula::pipeline
