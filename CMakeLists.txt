@@ -41,7 +41,7 @@ tegula_embed_headers(tegula)
 
 file(GLOB sources CONFIGURE_DEPENDS
   src/base/*.cpp src/plan/*.cpp src/runtime/*.cpp src/backends/*.cpp src/backends/cpu/*.cpp
-  src/ops/*.cpp src/tune/*.cpp)
+  src/backends/emulator/*.cpp src/ops/*.cpp src/tune/*.cpp)
 target_sources(tegula PRIVATE ${sources})
 
 if(TEGULA_BUILD_TESTS)

@@ -17,4 +17,5 @@ endfunction()
 
 tegula_add_tests(core)
 tegula_add_tests(gemm)
+tegula_add_tests(emulator)
 tegula_add_tests(blocks)

@@ -2,6 +2,7 @@
 
 #include "backends/cpu/cpu.hpp"
 #include "backends/cuda/cuda.hpp"
+#include "backends/emulator/emulator.hpp"
 #include "base/environment.hpp"
 #include "base/fail.hpp"
 
@@ -11,6 +12,7 @@ namespace {
 // The CPU, then the emulated devices. Finding these does not start a GPU's driver.
 std::vector<runtime::Backend*> host_backends() {
   std::vector<runtime::Backend*> backends = {&cpu::backend()};
+  for (runtime::Backend* backend : emulator::backends()) backends.push_back(backend);
   return backends;
 }
 

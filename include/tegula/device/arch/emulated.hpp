@@ -1,0 +1,12 @@
+// The instructions of an emulated device. They mirror the real ones, which hold the comments, and
+// do little but call into the library. The emulator's compiler defines TEGULA_EMULATED as 80 or 90.
+#pragma once
+
+#define TEGULA_SM TEGULA_EMULATED
+#if TEGULA_SM == 90
+#define TEGULA_HAS_WGMMA 1
+#endif
+
+#include <tegula/device/arch/emulated/sm80.hpp>
+#include <tegula/device/arch/emulated/sm90.hpp>
+#include <tegula/device/arch/emulated/wgmma.hpp>

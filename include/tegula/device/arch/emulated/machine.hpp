@@ -1,0 +1,104 @@
+// The interface between an emulated kernel and the library. The library models the instructions, so
+// that a kernel compiles quickly.
+#pragma once
+
+#include <tegula/device/arch/types.hpp>
+#include <tegula/device/core/data_type.hpp>
+
+namespace tegula::arch::emulated {
+
+// One bit for each lane of a warp.
+using LaneMask = uint64_t;
+inline constexpr LaneMask all_lanes = ~LaneMask{0};
+
+struct Position {
+  Dim3 thread;
+  Dim3 block;
+  Dim3 block_size;
+  Dim3 grid_size;
+  int lane;
+  int rank;
+  SharedAddress shared_memory;
+};
+
+struct MmaSync {
+  DataType type;
+  float* d;
+  const uint32_t* a;
+  const uint32_t* b;
+};
+
+struct Wgmma {
+  DataType type;
+  int n;
+  bool transpose_a;
+  bool transpose_b;
+  MatrixDescriptor a;
+  MatrixDescriptor b;
+  bool accumulate;
+  float* d;
+};
+
+// Each entry acts for the calling thread, and may let other threads run before it returns.
+struct Machine {
+  const Position& (*position)();
+  uint64_t (*shuffle)(LaneMask lanes, uint64_t value, int source_lane);
+  LaneMask (*ballot)(LaneMask lanes, bool vote);
+  void (*sync_warp)(LaneMask lanes);
+  void (*sync_block)();
+  void (*sync_named)(int id, int threads);
+  void (*arrive_named)(int id, int threads);
+  void (*arrive_cluster)();
+  void (*wait_cluster)();
+  void (*set_registers)(int registers);
+
+  void (*wait_for_prior_kernel)();
+  void (*check_global)(const void* address, int bytes);
+  void* (*shared_pointer)();
+  void (*load_shared)(SharedAddress address, void* value, int bytes);
+  void (*store_shared)(SharedAddress address, const void* value, int bytes);
+  ClusterAddress (*in_block)(SharedAddress address, int rank);
+  void (*load_cluster)(ClusterAddress address, void* value, int bytes);
+  void (*copy_async)(SharedAddress destination, const void* source, int source_bytes);
+  void (*commit_copies)();
+  void (*wait_for_copies)(int pending);
+  void (*fence_async_proxy)();
+
+  void (*init_barrier)(SharedAddress barrier, int arrivals);
+  void (*arrive)(SharedAddress barrier, int expected_bytes);
+  void (*arrive_in_cluster)(ClusterAddress barrier);
+  void (*wait_barrier)(SharedAddress barrier, int parity);
+
+  void (*check_tensor_map)(const EncodedTensorMap& map);
+  void (*tma_prefetch)(const EncodedTensorMap& map, BoxOrigin at);
+  void (*tma_load)(SharedAddress destination, const EncodedTensorMap& map, BoxOrigin at,
+                   SharedAddress barrier, uint32_t ranks);
+  void (*tma_store)(const EncodedTensorMap& map, BoxOrigin at, SharedAddress source);
+  void (*commit_tma_stores)();
+  void (*wait_for_tma_stores)(int pending);
+
+  void (*load_matrices)(SharedAddress row, uint32_t* registers, int count, bool transposed);
+  void (*store_matrices)(SharedAddress row, const uint32_t* registers, int count, bool transposed);
+  void (*mma_sync)(const MmaSync& operands);
+
+  void (*wgmma_fence)();
+  void (*wgmma)(const Wgmma& operands);
+  void (*wgmma_commit)();
+  void (*wgmma_wait)(int pending);
+  void (*wgmma_collect)(float* d, int count);
+};
+
+// All that a compiled kernel exports.
+struct Exports {
+  const char* name;
+  const Machine** machine;  // for the library to set
+  void (*run_thread)(void** arguments);
+  const int* parameter_sizes;
+  int parameter_count;
+};
+
+#ifdef TEGULA_EMULATED
+inline const Machine* machine = nullptr;
+#endif
+
+}  // namespace tegula::arch::emulated

@@ -1,0 +1,90 @@
+// The emulated twin of arch/sm90.hpp.
+#pragma once
+
+#include <tegula/device/arch/emulated/sm80.hpp>
+
+namespace tegula::arch {
+
+inline int rank_in_cluster() { return emulated::machine->position().rank; }
+
+// Every write is visible at once, so relaxed arrivals and this fence have nothing to model.
+
+inline void arrive_cluster() { emulated::machine->arrive_cluster(); }
+
+inline void arrive_cluster_relaxed() { emulated::machine->arrive_cluster(); }
+
+inline void fence_barrier_init() {}
+
+inline void wait_cluster() { emulated::machine->wait_cluster(); }
+
+inline ClusterAddress in_block(SharedAddress address, int rank) {
+  return emulated::machine->in_block(address, rank);
+}
+
+inline Vector<float, 4> load_cluster(ClusterAddress address) {
+  Vector<float, 4> x;
+  emulated::machine->load_cluster(address, &x, sizeof(x));
+  return x;
+}
+
+inline void init_barrier(SharedAddress barrier, int arrivals) {
+  emulated::machine->init_barrier(barrier, arrivals);
+}
+
+inline void arrive(SharedAddress barrier) { emulated::machine->arrive(barrier, 0); }
+
+inline void arrive_if(bool condition, ClusterAddress barrier) {
+  if (condition) emulated::machine->arrive_in_cluster(barrier);
+}
+
+inline void arrive_expecting(SharedAddress barrier, int bytes) {
+  emulated::machine->arrive(barrier, bytes);
+}
+
+inline void wait_barrier(SharedAddress barrier, int parity) {
+  emulated::machine->wait_barrier(barrier, parity);
+}
+
+inline void prefetch_tensor_map(const EncodedTensorMap& map) {
+  emulated::machine->check_tensor_map(map);
+}
+
+inline void tma_prefetch(const EncodedTensorMap& map, BoxOrigin at, CachePolicy /*policy*/) {
+  emulated::machine->tma_prefetch(map, at);
+}
+
+inline void tma_load(SharedAddress destination, const EncodedTensorMap& map, BoxOrigin at,
+                     SharedAddress barrier, CachePolicy /*policy*/) {
+  emulated::machine->tma_load(destination, map, at, barrier, 1U << rank_in_cluster());
+}
+
+inline void tma_multicast(SharedAddress destination, const EncodedTensorMap& map, BoxOrigin at,
+                          SharedAddress barrier, uint16_t ranks, CachePolicy /*policy*/) {
+  emulated::machine->tma_load(destination, map, at, barrier, ranks);
+}
+
+inline void tma_store(const EncodedTensorMap& map, BoxOrigin at, SharedAddress source,
+                      CachePolicy /*policy*/) {
+  emulated::machine->tma_store(map, at, source);
+}
+
+inline void commit_tma_stores() { emulated::machine->commit_tma_stores(); }
+
+template <int Pending>
+void wait_for_tma_stores() {
+  emulated::machine->wait_for_tma_stores(Pending);
+}
+
+inline void fence_async_proxy() { emulated::machine->fence_async_proxy(); }
+
+template <bool Transposed>
+void store_matrices(SharedAddress row, const Vector<uint32_t, 4>& x) {
+  emulated::machine->store_matrices(row, x.values, 4, Transposed);
+}
+
+template <bool Transposed>
+void store_matrices(SharedAddress row, const Vector<uint32_t, 2>& x) {
+  emulated::machine->store_matrices(row, x.values, 2, Transposed);
+}
+
+}  // namespace tegula::arch

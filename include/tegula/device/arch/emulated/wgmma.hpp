@@ -1,0 +1,39 @@
+// The emulated twin of arch/wgmma.hpp.
+#pragma once
+
+#include <tegula/device/arch/emulated/sm80.hpp>
+
+namespace tegula::arch {
+
+template <int Registers>
+void shrink_registers() {
+  emulated::machine->set_registers(Registers);
+}
+
+template <int Registers>
+void grow_registers() {
+  emulated::machine->set_registers(Registers);
+}
+
+inline void wgmma_fence() { emulated::machine->wgmma_fence(); }
+
+inline void wgmma_commit() { emulated::machine->wgmma_commit(); }
+
+template <int Pending>
+void wgmma_wait() {
+  emulated::machine->wgmma_wait(Pending);
+}
+
+template <int Count>
+void wgmma_collect(float (&d)[Count]) {
+  emulated::machine->wgmma_collect(d, Count);
+}
+
+template <class T, bool TransposeA, bool TransposeB, int Count>
+void wgmma(float (&d)[Count], MatrixDescriptor a, MatrixDescriptor b, bool accumulate) {
+  static_assert(Count % 4 == 0 && Count <= 128, "wgmma's width is a multiple of 8, up to 256.");
+  emulated::machine->wgmma(
+      {emulated::MatrixInput<T>::type, 2 * Count, TransposeA, TransposeB, a, b, accumulate, d});
+}
+
+}  // namespace tegula::arch

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <vector>
+
+#include "runtime/backend.hpp"
+
+namespace tegula::backends::emulator {
+
+// emulated:sm_80 and emulated:sm_90a, which run kernels on the calling thread.
+const std::vector<runtime::Backend*>& backends();
+
+}  // namespace tegula::backends::emulator

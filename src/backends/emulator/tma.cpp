@@ -1,0 +1,105 @@
+// TMA's loads and stores. Global memory is touched when a copy ends.
+#include <cstring>
+
+#include "backends/emulator/cluster.hpp"
+#include "backends/emulator/instructions.hpp"
+#include "backends/emulator/tensor_map.hpp"
+
+namespace tegula::backends::emulator {
+namespace {
+
+using arch::BoxOrigin;
+
+void tma_load(SharedAddress destination, const EncodedTensorMap& map, BoxOrigin at,
+              SharedAddress barrier, uint32_t ranks) {
+  running_on_sm90("TMA");
+  check_global_access(tensor_address(map), chunk_bytes);
+  if (ranks == 0) report("illegal instruction: a multicast has no block in its mask.");
+  for (int rank = 0; ranks >> rank != 0; ++rank) {
+    if ((ranks >> rank & 1) == 0) continue;
+    TmaCopy load = start_copy(map, at, SharedMemory::at_rank(destination, rank));
+    load.barrier = SharedMemory::at_rank(barrier, rank);
+    Block& block = block_at(load.barrier, "a multicast");
+    for (const ChunkCopy& chunk : load.chunks) {
+      block.shared.begin_write(chunk.shared, AsyncWriter::tma_load);
+    }
+    check_mbarrier(block, load.barrier);
+    block.incoming_loads.push_back(std::move(load));
+  }
+}
+
+void tma_store(const EncodedTensorMap& map, BoxOrigin at, SharedAddress source) {
+  Thread& thread = running_on_sm90("TMA");
+  check_global_access(tensor_address(map), chunk_bytes);
+  if (at.x < 0 || at.y < 0 || at.z < 0) {
+    report("illegal instruction: a TMA store starts at ({}, {}, {}); only loads may be negative.",
+           at.x, at.y, at.z);
+  }
+  TmaCopy store = start_copy(map, at, source);
+  for (const ChunkCopy& chunk : store.chunks) {
+    thread.block->shared.begin_read(chunk.shared, AsyncReader::tma_store, thread.index);
+  }
+  thread.stores.push_back(std::move(store));
+  thread.store_groups.issue();
+}
+
+void wait_for_tma_stores(int pending) {
+  Thread& thread = running_on_sm90("TMA");
+  thread.store_groups.wait(pending);
+  const auto end = thread.stores.end() - static_cast<ptrdiff_t>(thread.store_groups.unfinished());
+  if (end == thread.stores.begin()) return;
+  thread.wait_as_long_as_possible();
+  for (const TmaCopy& store : std::span(thread.stores.begin(), end)) {
+    for (const ChunkCopy& chunk : store.chunks) {
+      const std::byte* source = thread.block->shared.end_read(chunk.shared, AsyncReader::tma_store);
+      if (chunk.bytes > 0) std::memcpy(chunk.global, source, chunk.bytes);
+    }
+  }
+  thread.stores.erase(thread.stores.begin(), end);
+}
+
+}  // namespace
+
+bool finish_awaited_tma_load(Block& block) {
+  std::vector<TmaCopy>& loads = block.incoming_loads;
+  const size_t first = block.cluster.random();
+  for (size_t i = 0; i < loads.size(); ++i) {
+    const auto load = loads.begin() + static_cast<ptrdiff_t>((first + i) % loads.size());
+    if (block.mbarriers.at(load->barrier).waiting.empty()) continue;
+    for (const ChunkCopy& chunk : load->chunks) {
+      finish_load(block.shared, chunk, load->swizzle_bytes);
+    }
+    deliver_bytes(block, load->barrier, static_cast<int>(load->chunks.size() * chunk_bytes));
+    loads.erase(load);
+    return true;
+  }
+  return false;
+}
+
+void check_tma_at_exit(const Block& block) {
+  if (!block.incoming_loads.empty()) {
+    report_from(block.incoming_loads[0].origin,
+                fmt::format("access to a block that has exited: rank {} ends while this TMA load "
+                            "is still writing its shared memory.\n"
+                            "  A block waits for every load into it.",
+                            block.threads[0].position.rank));
+  }
+  for (const Thread& thread : block.threads) {
+    if (thread.stores.empty()) continue;
+    report_from(thread.stores[0].origin,
+                "access to a block that has exited: the block ends while this TMA store is still "
+                "reading its shared memory.\n"
+                "  Call commit_tma_stores() and wait_for_tma_stores<0>() first.");
+  }
+}
+
+void add_tma_instructions(Machine& machine) {
+  machine.check_tensor_map = check_tensor_map;
+  machine.tma_prefetch = check_box;
+  machine.tma_load = tma_load;
+  machine.tma_store = tma_store;
+  machine.commit_tma_stores = [] { running_on_sm90("TMA").store_groups.commit(); };
+  machine.wait_for_tma_stores = wait_for_tma_stores;
+}
+
+}  // namespace tegula::backends::emulator

@@ -1,0 +1,263 @@
+// wgmma, with both operands in shared memory.
+//
+// The product is made at issue, while its operands count as being read until a wait finishes it.
+// Kernels copy accumulators by value, so no pointer to them outlives a call. Instead the first
+// accumulator is withheld: it holds a signalling NaN with the wgmma's number, which the next wgmma
+// or wgmma_collect trades for the value. A result used too early therefore shows as NaN.
+#include <algorithm>
+#include <bit>
+#include <optional>
+
+#include "backends/emulator/converge.hpp"
+#include "backends/emulator/instructions.hpp"
+
+namespace tegula::backends::emulator {
+namespace {
+
+using arch::emulated::Wgmma;
+
+constexpr int m = 64;
+constexpr int most_n = 256;
+constexpr int k_bytes = 32;
+// Operands are made of core matrices, each 8 rows of one chunk.
+constexpr int core_rows = 8;
+
+constexpr uint32_t ticket_mark = 0xffa00000;
+constexpr uint32_t ticket_numbers = 0x001fffff;
+// A ticket older than this many wgmmas stays NaN.
+constexpr uint64_t remembered_wgmmas = 1 << 16;
+
+Warpgroup& warpgroup_of(const Thread& thread) {
+  return thread.block->warpgroups[thread.index / warpgroup_threads];
+}
+
+// The number of the wgmma that left this ticket, if it is one.
+std::optional<uint64_t> ticket_in(float value, const WgmmasInFlight& wgmmas) {
+  const auto bits = std::bit_cast<uint32_t>(value);
+  if ((bits & ~ticket_numbers) != ticket_mark) return std::nullopt;
+  const uint64_t age = (wgmmas.issued - 1 - bits) & ticket_numbers;
+  if (age >= wgmmas.withheld.size()) return std::nullopt;
+  return wgmmas.issued - 1 - age;
+}
+
+float& withheld_value(const Thread& thread, uint64_t number) {
+  return warpgroup_of(thread)
+      .wgmmas.withheld[number % remembered_wgmmas][thread.index % warpgroup_threads];
+}
+
+// The canonical layouts of the PTX manual's "Shared Memory Matrix Layout".
+class OperandLayout {
+ public:
+  OperandLayout(arch::MatrixDescriptor descriptor, int rank)
+      : start_(SharedMemory::at_rank(field(descriptor, 0), rank)),
+        leading_(field(descriptor, 16)),
+        stride_(field(descriptor, 32)),
+        row_bytes_(std::array{unswizzled, 128U, 64U, 32U}[descriptor.bits >> 62]) {}
+
+  uint32_t swizzle_bytes() const { return row_bytes_; }
+
+  // K runs along the rows: the address of chunk `k_chunk` (0 or 1) of row `mn`.
+  SharedAddress k_major(uint32_t mn, uint32_t k_chunk) const {
+    const uint32_t along = k_chunk * (is_swizzled() ? chunk_bytes : leading_);
+    return locate(mn / core_rows * stride_ + mn % core_rows * row_bytes_ + along);
+  }
+
+  // M or N runs along the rows: the address of chunk `mn_chunk` of row `k`.
+  SharedAddress mn_major(uint32_t mn_chunk, uint32_t k) const {
+    const uint32_t chunks_per_row = row_bytes_ / chunk_bytes;
+    const uint32_t mn_step = is_swizzled() ? leading_ : stride_;
+    const uint32_t k_step = is_swizzled() ? stride_ : leading_;
+    return locate(mn_chunk / chunks_per_row * mn_step + mn_chunk % chunks_per_row * chunk_bytes +
+                  k / core_rows * k_step + k % core_rows * row_bytes_);
+  }
+
+ private:
+  static uint32_t field(arch::MatrixDescriptor descriptor, int first_bit) {
+    return (descriptor.bits >> first_bit & 0x3fff) * chunk_bytes;
+  }
+
+  bool is_swizzled() const { return row_bytes_ != unswizzled; }
+
+  SharedAddress locate(uint32_t offset) const { return swizzled(start_ + offset, row_bytes_); }
+
+  SharedAddress start_;
+  uint32_t leading_;
+  uint32_t stride_;
+  uint32_t row_bytes_;
+};
+
+// Returns an operand of `extent` along M or N, with one row for each K, and notes its chunks.
+std::vector<float> read_operand(const Thread& thread, DataType type,
+                                arch::MatrixDescriptor descriptor, bool transposed, int extent,
+                                std::vector<SharedAddress>& chunks) {
+  const OperandLayout layout(descriptor, thread.position.rank);
+  const int per_chunk = static_cast<int>(chunk_bytes) / size_of(type);
+  const int k = k_bytes / size_of(type);
+  const auto read_chunk = [&](SharedAddress address, float* values) {
+    chunks.push_back(address);
+    decode_elements(type,
+                    thread.block->shared.begin_read(address, AsyncReader::wgmma, thread.index),
+                    per_chunk, values);
+    thread.block->shared.check_swizzle(address, layout.swizzle_bytes());
+  };
+
+  std::vector<float> values(static_cast<size_t>(k) * extent);
+  if (transposed) {
+    for (int row = 0; row < k; ++row) {
+      for (int mn = 0; mn < extent; mn += per_chunk) {
+        read_chunk(layout.mn_major(mn / per_chunk, row), &values[row * extent + mn]);
+      }
+    }
+    return values;
+  }
+  for (int mn = 0; mn < extent; ++mn) {
+    std::array<float, k_bytes> column;
+    read_chunk(layout.k_major(mn, 0), column.data());
+    read_chunk(layout.k_major(mn, 1), column.data() + per_chunk);
+    for (int row = 0; row < k; ++row) values[row * extent + mn] = column[row];
+  }
+  return values;
+}
+
+// Warp w has the rows from 16w. Of each 8 columns, its lane 4r + c holds 2c and 2c + 1 of row r,
+// then the same two of row r + 8.
+void accumulate_product(std::span<const Thread> threads, const std::vector<float>& a,
+                        const std::vector<float>& b, int n) {
+  constexpr int width = 8;
+  const size_t k = a.size() / m;
+  for (int first_row = 0; first_row < m / 2; ++first_row) {
+    const int row = first_row / 8 * 16 + first_row % 8;
+    const std::span<const Thread> holders = threads.subspan(static_cast<size_t>(first_row) * 4, 4);
+    for (int first = 0; first < n; first += width) {
+      std::array<float, width> upper = {};
+      std::array<float, width> lower = {};
+      for (size_t i = 0; i < k; ++i) {
+#pragma GCC unroll 8
+        for (int column = 0; column < width; ++column) {
+          upper[column] += a[i * m + row] * b[i * n + first + column];
+          lower[column] += a[i * m + row + 8] * b[i * n + first + column];
+        }
+      }
+      for (size_t c = 0; c < holders.size(); ++c) {
+        float* d = operands_of<Wgmma>(holders[c]).d + first / 2;
+        d[0] += upper[2 * c];
+        d[1] += upper[2 * c + 1];
+        d[2] += lower[2 * c];
+        d[3] += lower[2 * c + 1];
+      }
+    }
+  }
+}
+
+bool same_instruction(const Wgmma& x, const Wgmma& y) {
+  return x.type == y.type && x.n == y.n && x.transpose_a == y.transpose_a &&
+         x.transpose_b == y.transpose_b && x.a.bits == y.a.bits && x.b.bits == y.b.bits &&
+         x.accumulate == y.accumulate;
+}
+
+// Called by the last of the warpgroup's threads to arrive.
+void execute(const Thread& thread, const Wgmma& own) {
+  const std::span<const Thread> threads(&thread - thread.index % warpgroup_threads,
+                                        warpgroup_threads);
+  for (const Thread& other : threads) {
+    if (same_instruction(own, operands_of<Wgmma>(other))) continue;
+    report("divergent warpgroup: thread {} gives this wgmma other descriptors or flags.",
+           other.index);
+  }
+  WgmmasInFlight& wgmmas = warpgroup_of(thread).wgmmas;
+  std::vector<SharedAddress>& chunks = wgmmas.operands.emplace_back();
+  chunks.reserve((m + most_n) * k_bytes / chunk_bytes);
+  const auto a = read_operand(thread, own.type, own.a, own.transpose_a, m, chunks);
+  const auto b = read_operand(thread, own.type, own.b, own.transpose_b, own.n, chunks);
+  accumulate_product(threads, a, b, own.n);
+  if (wgmmas.issued++ < remembered_wgmmas) wgmmas.withheld.emplace_back();
+}
+
+// Returns whether d held a ticket.
+bool redeem_tickets(const Thread& thread, std::span<float> d, bool needs_finished) {
+  const WgmmasInFlight& wgmmas = warpgroup_of(thread).wgmmas;
+  bool found = false;
+  // Every wgmma has a multiple of four accumulators.
+  for (size_t i = 0; i < d.size(); i += 4) {
+    const std::optional<uint64_t> number = ticket_in(d[i], wgmmas);
+    if (!number) continue;
+    if (needs_finished && *number >= thread.wgmma_groups.finished()) {
+      report(
+          "missing wait: accumulators are collected while their wgmma is unfinished.\n"
+          "  Call wgmma_commit(), then a wgmma_wait that covers its group.");
+    }
+    d[i] = withheld_value(thread, *number);
+    found = true;
+  }
+  return found;
+}
+
+void wgmma(const Wgmma& own) {
+  Thread& thread = running_on_sm90("wgmma");
+  const std::span<float> d(own.d, own.n / 2);
+  if (!redeem_tickets(thread, d, false) && thread.needs_wgmma_fence) {
+    report(
+        "missing fence: no wgmma_fence() stands between other uses of the accumulators and "
+        "this wgmma.");
+  }
+  if (!own.accumulate) std::ranges::fill(d, 0.0F);
+
+  Warpgroup& group = warpgroup_of(thread);
+  const uint64_t number = thread.wgmma_groups.issue();
+  thread.operands = &own;
+  if (++group.arrived == warpgroup_threads) {
+    execute(thread, own);
+    group.arrived = 0;
+    group.waiting.wake_all();
+  }
+  thread.wait_until(
+      group.waiting, [&] { return group.wgmmas.issued > number; },
+      [&] {
+        return fmt::format(
+            "waiting in a wgmma, which {} of the warpgroup's {} threads have reached",
+            group.arrived, warpgroup_threads);
+      });
+  withheld_value(thread, number) = d[0];
+  d[0] = std::bit_cast<float>(static_cast<uint32_t>(ticket_mark | (number & ticket_numbers)));
+}
+
+// A wgmma ends for the whole warpgroup at once, so one thread may release its operands.
+void wgmma_wait(int pending) {
+  Thread& thread = running_on_sm90("wgmma");
+  thread.wgmma_groups.wait(pending);
+  WgmmasInFlight& wgmmas = warpgroup_of(thread).wgmmas;
+  const auto is_unfinished = [&] {
+    return wgmmas.issued - wgmmas.operands.size() < thread.wgmma_groups.finished();
+  };
+  if (is_unfinished()) thread.wait_as_long_as_possible();
+  while (is_unfinished()) {
+    for (const SharedAddress chunk : wgmmas.operands.front()) {
+      thread.block->shared.end_read(chunk, AsyncReader::wgmma);
+    }
+    wgmmas.operands.pop_front();
+  }
+}
+
+void wgmma_collect(float* d, int count) {
+  Thread& thread = running_thread();
+  if (redeem_tickets(thread, {d, d + count}, true)) thread.needs_wgmma_fence = true;
+}
+
+}  // namespace
+
+void check_wgmmas_at_exit(const Thread& thread) {
+  if (thread.wgmma_groups.unfinished() == 0) return;
+  report_from({&thread, {}},
+              "missing wait: the thread exits with an unfinished wgmma.\n"
+              "  Call wgmma_commit() and wgmma_wait<0>() first.");
+}
+
+void add_wgmma_instructions(Machine& machine) {
+  machine.wgmma_fence = [] { running_on_sm90("wgmma").needs_wgmma_fence = false; };
+  machine.wgmma = wgmma;
+  machine.wgmma_commit = [] { running_on_sm90("wgmma").wgmma_groups.commit(); };
+  machine.wgmma_wait = wgmma_wait;
+  machine.wgmma_collect = wgmma_collect;
+}
+
+}  // namespace tegula::backends::emulator
