@@ -16,6 +16,7 @@ function(tegula_add_tests folder)
 endfunction()
 
 tegula_add_tests(core)
+tegula_add_tests(plan)
 tegula_add_tests(gemm)
 tegula_add_tests(emulator)
 tegula_add_tests(blocks)

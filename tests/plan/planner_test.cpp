@@ -1,0 +1,122 @@
+#include "plan/planner.hpp"
+
+#include <random>
+#include <set>
+
+#include <gtest/gtest.h>
+
+#include "ops/gemm_source.hpp"
+#include "plan/rules.hpp"
+
+namespace tegula::plan {
+namespace {
+
+TEST(TileOrder, VisitsEachTileOnce) {
+  for (int rows = 1; rows <= 40; ++rows) {
+    for (int columns = 1; columns <= 40; ++columns) {
+      for (const int group : {1, 2, 3, 7, 8, 16, 41}) {
+        const TileOrder order = {2, rows, columns, group, (rows + group) % 2 == 0};
+        std::vector<int> visits(order.count());
+        for (int i = 0; i < order.count(); ++i) {
+          const TileIndex tile = order[i];
+          ASSERT_TRUE(tile.row < rows && tile.column < columns);
+          ASSERT_EQ(++visits.at((tile.batch * rows + tile.row) * columns + tile.column), 1);
+        }
+      }
+    }
+  }
+}
+
+TEST(Planner, AlwaysFindsAConfigurationWithinTheLimits) {
+  std::mt19937 random(7);
+  const auto size = [&] { return 1 + static_cast<int>(random() % (2U << random() % 16)); };
+  const auto operand = [&] {
+    const auto order = static_cast<Order>(random() % 3);
+    return Operand{.order = order, .aligned = order != Order::strided && random() % 4 != 0};
+  };
+  for (const char* card : {"a100", "a40", "l40s", "h100", "h200", "b200", "rtx5090"}) {
+    const DeviceDescription device = describe_architecture(card);
+    for (int round = 0; round < 150; ++round) {
+      const Problem problem = {.batch = round % 4 == 0 ? size() % 100 + 1 : 1,
+                               .m = size(),
+                               .n = size(),
+                               .k = size() - 1,
+                               .a = operand(),
+                               .b = operand(),
+                               .max_sms = round % 3 == 0 ? size() % 140 : 0};
+      const Candidate best = rank(problem, device).front();
+      SCOPED_TRACE(to_string(problem) + ": " + to_string(best.config));
+      ASSERT_GT(best.seconds, 0);
+      ASSERT_EQ(parse_config(to_string(best.config)), best.config);
+      ASSERT_LE(shared_bytes(best.config, problem), device.shared_bytes_per_block);
+      const Schedule schedule =
+          schedule_of(best.config, problem, worker_limit(best.config, problem, device));
+      ASSERT_LE(workspace_of(best.config, problem, schedule).partial_bytes, 64 << 20);
+      if (is_limited(problem, device)) {
+        ASSERT_LE(schedule.workers * best.config.cluster.size(), problem.max_sms);
+      }
+    }
+  }
+}
+
+TEST(Planner, NeedsFewKernelsForEveryBatchSize) {
+  for (const char* card : {"h100", "h200"}) {
+    const DeviceDescription device = describe_architecture(card);
+    std::set<std::string> kernels;
+    for (int m = 1; m <= 16384; m += m < 2048 ? 1 : 7) {
+      const Problem problem = {.m = m, .n = 4096, .k = 4096};
+      for (const auto& source :
+           ops::kernel_sources(problem, rank(problem, device).front().config)) {
+        kernels.insert(source.text);
+      }
+    }
+    EXPECT_LE(kernels.size(), 24);
+  }
+}
+
+TEST(Config, StoredTextKeepsItsMeaning) {
+  const Config config = {.tile_m = 16,
+                         .tile_n = 64,
+                         .tile_k = 128,
+                         .swapped = true,
+                         .stages = 5,
+                         .cluster = {.k = 2},
+                         .group = 1,
+                         .prefetch_b = 5,
+                         .keep_b = Keep::briefly};
+  const std::string text =
+      "hopper tile=16x64x128 swapped stages=5 cluster=1x1x2 group=1 prefetch_b=5 keep_b=briefly";
+  EXPECT_EQ(to_string(config), text);
+  EXPECT_EQ(parse_config(text), config);
+  EXPECT_EQ(to_string(Problem{
+                .m = 16, .n = 4096, .k = 512, .b = {.order = Order::mn_major, .aligned = false}}),
+            "1x16x4096x512 bf16 a=row b=row,unaligned -> bf16 d=row");
+}
+
+TEST(Config, MalformedTextIsRefused) {
+  for (const char* text :
+       {"", "turing", "hopper tile=128x128", "hopper stages=-1", "hopper stages=99999999999",
+        "hopper stages", "hopper swapped=1", "hopper keep_a=never", "hopper colour=red"}) {
+    EXPECT_EQ(parse_config(text), std::nullopt) << text;
+  }
+}
+
+TEST(Config, ImpossibleOnesNameTheirRule) {
+  const DeviceDescription device = describe_architecture("h100");
+  const Problem problem = {.m = 512, .n = 512, .k = 128};
+  for (const auto& [text, words] : std::initializer_list<std::pair<const char*, const char*>>{
+           {"hopper stages=4", "at least 1"},
+           {"hopper tile=128x256x64 consumers=2 stages=5", "shared memory"},
+           {"hopper tile=256x256x64 consumers=2 stages=2", "registers"},
+           {"hopper tile=96x128x64 stages=2", "multiple of 64"},
+           {"hopper tile=64x64x64 stages=4 cluster=1x1x4", "too short"},
+           {"hopper tile=64x64x64 stages=4 cluster=4096x4096x4096", "at most 8"},
+           {"hopper tile=64x64x64 stages=4 repack", "nothing to repack"},
+           {"portable tile=48x64x64 stages=3", "powers of two"}}) {
+    const std::string rule = why_not(parse_config(text).value(), problem, device);
+    EXPECT_NE(rule.find(words), std::string::npos) << text << ": " << rule;
+  }
+}
+
+}  // namespace
+}  // namespace tegula::plan
