@@ -44,6 +44,16 @@ file(GLOB sources CONFIGURE_DEPENDS
   src/backends/emulator/*.cpp src/ops/*.cpp src/tune/*.cpp)
 target_sources(tegula PRIVATE ${sources})
 
+if(TEGULA_HAS_CUDA)
+  file(GLOB cuda_sources CONFIGURE_DEPENDS src/backends/cuda/*.cpp)
+  target_sources(tegula PRIVATE ${cuda_sources})
+  target_link_libraries(tegula PRIVATE tegula_cuda_headers)
+  set_property(SOURCE src/backends/cuda/nvrtc.cpp
+    PROPERTY COMPILE_DEFINITIONS TEGULA_CUDA_ROOT="${TEGULA_CUDA_ROOT}")
+else()
+  target_sources(tegula PRIVATE src/backends/cuda/absent/cuda.cpp)
+endif()
+
 if(TEGULA_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -14,7 +14,6 @@ class GraphTimer {
  public:
   // Throws ErrorCode::unsupported unless the device is a CUDA one.
   explicit GraphTimer(Device device);
-  ~GraphTimer();
 
   // It does not wait for the default stream.
   Stream stream() const;
@@ -24,6 +23,9 @@ class GraphTimer {
 
   // Runs the graph `count` times in a row, waits, and returns the GPU's seconds for them all.
   double replay(int count = 1);
+
+  // How many kernels, copies and the like the graph holds.
+  size_t node_count() const;
 
  private:
   struct State;

@@ -1,0 +1,92 @@
+#include "backends/cuda/gpu.hpp"
+
+#include <array>
+
+#include "base/fail.hpp"
+
+namespace tegula::backends::cuda {
+namespace {
+
+constexpr double kilohertz = 1e3;
+constexpr double transfers_per_memory_cycle = 2;
+
+bool current_context_is_on(const Gpu& gpu) {
+  CUdevice device = 0;
+  return driver().cuCtxGetDevice(&device) == CUDA_SUCCESS && device == gpu.device();
+}
+
+// These handles stand for a stream of whichever context is current.
+bool is_default(CUstream stream) {
+  return stream == nullptr || stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD;
+}
+
+}  // namespace
+
+Gpu::Gpu(int ordinal) : name_(fmt::format("cuda:{}", ordinal)) {
+  check(driver().cuDeviceGet(&device_, ordinal), "open a GPU");
+  std::array<char, 256> model = {};
+  check(driver().cuDeviceGetName(model.data(), model.size() - 1, device_), "name a GPU");
+  major_ = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
+  const int sm = major_ * 10 + attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+  const double bus_bytes = attribute(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) / 8.0;
+  const double memory_clock = attribute(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE) * kilohertz;
+  description_ = {
+      .model = model.data(),
+      .arch = fmt::format("sm_{}{}", sm, sm == 90 ? "a" : ""),
+      .sm_count = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
+      .warp_size = attribute(CU_DEVICE_ATTRIBUTE_WARP_SIZE),
+      .shared_bytes_per_block = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),
+      .shared_bytes_per_sm = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR),
+      .l2_bytes = attribute(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE),
+      .memory_bandwidth = memory_clock * transfers_per_memory_cycle * bus_bytes,
+      .clock_rate = attribute(CU_DEVICE_ATTRIBUTE_CLOCK_RATE) * kilohertz};
+}
+
+int Gpu::attribute(CUdevice_attribute which) const {
+  int value = 0;
+  check(driver().cuDeviceGetAttribute(&value, which, device_), "read a GPU's attributes");
+  return value;
+}
+
+CUcontext Gpu::primary_context() const {
+  const std::lock_guard lock(retaining_);
+  if (primary_context_ == nullptr) {
+    const RelaxedCapture relaxed;
+    CUcontext context = nullptr;
+    check(driver().cuDevicePrimaryCtxRetain(&context, device_), "create a context on the GPU");
+    primary_context_ = context;
+  }
+  return primary_context_;
+}
+
+ContextScope::ContextScope(const Gpu& gpu, CUstream stream) {
+  check(driver().cuCtxGetCurrent(&context_), "read the current context");
+  if (is_default(stream)) {
+    if (context_ == nullptr || !current_context_is_on(gpu)) push(gpu.primary_context());
+    return;
+  }
+  CUcontext of_stream = nullptr;
+  check(driver().cuStreamGetCtx(stream, &of_stream), "use the stream");
+  if (of_stream != context_) push(of_stream);
+  if (!current_context_is_on(gpu)) {
+    pop();
+    fail(ErrorCode::invalid_argument,
+         "stream: {} belongs to another GPU than {}, where the data is.\n"
+         "  Pass a stream that was created on {}.",
+         static_cast<void*>(stream), gpu.name(), gpu.name());
+  }
+}
+
+ContextScope::~ContextScope() { pop(); }
+
+void ContextScope::push(CUcontext context) {
+  check(driver().cuCtxPushCurrent(context), "make a context current");
+  context_ = context;
+  pushed_ = true;
+}
+
+void ContextScope::pop() {
+  if (pushed_) driver().cuCtxPopCurrent(&context_);
+}
+
+}  // namespace tegula::backends::cuda

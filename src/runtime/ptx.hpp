@@ -1,0 +1,18 @@
+// Reads what NVIDIA's compiler writes, which needs neither a GPU nor its driver.
+#pragma once
+
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include <tegula/program.hpp>
+
+namespace tegula::runtime {
+
+// The bytes of each parameter, or nothing if the PTX has no such kernel.
+std::optional<std::vector<int>> parameter_sizes(std::string_view ptx, std::string_view symbol);
+
+// Every kernel that `ptxas -v` reports in a compiler's log.
+std::vector<KernelResources> kernel_resources(std::string_view log);
+
+}  // namespace tegula::runtime
