@@ -27,6 +27,11 @@ inline Vector<float, 4> load_cluster(ClusterAddress address) {
   return x;
 }
 
+inline bool elect_one() {
+  sync_warp();
+  return lane_index() == 0;
+}
+
 inline void init_barrier(SharedAddress barrier, int arrivals) {
   emulated::machine->init_barrier(barrier, arrivals);
 }
