@@ -1,4 +1,6 @@
-// The emulator's compiler, and what its backend refuses.
+// Compiling kernels, and what the emulator's backend refuses.
+#include <tegula/program.hpp>
+
 #include "kernel_test.hpp"
 
 namespace tegula::test {
@@ -17,11 +19,11 @@ std::string refusal_of(const runtime::Launch& launch, Device device = hopper()) 
 }
 
 TEST(HostCompiler, GivesParameterSizes) {
-  const runtime::Binary binary =
-      compile({.text = "struct alignas(64) Wide { Wide() = delete; char c[128]; };\n"
-                       "namespace a { template <class T, int N> __global__ void k(T, Wide, T*) {} }",
-               .entry = "a::k<TYPE, 2>",
-               .defines = {"TYPE=short"}});
+  const runtime::Binary binary = compile(
+      {.text = "struct alignas(64) Wide { Wide() = delete; char c[128]; };\n"
+               "namespace a { template <class T, int N> __global__ void k(T, Wide, T*) {} }",
+       .entry = "a::k<TYPE, 2>",
+       .defines = {"TYPE=short"}});
   EXPECT_EQ(binary.parameter_sizes, (std::vector{2, 128, 8}));
 }
 
@@ -71,12 +73,33 @@ TEST(HostCompiler, KeepsKernelsWithOtherFlagsApart) {
   }
 }
 
+// So that a machine with no GPU notices when one of them would no longer build for the card.
+TEST(ConformanceKernels, CompileForHopper) {
+  const std::pair<std::string, const char*> kernels[] = {
+      {"cuda_style.cu", "reverse_and_rotate<int>"},
+      {"pipeline.cu", "gemm<Bug::none>"},
+      {"sm80.cu", "ldmatrix<true>"},
+      {"sm80.cu", "mma<half_t>"},
+      {"sm90.cu", "stmatrix<true, 2>"},
+      {"sm90.cu", "warpgroup_mma<half_t, true, true, 104>"}};
+  try {
+    for (const auto& [file, entry] : kernels) {
+      const CompiledProgram compiled =
+          Program(kernel_in(file, entry).text).compile("sm_90a", entry);
+      EXPECT_EQ(compiled.kernels.at(0).warnings, std::vector<std::string>()) << entry;
+    }
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::unavailable) throw;
+    GTEST_SKIP() << error.what();
+  }
+}
+
 TEST(EmulatedLaunch, RefusesWhatTheCardWould) {
   EXPECT_TRUE(contains(refusal_of({.block = {1025}}), "1025 x 1 x 1 threads"));
   EXPECT_TRUE(contains(refusal_of({.block = {32, 0}}), "32 x 0 x 1 threads"));
   EXPECT_TRUE(contains(refusal_of({.grid = {1, 65536}}), "1 x 65536 x 1 blocks"));
   EXPECT_TRUE(contains(refusal_of({.grid = {3}, .cluster = 2}), "multiple of the cluster"));
-  EXPECT_TRUE(contains(refusal_of({.grid = {9}, .cluster = 9}), "cluster is 9"));
+  EXPECT_TRUE(contains(refusal_of({.grid = {17}, .cluster = 17}), "cluster is 17"));
   EXPECT_TRUE(contains(refusal_of({.shared_bytes = 228 * 1024}), "0 to 232448"));
   EXPECT_TRUE(contains(refusal_of({.grid = {2}, .cluster = 2}, Device("emulated:sm_80")), "sm_80"));
 }

@@ -125,7 +125,9 @@ const Mistake mistakes[] = {
     {"ArrivalTooMany", start_load + "arrive(barrier);", "one arrival too many"},
     {"PhaseForParity", "init_barrier(barrier, 1); wait_barrier(barrier, 2);", "0 or 1, not 2"},
     {"NoSuchNamedBarrier", "sync_named(16, 32);", "has id 16", warp},
-    {"NamedBarrierCountsDiffer", "sync_named(1, thread < 32 ? 96 : 128);", "but others",
+    {"NamedBarrierCountsDiffer",
+     "sync_named(1, thread < 32 ? 96 : 128);",
+     "but others",
      {.threads = 64}},
     {"ClusterWaitAlone", "wait_cluster();", "no arrive_cluster"},
     {"ClusterArrivalTwice", "arrive_cluster(); arrive_cluster();", "comes twice"},
@@ -139,8 +141,10 @@ const Mistake mistakes[] = {
      "waiting at the cluster barrier for 96 threads", warpgroup},
     {"WgmmaWithoutWholeWarpgroup", "wgmma_fence(); if (thread < 96)" + start_wgmma,
      "96 of the warpgroup's 128 threads", warpgroup},
-    {"RegistersOverBudget", "if (thread < 128) shrink_registers<48>(); else grow_registers<232>();",
-     "waiting in setmaxnreg", {.threads = 384}},
+    {"RegistersOverBudget",
+     "if (thread < 128) shrink_registers<48>(); else grow_registers<232>();",
+     "waiting in setmaxnreg",
+     {.threads = 384}},
 
     {"LanesAtDifferentInstructions", "if (thread < 16) sync_warp(); else shuffle(0, 0);",
      "divergent warp: this lane is at", warp},
@@ -167,8 +171,7 @@ TEST_P(Reports, NameTheRuleAndTheLine) {
   EXPECT_TRUE(contains(report, "at mistake.cu:1\n"));
 }
 
-INSTANTIATE_TEST_SUITE_P(, Reports, testing::ValuesIn(mistakes),
-                         testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(, Reports, testing::ValuesIn(mistakes), testing::PrintToStringParamName());
 
 TEST(Report, GivesKernelBlockThreadAndEveryCall) {
   const ScopedVariable seed("TEGULA_EMULATOR_SEED", "7");

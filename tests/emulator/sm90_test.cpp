@@ -81,6 +81,12 @@ TEST_P(Sm90, Stmatrix) {
   }
 }
 
+TEST_P(Sm90, EachWarpElectsItsFirstLane) {
+  const Buffer<int> out(device(), 64);
+  run(device(), kernel("election"), {.block = {64}}, out.data());
+  EXPECT_TRUE(holds(out, generate<int>(64, [](int i) { return i % 32 == 0 ? 2 : 0; })));
+}
+
 TEST_P(Sm90, ClusterBarrierAndRemoteLoads) {
   for (const int blocks : {1, 2, 8}) {
     const Buffer<float> out(device(), size_t{16} * 32 * 4);

@@ -17,7 +17,7 @@ namespace {
 constexpr uint64_t most_threads_per_block = 1024;
 constexpr uint32_t most_threads_along_z = 64;
 constexpr Dim3 largest_grid = {0x7fffffff, 0xffff, 0xffff};
-constexpr int largest_cluster = 8;
+constexpr int largest_cluster = 16;
 constexpr int threads_per_sm = 2048;
 constexpr int blocks_per_sm = 32;
 

@@ -34,16 +34,21 @@ std::vector<std::string> user_flags() {
 
 std::vector<std::string> HostCompiler::flags() const {
   std::vector<std::string> flags = {
-      fmt::format("-DTEGULA_EMULATED={}", sm_), "-std=c++20", "-Og",
+      fmt::format("-DTEGULA_EMULATED={}", sm_), "-std=c++20", "-O1",
       // Arithmetic and type punning behave as on a GPU.
       "-ffp-contract=off", "-fno-strict-aliasing",
       // A report walks the stack for source lines, then unwinds it without running destructors.
-      "-g1", "-fno-optimize-sibling-calls", "-fasynchronous-unwind-tables", "-fno-exceptions",
+      // addr2line 2.40 mistakes the file names of DWARF 5.
+      "-gdwarf-4", "-g1", "-fno-optimize-sibling-calls", "-fasynchronous-unwind-tables",
+      "-fno-exceptions",
       // As under NVRTC, there is no standard library.
       "-nostdinc", "-nodefaultlibs", "-fno-rtti", "-fno-threadsafe-statics",
       // Kernels of the same name stay apart in one process.
-      "-shared", "-fPIC", "-fvisibility=hidden", "-pipe"};
-  for (std::string& flag : user_flags()) flags.push_back(std::move(flag));
+      "-shared", "-fPIC", "-fvisibility=hidden", "-pipe", "-Wno-psabi"};
+  const std::vector<std::string> extra = user_flags();
+  // A sanitizer's functions stay undefined until the kernel is loaded.
+  if (extra.empty()) flags.emplace_back("-Wl,--no-undefined");
+  flags.insert(flags.end(), extra.begin(), extra.end());
   return flags;
 }
 
@@ -76,15 +81,13 @@ runtime::Binary HostCompiler::compile(const runtime::KernelSource& source) const
   std::vector<std::string> command = flags();
   command.insert(command.begin(), compiler_program());
   for (const std::string& define : source.defines) command.push_back("-D" + define);
-  std::error_code ignored;
-  command.insert(
-      command.end(),
-      {"-I" + root,
-       // Reports name files as the source does, wherever it was compiled.
-       "-ffile-prefix-map=" + std::filesystem::current_path(ignored).string() + "=.",
-       "-ffile-prefix-map=" + root + "/=", directory.write("kernel.cpp", translation_unit(source)),
-       "-o", root + "/kernel.so", "-lm", "-lc", "-lgcc"});
-  ProcessResult result = run_process(command);
+  command.insert(command.end(),
+                 {"-I" + root,
+                  // Reports name files as the source does, wherever it was compiled.
+                  "-ffile-prefix-map=/proc/self/cwd=.", "-ffile-prefix-map=" + root + "/=",
+                  directory.write("kernel.cpp", translation_unit(source)), "-o",
+                  root + "/kernel.so", "-lm", "-lc", "-lgcc"});
+  ProcessResult result = run_process(command, "PWD=/proc/self/cwd");
   if (!result.started) {
     fail(ErrorCode::unavailable,
          "emulator: cannot start the compiler \"{}\": {}.\n"

@@ -10,6 +10,7 @@
 #include "backends/emulator/host_compiler.hpp"
 #include "backends/emulator/instructions.hpp"
 #include "backends/emulator/process.hpp"
+#include "backends/emulator/translation_unit.hpp"
 #include "base/fail.hpp"
 
 // The ELF ABI's way to a module's thread-local storage, which it allocates on first use.
@@ -22,7 +23,8 @@ namespace {
 constexpr const char* library_name = "kernel.so";
 
 bool is_kernel_source(std::string_view line) {
-  return !line.starts_with("??") && line.find("device/arch/emulated/") == std::string_view::npos;
+  return !line.starts_with("??") && !line.starts_with(entry_file_name) &&
+         line.find("device/arch/emulated/") == std::string_view::npos;
 }
 
 }  // namespace
@@ -105,7 +107,7 @@ std::string Module::source_lines(const Trace& trace) const {
   std::string lines;
   std::istringstream output(result.output);
   for (std::string line; std::getline(output, line);) {
-    if (line.starts_with("./")) line.erase(0, 2);
+    while (line.starts_with("./")) line.erase(0, 2);
     if (is_kernel_source(line)) lines += "\n    at " + line.substr(0, line.find(" (discriminator"));
   }
   return lines;

@@ -39,11 +39,15 @@ bool exits_cleanly(pid_t child) {
 
 }  // namespace
 
-ProcessResult run_process(std::vector<std::string> command) {
+ProcessResult run_process(std::vector<std::string> command, std::string variable) {
   std::vector<char*> words;
   words.reserve(command.size() + 1);
   for (std::string& word : command) words.push_back(word.data());
   words.push_back(nullptr);
+  std::vector<char*> variables;
+  if (!variable.empty()) variables.push_back(variable.data());
+  for (char** entry = environ; *entry != nullptr; ++entry) variables.push_back(*entry);
+  variables.push_back(nullptr);
 
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) return {.output = describe_errno(errno)};
@@ -53,7 +57,8 @@ ProcessResult run_process(std::vector<std::string> command) {
   posix_spawn_file_actions_adddup2(&actions, writer, STDOUT_FILENO);
   posix_spawn_file_actions_adddup2(&actions, writer, STDERR_FILENO);
   pid_t child = 0;
-  const int error = posix_spawnp(&child, words[0], &actions, nullptr, words.data(), environ);
+  const int error =
+      posix_spawnp(&child, words[0], &actions, nullptr, words.data(), variables.data());
   posix_spawn_file_actions_destroy(&actions);
   close(writer);
   std::string output = read_to_end(reader);

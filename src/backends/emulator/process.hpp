@@ -14,8 +14,9 @@ struct ProcessResult {
   std::string output;  // stdout and stderr together, or why it did not start
 };
 
-// Finds command[0] on the PATH and waits for it. No shell is involved.
-ProcessResult run_process(std::vector<std::string> command);
+// Finds command[0] on the PATH and waits for it. No shell is involved. `variable`, as
+// "NAME=VALUE", comes before this process's own environment.
+ProcessResult run_process(std::vector<std::string> command, std::string variable = "");
 
 // A new private directory, removed with all that it holds.
 class TemporaryDirectory {

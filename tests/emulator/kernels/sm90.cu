@@ -38,6 +38,11 @@ stmatrix(const Vector<uint32_t, Count>* in, Chunk* out) {
   dump_shared(out, 512);
 }
 
+TEGULA_KERNEL(64, 1) election(int* out) {
+  const bool first = elect_one();
+  out[thread_index()] = first + elect_one();
+}
+
 // Each lane reads what the same lane of the next block wrote. The second warp exits at once.
 TEGULA_KERNEL(64, 1) cluster_exchange(Vector<float, 4>* out, int blocks) {
   if (warp_index() == 1) return;
