@@ -105,7 +105,7 @@ Schedule schedule_of(const Config& config, const Problem& problem, int worker_li
                        .whole_tiles = tiles,
                        .streamed_steps = 0,
                        .partials = nullptr};
-  if (config.stream > 1 && tiles % worker_limit != 0) {
+  if (config.stream > 1 && tiles % worker_limit != 0 && schedule.steps > 1) {
     const int64_t steps_left = int64_t{tiles % worker_limit} * schedule.steps;
     schedule.whole_tiles = tiles - tiles % worker_limit;
     schedule.streamed_steps = std::max(static_cast<int>(ceil_div(steps_left, worker_limit)),

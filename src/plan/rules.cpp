@@ -8,10 +8,12 @@ namespace {
 
 constexpr int max_box_extent = 256;
 constexpr int max_cluster_size = 8;  // what every GPU with clusters allows
-// What a consumer thread needs beside its sums.
-constexpr int working_registers = 32;
+
 // Kernels count tiles and streamed steps in 32 bits.
 constexpr int64_t max_count = int64_t{1} << 30;
+
+// What a consumer thread needs beside its sums. Wide outputs are staged through more addresses.
+int working_registers(DataType output) { return size_of(output) == 2 ? 32 : 56; }
 
 bool is_power_of_two(int value, int least, int most) {
   return value >= least && value <= most && std::has_single_bit(static_cast<unsigned>(value));
@@ -41,7 +43,8 @@ const char* broken_hopper_rule(const Config& config, const Problem& problem,
   if (shape.accumulator_columns() % 8 != 0 || shape.accumulator_columns() > 256) {
     return "wgmma's width is a multiple of 8, up to 256";
   }
-  if (shape.accumulator_registers() + working_registers > shape.consumer_registers()) {
+  if (shape.accumulator_registers() + working_registers(problem.output) >
+      shape.consumer_registers()) {
     return "the sums do not fit in registers";
   }
   if (config.blocks_per_sm > shape.blocks_per_sm()) return "the registers allow fewer blocks";
@@ -108,7 +111,7 @@ const char* broken_rule(const Config& config, const Problem& problem,
     return "a cluster has at most 8 blocks";
   }
   if (config.stages < 2 || config.stages > kernels::HopperShape::max_stages) {
-    return "there are 2 to 32 stages";
+    return "there are 2 to 16 stages";
   }
   if (config.repack && (problem.k == 0 || (problem.a.aligned && problem.b.aligned))) {
     return "there is nothing to repack";

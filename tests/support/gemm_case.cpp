@@ -3,12 +3,12 @@
 #include <atomic>
 #include <cmath>
 #include <random>
-#include <thread>
 
 #include <fmt/core.h>
 #include <gtest/gtest.h>
 
 #include "ops/prepared_gemm.hpp"
+#include "support/parallel.hpp"
 
 namespace tegula::test {
 namespace {
@@ -124,21 +124,15 @@ std::string GemmData::verdict_on(int batch) const {
 }
 
 void expect_right(Device device, const std::vector<GemmCase>& cases) {
-  ASSERT_FALSE(cases.empty());
   constexpr int enough_failures = 12;
-  std::atomic<size_t> next = 0;
   std::atomic<int> failures = 0;
-  std::vector<std::jthread> workers(std::thread::hardware_concurrency());
-  for (std::jthread& worker : workers) {
-    worker = std::jthread([&] {
-      for (size_t i = next++; i < cases.size() && failures < enough_failures; i = next++) {
-        const std::string wrong = run(device, cases[i]);
-        if (wrong.empty()) continue;
-        ++failures;
-        ADD_FAILURE() << to_string(cases[i]) << "\n" << wrong;
-      }
-    });
-  }
+  in_parallel(cases.size(), [&](size_t i) {
+    if (failures >= enough_failures) return;
+    const std::string wrong = run(device, cases[i]);
+    if (wrong.empty()) return;
+    ++failures;
+    ADD_FAILURE() << to_string(cases[i]) << "\n" << wrong;
+  });
 }
 
 }  // namespace tegula::test

@@ -38,7 +38,7 @@ struct HopperShape {
   bool tma_store;
 
   static constexpr int barrier_bytes = 1024;  // keeps what follows aligned for the swizzle
-  static constexpr int max_stages = 32;
+  static constexpr int max_stages = 16;
 
   TEGULA_HOST_DEVICE constexpr int threads() const { return (consumers + 1) * warpgroup_threads; }
 
@@ -56,7 +56,7 @@ struct HopperShape {
 
   // Small kernels leave room for a second block, which lets the next launch start beside them.
   TEGULA_HOST_DEVICE constexpr int blocks_per_sm() const {
-    return consumers <= 2 && accumulator_registers() <= (consumers == 1 ? 64 : 48) ? 2 : 1;
+    return consumers <= 2 && accumulator_registers() <= (consumers == 1 ? 64 : 32) ? 2 : 1;
   }
 
   TEGULA_HOST_DEVICE constexpr int producer_registers() const { return consumers == 3 ? 32 : 40; }

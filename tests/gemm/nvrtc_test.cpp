@@ -1,0 +1,81 @@
+// Compiles the kernels with the real NVRTC, with no GPU, and reads the assembler's report.
+#include <set>
+
+#include <gtest/gtest.h>
+
+#include <tegula/error.hpp>
+#include <tegula/program.hpp>
+
+#include "ops/gemm_source.hpp"
+#include "plan/planner.hpp"
+#include "support/parallel.hpp"
+
+namespace tegula::test {
+namespace {
+
+using plan::Order;
+
+class Nvrtc : public testing::TestWithParam<const char*> {
+ protected:
+  void SetUp() override {
+    try {
+      Program("").compile(GetParam());
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::unavailable) throw;
+      GTEST_SKIP() << error.what();
+    }
+  }
+
+  // Adds the kernels of a problem's first `count` candidates.
+  void add(const plan::Problem& problem, size_t count) {
+    std::vector<plan::Candidate> ranked = rank(problem, plan::describe_architecture(GetParam()));
+    ranked.resize(std::min(count, ranked.size()));
+    for (const plan::Candidate& candidate : ranked) {
+      for (const auto& source : ops::kernel_sources(problem, candidate.config)) {
+        if (seen_.insert(source.text).second) sources_.push_back(source);
+      }
+    }
+  }
+
+  void expect_clean() const {
+    in_parallel(sources_.size(), [&](size_t i) {
+      const runtime::KernelSource& source = sources_[i];
+      const KernelResources used =
+          Program(source.text).compile(GetParam(), source.entry).kernels.at(0);
+      EXPECT_GT(used.registers, 0) << source.text;
+      EXPECT_EQ(used.spill_bytes, 0) << source.text;
+      EXPECT_EQ(used.stack_bytes, 0) << source.text;
+      EXPECT_EQ(used.warnings, std::vector<std::string>{}) << source.text;
+    });
+  }
+
+ private:
+  std::set<std::string> seen_;
+  std::vector<runtime::KernelSource> sources_;
+};
+
+INSTANTIATE_TEST_SUITE_P(, Nvrtc, testing::Values("sm_80", "sm_89", "sm_90a", "sm_100", "sm_120"),
+                         [](const auto& info) { return info.param; });
+
+TEST_P(Nvrtc, EveryKernelHasNoSpillsStackOrSerialisedWgmma) {
+  const plan::Operand unaligned = {.order = Order::mn_major, .aligned = false};
+  constexpr size_t all = SIZE_MAX;
+  add({.m = 1000, .n = 1000, .k = 4096}, all);
+  // The variant that needs the most registers.
+  add({.m = 1000,
+       .n = 1000,
+       .k = 4096,
+       .input = DataType::f16,
+       .output = DataType::f32,
+       .a = unaligned,
+       .b = {.order = Order::mn_major},
+       .d = {.aligned = false},
+       .reads_c = true},
+      all);
+  add({.m = 4096, .n = 4096, .k = 4096, .reads_c = true}, 1);
+  add({.m = 4096, .n = 4095, .k = 512, .d = {.aligned = false}}, 1);
+  expect_clean();
+}
+
+}  // namespace
+}  // namespace tegula::test
