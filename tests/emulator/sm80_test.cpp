@@ -109,6 +109,12 @@ TEST_P(Sm80, CudaShuffles) {
                     })));
 }
 
+TEST_P(Sm80, CudaArithmeticAndAtomics) {
+  const Buffer sums(device(), std::vector<float>(2));
+  run(device(), kernel_in("cuda_style.cu", "totals"), {.grid = {2}, .block = {5}}, sums.data());
+  EXPECT_TRUE(holds(sums, {14, -10}));
+}
+
 TEST_P(Sm80, CudaStaticAndDynamicSharedArrays) {
   const Buffer values(device(), generate<int>(192, [](int i) { return i; }));
   run(device(), kernel_in("cuda_style.cu", "reverse_and_rotate<int>"),

@@ -27,6 +27,12 @@ __global__ void shuffles(double* out) {
   __syncwarp();
 }
 
+__global__ void totals(float* sums) {
+  const float4 terms = make_float4(min(threadIdx.x, 2U), sqrtf(4), fmaxf(-1, -2), expf(0));
+  atomicAdd(sums, terms.x);
+  atomicAdd(sums + 1, fmaf(terms.y, terms.z, terms.w));
+}
+
 // Reverses each block's values in static shared memory, then rotates them in dynamic.
 template <class T>
 __global__ void reverse_and_rotate(T* values) {

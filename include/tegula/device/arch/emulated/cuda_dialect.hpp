@@ -75,6 +75,18 @@ inline float min(float a, float b) { return fminf(a, b); }
 
 inline float max(float a, float b) { return fmaxf(a, b); }
 
+// Another host thread's launch may use the same memory.
+template <class T>
+T atomicAdd(T* address, tegula::detail::remove_const<T> value) {
+  T old;
+  __atomic_load(address, &old, __ATOMIC_RELAXED);
+  for (T sum = old + value;
+       !__atomic_compare_exchange(address, &old, &sum, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED);) {
+    sum = old + value;
+  }
+  return old;
+}
+
 inline void __syncthreads() { tegula::arch::emulated::machine->sync_block(); }
 
 inline void __syncwarp(unsigned mask = ~0U) { tegula::arch::emulated::machine->sync_warp(mask); }
