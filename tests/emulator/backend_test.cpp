@@ -81,7 +81,7 @@ TEST(ConformanceKernels, CompileForHopper) {
       {"sm80.cu", "ldmatrix<true>"},
       {"sm80.cu", "mma<half_t>"},
       {"sm90.cu", "stmatrix<true, 2>"},
-      {"sm90.cu", "warpgroup_mma<half_t, true, true, 104>"}};
+      {"sm90.cu", "warpgroup_mma<half_t, false, true, 256>"}};
   try {
     for (const auto& [file, entry] : kernels) {
       const CompiledProgram compiled =

@@ -35,8 +35,9 @@ TEGULA_DEVICE void wgmma_wait() {
 // Between the wgmma_wait that finishes `d` and its first use, which the compiler might else hoist.
 template <int Count>
 TEGULA_DEVICE void wgmma_collect(float (&d)[Count]) {
+  // A range-for over 128 values is not always unrolled, which puts them on the stack.
   TEGULA_UNROLL
-  for (float& x : d) asm volatile("" : "+f"(x)::"memory");
+  for (int i = 0; i < Count; ++i) asm volatile("" : "+f"(d[i])::"memory");
 }
 
 // An asm statement has a fixed number of operands. So the one below binds 128 accumulators, and a
