@@ -58,3 +58,5 @@ if(TEGULA_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()
+
+include(cmake/install.cmake)

@@ -54,7 +54,8 @@ class Backend {
   virtual void synchronize(Stream stream) = 0;
 
   // Calls `enqueue` with scratch memory, aligned to 256 bytes, that belongs to the work it puts on
-  // the stream. That holds under graph capture too, for as long as the graph lives.
+  // the stream. That holds under graph capture too, for as long as the graph lives. Its contents
+  // are arbitrary, and `enqueue` must not ask for another workspace or allocate.
   virtual void with_workspace(Stream stream, size_t bytes,
                               const std::function<void(std::byte*)>& enqueue) = 0;
 

@@ -49,7 +49,18 @@ class CudaBackend final : public runtime::Backend {
   }
 
   void with_workspace(Stream stream, size_t bytes, const Enqueue& enqueue) override {
-    workspaces_.use(static_cast<CUstream>(stream), bytes, enqueue);
+    bool begun = false;
+    const Enqueue begin = [&](std::byte* workspace) {
+      begun = true;
+      enqueue(workspace);
+    };
+    try {
+      workspaces_.use(static_cast<CUstream>(stream), bytes, begin);
+    } catch (const Error& error) {
+      if (begun || error.code() != ErrorCode::out_of_memory) throw;
+      workspaces_.make_room();
+      workspaces_.use(static_cast<CUstream>(stream), bytes, enqueue);
+    }
   }
 
   const runtime::Compiler& compiler() override { return compiler_for(description().arch); }

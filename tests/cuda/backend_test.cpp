@@ -1,0 +1,240 @@
+// Contexts, threads, capture and workspaces on a real GPU.
+#include <unistd.h>
+
+#include <algorithm>
+#include <thread>
+
+#include <tegula/program.hpp>
+
+#include "backends/cuda/gpu.hpp"
+#include "backends/cuda/timing.hpp"
+#include "backends/cuda/workspaces.hpp"
+#include "backends/registry.hpp"
+#include "base/files.hpp"
+#include "support/devices.hpp"
+#include "support/runtime_fixtures.hpp"
+
+namespace tegula::backends::cuda {
+namespace {
+
+using test::fails_with;
+
+constexpr const char* probes = "tests/cuda/kernels/probes.cu";
+constexpr size_t mib = size_t{1} << 20;
+
+CUcontext current_context() {
+  CUcontext context = nullptr;
+  check(driver().cuCtxGetCurrent(&context), "read the context");
+  return context;
+}
+
+class Backend : public test::OnDevice {
+ protected:
+  runtime::Backend& backend() const { return device().backend(); }
+
+  const Gpu& gpu() const { return gpu_of(backend()); }
+
+  Kernel kernel(const char* entry) const {
+    return Program::from_file(probes).kernel(device(), entry);
+  }
+
+  Buffer<int> zero() const { return {device(), std::vector{0}}; }
+
+  // Adds `value` to `*sum` by way of a workspace, and returns where that was.
+  void* add_through_workspace(Stream stream, int* sum, int value, size_t bytes = 4) const {
+    const LaunchArgs launch = {.dependent = true, .stream = stream};
+    void* used = nullptr;
+    backend().with_workspace(stream, bytes, [&](std::byte* workspace) {
+      used = workspace;
+      kernel("set").launch(launch, workspace + bytes - 4, value);
+      kernel("add").launch(launch, sum, workspace + bytes - 4);
+    });
+    return used;
+  }
+};
+
+TEST_P(Backend, DescribesItsDevice) {
+  const plan::DeviceDescription& description = backend().description();
+  EXPECT_TRUE(description.arch.starts_with("sm_"));
+  EXPECT_GT(description.shared_bytes_per_sm, description.shared_bytes_per_block);
+  EXPECT_GT(description.memory_bandwidth, 1e10);
+  EXPECT_LT(description.memory_bandwidth, 1e14);
+  EXPECT_GT(description.clock_rate, 1e8);
+}
+
+TEST_P(Backend, KnowsWhoseMemoryItIs) {
+  const ContextScope scope(gpu());
+  void* pinned = nullptr;
+  CUdeviceptr managed = 0;
+  check(TEGULA_DRIVER_FUNCTION(cuMemAllocHost, 3020)(&pinned, 4), "pin");
+  check(TEGULA_DRIVER_FUNCTION(cuMemAllocManaged, 6000)(&managed, 4, CU_MEM_ATTACH_GLOBAL),
+        "manage");
+  EXPECT_EQ(backends::owner_of(&pinned), nullptr);
+  EXPECT_EQ(backends::owner_of(pinned), nullptr);
+  EXPECT_EQ(backends::owner_of(reinterpret_cast<void*>(managed)), &backend());
+  TEGULA_DRIVER_FUNCTION(cuMemFreeHost, 2000)(pinned);
+  driver().cuMemFree(managed);
+}
+
+TEST_P(Backend, WorksOnAThreadWithNoContext) {
+  const Buffer sum = zero();
+  std::jthread([&] {
+    EXPECT_EQ(backends::owner_of(sum.data()), &backend());
+    EXPECT_NO_THROW(backend().encode({.rank = 1, .address = sum.data(), .dims = {4}, .box = {16}}));
+    EXPECT_NO_THROW(add_through_workspace(nullptr, sum.data(), 5));
+    EXPECT_EQ(current_context(), nullptr);
+  }).join();
+  EXPECT_EQ(sum.read()[0], 5);
+}
+
+TEST_P(Backend, WorksInTheCallersContextsAndLeavesThemCurrent) {
+  for (int round = 1; round <= 2; ++round) {
+    CUcontext own = nullptr;
+    check(TEGULA_DRIVER_FUNCTION(cuCtxCreate, 11040)(&own, nullptr, 0, 0, gpu().device()),
+          "create");
+    const Buffer sum = zero();  // outlives its context
+    add_through_workspace(nullptr, sum.data(), round);
+    EXPECT_EQ(sum.read()[0], round);
+    EXPECT_EQ(current_context(), own);
+    check(TEGULA_DRIVER_FUNCTION(cuCtxDestroy, 4000)(own), "destroy");
+  }
+}
+
+TEST_P(Backend, LaunchesClustersWithAllTheSharedMemory) {
+  if (!backend().description().has_wgmma()) GTEST_SKIP() << "clusters of 16 need Hopper";
+  for (const int cluster : {2, 16}) {
+    const Buffer<int> ranks(device(), 16);
+    const LaunchArgs launch = {.grid = {16},
+                               .cluster = cluster,
+                               .shared_bytes = backend().description().shared_bytes_per_block};
+    kernel("record_rank").launch(launch, ranks.data());
+    EXPECT_EQ(ranks.read()[15], cluster - 1);
+    EXPECT_GE(kernel("record_rank").resident_blocks(launch), cluster);
+    EXPECT_LE(kernel("record_rank").resident_blocks(launch), backend().description().sm_count);
+  }
+}
+
+TEST_P(Backend, KeepsOneWorkspaceAStream) {
+  const Buffer sum = zero();
+  const Buffer other_sum = zero();
+  const GraphTimer first(device());
+  const GraphTimer second(device());
+  void* const block = add_through_workspace(first.stream(), sum.data(), 1);
+  EXPECT_EQ(add_through_workspace(first.stream(), sum.data(), 2), block);
+  EXPECT_NE(add_through_workspace(second.stream(), other_sum.data(), 9), block);
+  add_through_workspace(first.stream(), sum.data(), 4, 40 * mib);
+  EXPECT_TRUE(fails_with(ErrorCode::out_of_memory, "bytes", [&] {
+    add_through_workspace(first.stream(), sum.data(), 0, size_t{1} << 45);
+  }));
+  add_through_workspace(first.stream(), sum.data(), 8);
+  device().synchronize(first.stream());
+  device().synchronize(second.stream());
+  EXPECT_EQ(sum.read()[0], 15);
+  EXPECT_EQ(other_sum.read()[0], 9);
+}
+
+TEST_P(Backend, KeepsThreadsApartOnOneStreamHandle) {
+  for (const Stream stream : {Stream{nullptr}, Stream{CU_STREAM_PER_THREAD}}) {
+    const Buffer sums(device(), std::vector(4, 0));
+    std::vector<std::jthread> threads;
+    for (int i = 0; i < 4; ++i) {
+      threads.emplace_back([&, i] {
+        for (int round = 0; round < 200; ++round) add_through_workspace(stream, sums.data() + i, i);
+        device().synchronize(stream);
+      });
+    }
+    threads.clear();
+    EXPECT_EQ(sums.read(), (std::vector{0, 200, 400, 600}));
+  }
+}
+
+TEST_P(Backend, FreesTheWorkspacesOfOldStreams) {
+  const ContextScope scope(gpu());
+  const size_t streams = 3 * StreamWorkspaces::max_streams;
+  const Buffer sums(device(), std::vector(streams, 0));
+  std::vector<void*> blocks;
+  for (size_t i = 0; i < streams; ++i) {
+    blocks.push_back(add_through_workspace(GraphTimer(device()).stream(), sums.data() + i, 3));
+  }
+  check(TEGULA_DRIVER_FUNCTION(cuCtxSynchronize, 2000)(), "wait");
+  EXPECT_EQ(sums.read(), std::vector(streams, 3));
+  // Freed addresses are handed out again.
+  std::ranges::sort(blocks);
+  EXPECT_LT(std::unique(blocks.begin(), blocks.end()) - blocks.begin(), streams);
+}
+
+TEST_P(Backend, GivesAGraphItsOwnWorkspaceAndNoExtraNodes) {
+  const Buffer sum = zero();
+  GraphTimer graph(device());
+  std::vector<void*> blocks;
+  graph.capture([&](Stream stream) {
+    for (const size_t bytes : {mib, mib / 2, 20 * mib}) {
+      blocks.push_back(add_through_workspace(stream, sum.data(), 1, bytes));
+    }
+  });
+  EXPECT_EQ(graph.node_count(), 6);
+  EXPECT_EQ(blocks[1], blocks[0]);
+  EXPECT_NE(blocks[2], blocks[0]);
+
+  // This frees the blocks that no graph holds.
+  device().synchronize(graph.stream());
+  EXPECT_NE(add_through_workspace(graph.stream(), sum.data(), 100), blocks[0]);
+  EXPECT_GT(graph.replay(5), 0);
+  EXPECT_EQ(sum.read()[0], 115);
+}
+
+TEST_P(Backend, TakesWorkspacesBackFromGraphs) {
+  const Buffer sum = zero();
+  GraphTimer graph(device());
+  // Together they would need more memory than a GPU has.
+  for (int round = 0; round < 1000; ++round) {
+    graph.capture([&](Stream stream) { add_through_workspace(stream, sum.data(), 1, 256 * mib); });
+    graph.replay();
+  }
+  EXPECT_EQ(sum.read()[0], 1000);
+}
+
+TEST_P(Backend, CompilesUnderCaptureAndNeverUnloadsWhatAGraphUses) {
+  const Buffer cell = zero();
+  GraphTimer graph(device());
+  graph.capture([&](Stream stream) {
+    const auto set = backend().load(backend().compiler().compile({read_file(probes, mib), "set"}));
+    int* pointer = cell.data();
+    int value = 42;
+    std::array<void*, 2> arguments = {&pointer, &value};
+    set->launch({.stream = stream}, arguments.data());
+  });
+  graph.replay();
+  EXPECT_EQ(cell.read()[0], 42);
+}
+
+TEST_P(Backend, NamesBothVersionsWhenTheDriverRefusesABinary) {
+  const char* other = backend().description().arch.starts_with("sm_8") ? "sm_90a" : "sm_80";
+  runtime::Binary binary = backends::compiler_for(other).compile({read_file(probes, mib), "set"});
+  binary.compiler = "NVRTC 99.0";
+  EXPECT_TRUE(fails_with(ErrorCode::unavailable,
+                         driver_version() + ", refuses a kernel made by NVRTC 99.0",
+                         [&] { backend().load(binary); }));
+}
+
+// A fault ruins its process, so this runs in a new one.
+TEST_P(Backend, BlamesAPendingFaultOnTheEarlierKernel) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto launch_after_a_fault = [&] {
+    const Buffer cell = zero();
+    const Kernel set = kernel("set");
+    kernel("fault").launch({});
+    const auto blames_it = [](const auto& call) {
+      return fails_with(ErrorCode::device_fault, "an earlier kernel", call);
+    };
+    const bool right = blames_it([&] { device().synchronize(); }) &&
+                       blames_it([&] { set.launch({}, cell.data(), 1); });
+    _exit(right ? 0 : 1);
+  };
+  EXPECT_EXIT(launch_after_a_fault(), testing::ExitedWithCode(0), "");
+}
+
+TEGULA_TEST_ON(Backend, "cuda:0");
+
+}  // namespace
+}  // namespace tegula::backends::cuda

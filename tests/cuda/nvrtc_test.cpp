@@ -1,0 +1,107 @@
+// The real compiler, with no GPU.
+#include <unistd.h>
+
+#include <tegula/program.hpp>
+
+#include "backends/registry.hpp"
+#include "runtime/kernel_cache.hpp"
+#include "runtime/ptx.hpp"
+#include "support/runtime_fixtures.hpp"
+
+namespace tegula::test {
+namespace {
+
+class Nvrtc : public WithEmptyCache {
+ protected:
+  void SetUp() override {
+    if (compiler.version().empty()) GTEST_SKIP() << "NVRTC is not installed";
+  }
+
+  const runtime::Compiler& compiler = backends::compiler_for("sm_90");
+};
+
+TEST_F(Nvrtc, FindsParameterSizes) {
+  const std::string text = R"(
+      #include <tegula/device/core/tensor_map.hpp>
+      struct Odd { char bytes[3]; };
+      __global__ void none() {}
+      extern "C" __global__ void many(bool, short, float, double, int* __restrict__, Odd,
+                                      const __grid_constant__ tegula::EncodedTensorMap) {}
+      __device__ int variable;)";
+  EXPECT_EQ(compiler.compile({text, "many"}).parameter_sizes, (std::vector{1, 2, 4, 8, 8, 3, 128}));
+  EXPECT_EQ(compiler.compile({text, "none"}).parameter_sizes, std::vector<int>());
+  EXPECT_TRUE(fails_with(ErrorCode::compile_failed, "not a kernel", [&] {
+    compiler.compile({text, "&variable"});
+  }));
+  EXPECT_TRUE(fails_with(ErrorCode::compile_failed, "absent", [&] {
+    compiler.compile({text, "absent"});
+  }));
+}
+
+TEST_F(Nvrtc, ReportsResources) {
+  const Program program(R"(
+      extern "C" __global__ void plain() {}
+      extern "C" __global__ void hungry(int* data) {
+        __shared__ volatile int shared[100];
+        volatile int local[50];
+        local[data[0]] = shared[data[1]];
+        shared[data[2]] = local[data[3]];
+      })");
+  EXPECT_EQ(program.compile("sm_80").kernels.size(), 2);
+  const CompiledProgram compiled = program.compile("sm_80", "hungry");
+  EXPECT_TRUE(compiled.image.starts_with("\177ELF"));
+  ASSERT_EQ(compiled.kernels.size(), 1);
+  EXPECT_GT(compiled.kernels[0].registers, 0);
+  EXPECT_EQ(compiled.kernels[0].static_shared_bytes, 400);
+  EXPECT_EQ(compiled.kernels[0].stack_bytes, 200);
+}
+
+TEST_F(Nvrtc, ReportsTheAssemblersWarnings) {
+  const Program program(
+      R"(__global__ void unbounded() { asm volatile("setmaxnreg.dec.sync.aligned.u32 40;"); })");
+  EXPECT_EQ(program.compile("sm_90a").kernels.at(0).warnings.size(), 1);
+}
+
+TEST(PtxasLog, GivesEachKernelItsOwnFindings) {
+  const std::vector<KernelResources> kernels = runtime::kernel_resources(
+      "ptxas info    : (C7510) Potential Performance Loss: serialized in the function 'b'\n"
+      "ptxas info    : Compiling entry function 'a' for 'sm_90a'\n"
+      "ptxas info    : Used 4 registers, used 0 barriers\n"
+      "ptxas info    : Compiling entry function 'b' for 'sm_90a'\n"
+      "ptxas         .     24 bytes stack frame, 20 bytes spill stores, 36 bytes spill loads\n"
+      "ptxas info    : Used 168 registers, used 1 barriers, 24 bytes cumulative stack size\n");
+  ASSERT_EQ(kernels.size(), 2);
+  EXPECT_TRUE(kernels[0].warnings.empty());
+  EXPECT_EQ(kernels[1].warnings.size(), 1);
+  EXPECT_EQ(kernels[1].registers, 168);
+  EXPECT_EQ(kernels[1].spill_bytes, 20);
+}
+
+TEST_F(Nvrtc, RefusesUnknownArchitectures) {
+  for (const char* arch : {"sm_75", "sm_", "sm_90 -G", "gfx942"}) {
+    EXPECT_TRUE(fails_with(ErrorCode::invalid_argument, arch, [&] { Program("").compile(arch); }));
+  }
+  EXPECT_TRUE(
+      fails_with(ErrorCode::compile_failed, "sm_999", [] { Program("").compile("sm_999"); }));
+}
+
+// NVRTC is looked for once, so its absence needs a new process. That runs this test from the top.
+TEST(AbsentNvrtc, LeavesAWarmCacheWorking) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const ScopedVariable absent("TEGULA_NVRTC", "/no/such/libnvrtc.so");
+  const auto run_without_nvrtc = [] {
+    std::string folder = testing::TempDir() + "tegula-XXXXXX";
+    const ScopedVariable cache("TEGULA_CACHE_DIR", mkdtemp(folder.data()));
+    runtime::DiskCache(folder).store(backends::compiler_for("sm_80"), {"warm", ""},
+                                     {"cubin", "", "", {}, "NVRTC 12.6"});
+    const bool hits = Program("warm").compile("sm_80").image == "cubin";
+    const bool advises = fails_with(ErrorCode::unavailable, "Install the CUDA toolkit",
+                                    [] { Program("cold").compile("sm_80"); });
+    std::filesystem::remove_all(folder);
+    _exit(hits && advises ? 0 : 1);
+  };
+  EXPECT_EXIT(run_without_nvrtc(), testing::ExitedWithCode(0), "");
+}
+
+}  // namespace
+}  // namespace tegula::test
