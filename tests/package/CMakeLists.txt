@@ -36,3 +36,22 @@ target_link_libraries(test_without_cuda PRIVATE tegula_without_cuda)
 add_test(NAME package_without_cuda COMMAND test_without_cuda)
 set_tests_properties(package_without_cuda PROPERTIES
   PASS_REGULAR_EXPRESSION "product: 3 3.*built without the CUDA toolkit")
+
+# The first C++ sample of a page of the manual is a whole program, which must exit with 0.
+function(tegula_test_sample page)
+  set(path ${PROJECT_SOURCE_DIR}/${page})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
+  file(READ ${path} text)
+  string(REGEX MATCH "```cpp\n([^`]*)```" block "${text}")
+  set(sample "${CMAKE_MATCH_1}")
+  cmake_path(GET path STEM name)
+  set(source ${PROJECT_BINARY_DIR}/generated/sample_${name}.cpp)
+  file(CONFIGURE OUTPUT ${source} CONTENT "@sample@" @ONLY)
+  add_executable(sample_${name} ${source})
+  target_link_libraries(sample_${name} PRIVATE tegula)
+  add_test(NAME sample_${name} COMMAND sample_${name})
+  set_tests_properties(sample_${name} PROPERTIES
+    ENVIRONMENT TEGULA_CACHE_DIR=${PROJECT_BINARY_DIR}/test-cache)
+endfunction()
+
+tegula_test_sample(docs/run-time-compilation.md)
