@@ -49,7 +49,8 @@ endif()
 target_compile_definitions(tegula_xxhash INTERFACE XXH_INLINE_ALL)
 
 set(Boost_USE_STATIC_LIBS ON)
-find_package(Boost 1.74 QUIET CONFIG COMPONENTS context)
+# Finding Boost as a whole would define targets that clash with a fetched one.
+find_package(boost_context 1.74 QUIET CONFIG)
 if(NOT TARGET Boost::context)
   set(BOOST_INCLUDE_LIBRARIES context)
   tegula_fetch(boost https://github.com/boostorg/boost.git boost-1.84.0)

@@ -20,7 +20,9 @@ endif()
 function(tegula_embed_headers target)
   set(root ${PROJECT_SOURCE_DIR}/include)
   file(GLOB_RECURSE names CONFIGURE_DEPENDS RELATIVE ${root} ${root}/tegula/device/*.hpp)
-  list(APPEND names tegula/access_property.hpp)
+  file(GLOB public CONFIGURE_DEPENDS RELATIVE ${root}
+    ${root}/tegula/access_property.hpp ${root}/tegula/tile.hpp ${root}/tegula/wmma.hpp)
+  list(APPEND names ${public})
   list(TRANSFORM names PREPEND ${root}/ OUTPUT_VARIABLE paths)
   set(output ${PROJECT_BINARY_DIR}/generated/embedded_headers.cpp)
   add_custom_command(OUTPUT ${output}
