@@ -104,7 +104,10 @@ Product normalize(const GemmArgs& args) {
              .n = static_cast<int>(d.columns),
              .input = a.type,
              .output = d.type,
-             .d = {.order = order_of(d), .aligned = product.output.d_is_aligned},
+             // A TMA store would write past the end of any other row.
+             .d = {.order = order_of(d),
+                   .aligned = product.output.d_is_aligned &&
+                              d.columns * size_of(d.type) % vector_bytes == 0},
              .reads_c = reads_c(args),
              .max_sms = args.options.max_sms,
              .tile = transposed ? TileShape{tile.n, tile.m} : tile};

@@ -16,7 +16,8 @@ enum class Order {
 
 struct Operand {
   Order order = Order::k_major;
-  // The address and the other strides are multiples of 16 bytes, as TMA and cp.async need.
+  // The address and the other strides are multiples of 16 bytes, as TMA and cp.async need. For D,
+  // so is the length of a row.
   bool aligned = true;
   // One matrix serves the whole batch.
   bool broadcast = false;

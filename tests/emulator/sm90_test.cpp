@@ -36,12 +36,13 @@ struct Tensor {
   }
 
   // Gives each element of a box: its index in shared memory, and in the tensor or else -1.
-  void visit_box(BoxOrigin at, int offset, const std::function<void(int, int)>& visit) const {
+  void visit_box(BoxOrigin at, int offset, const std::function<void(int, int)>& visit,
+                 int columns = width) const {
     for (int i = 0; i < box_bytes() / 2; ++i) {
       const int x = at.x + i % box_width();
       const int y = at.y + i / box_width() % 4;
       const int z = at.z + i / box_width() / 4;
-      const bool inside = x >= 0 && x < width && y >= 0 && y < height && z >= 0 && z < depth;
+      const bool inside = x >= 0 && x < columns && y >= 0 && y < height && z >= 0 && z < depth;
       visit(swizzle_address(offset + 2 * i, swizzle_bits) / 2,
             inside ? (z * height + y) * pitch + x : -1);
     }
@@ -155,9 +156,13 @@ TEST_P(Sm90, TmaStoreSwizzlesAndClips) {
         const Buffer data(device(), expected);
         run(device(), kernel("store_box"), {.block = {32}, .shared_bytes = image_bytes},
             tensor.map(device(), data), at, offset, image.data(), image_bytes);
-        tensor.visit_box(at, offset, [&](int shared, int global) {
-          if (global >= 0) expected[global] = shared + 1;
-        });
+        // A row's last 16 bytes are written whole, even past the tensor's width.
+        tensor.visit_box(
+            at, offset,
+            [&](int shared, int global) {
+              if (global >= 0) expected[global] = shared + 1;
+            },
+            detail::round_up(Tensor::width, 8));
         EXPECT_TRUE(holds(data, expected)) << tensor.describe(at, offset);
       }
     }

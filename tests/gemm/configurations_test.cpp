@@ -42,8 +42,8 @@ std::vector<GemmCase> with_each_candidate(Device device, const GemmCase& product
 
 TEST_P(Configurations, EveryKernelAndScheduleThatThePlannerOffers) {
   const bool on_gpu = device().name().starts_with("cuda");
-  expect_right(device(), with_each_candidate(device(), {.m = 261, .n = 269, .k = 260}, on_gpu));
-  expect_right(device(), with_each_candidate(device(), {.m = 13, .n = 300, .k = 1100}, on_gpu));
+  expect_right(device(), with_each_candidate(device(), {.m = 261, .n = 264, .k = 260}, on_gpu));
+  expect_right(device(), with_each_candidate(device(), {.m = 13, .n = 296, .k = 1100}, on_gpu));
 }
 
 TEST_P(Configurations, PortableKernelTakesAnyOperand) {
@@ -90,7 +90,7 @@ TEST_P(HopperConfigurations, RingOverSeveralTiles) {
         "hopper tile=128x128x64 consumers=2 stages=2 cluster=1x2x1",
         "hopper tile=64x128x64 consumers=2 ping_pong stages=3 cluster=2x1x1"}) {
     for (int steps = 1; steps <= 17; ++steps) {
-      cases.push_back({.m = 270, .n = 260, .k = 64 * steps - 5, .max_sms = 2, .config = config});
+      cases.push_back({.m = 270, .n = 264, .k = 64 * steps - 5, .max_sms = 2, .config = config});
     }
   }
   expect_right(device(), cases);
@@ -102,9 +102,9 @@ TEST_P(HopperConfigurations, StreamsTheLastWave) {
                              "hopper tile=128x128x64 consumers=2 stages=4 cluster=2x1x1 stream=2",
                              "hopper tile=64x128x64 consumers=2 ping_pong stages=3 stream=3"}) {
     for (const int sms : {8, 14, 50}) {
-      cases.push_back({.m = 270, .n = 260, .k = 700, .batch = 1, .max_sms = sms, .config = config});
+      cases.push_back({.m = 270, .n = 264, .k = 700, .batch = 1, .max_sms = sms, .config = config});
       cases.push_back({.m = 270,
-                       .n = 260,
+                       .n = 264,
                        .k = 330,
                        .batch = 3,
                        .in_place = true,
@@ -122,7 +122,7 @@ TEST_P(HopperConfigurations, EveryMajorWithMulticastAndSwap) {
                              "hopper tile=16x64x128 swapped stages=3 cluster=1x2x2"}) {
     for (int majors = 0; majors < 4; ++majors) {
       cases.push_back({.m = 139,
-                       .n = 333,
+                       .n = 328,
                        .k = 300,
                        .batch = 2,
                        .input = DataType::f16,
@@ -143,7 +143,7 @@ TEST_P(HopperConfigurations, EveryWayToStore) {
       for (const int offset : {0, 1}) {
         for (const char* split : {"", " cluster=1x1x2"}) {
           cases.push_back({.m = 203,
-                           .n = 211,
+                           .n = 216 - 5 * offset,
                            .k = 130,
                            .batch = 2,
                            .output = output,

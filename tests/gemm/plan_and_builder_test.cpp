@@ -64,7 +64,7 @@ TEST_P(KernelPlans, UseTheCallersWorkspaceAtAnyAddress) {
 }
 
 TEST_P(KernelPlans, CachePoliciesChangeNoResult) {
-  GemmData data(device(), {.m = 150, .n = 150, .k = 100});
+  GemmData data(device(), {.m = 152, .n = 152, .k = 100});
   GemmArgs args = data.args();
   args.options.a_policy = access_property::persisting{};
   args.options.b_policy = access_property(access_property::streaming{}, 0.5F);

@@ -22,8 +22,8 @@ constexpr Placement packed_columns = {.column_major = true, .pitch_multiple = 1}
 TEST_P(Products, EveryLayout) {
   std::vector<GemmCase> cases;
   for (int layouts = 0; layouts < 8; ++layouts) {
-    cases.push_back({.m = 150,
-                     .n = 150,
+    cases.push_back({.m = 152,
+                     .n = 152,
                      .k = 100,
                      .a = {.column_major = (layouts & 1) != 0},
                      .b = {.column_major = (layouts & 2) != 0},
@@ -68,6 +68,11 @@ TEST_P(Products, PackedOddSizes) {
     }
   }
   expect_right(device(), cases);
+}
+
+TEST_P(Products, LeavesThePaddingAfterARaggedRow) {
+  expect_right(device(), {{.m = 152, .n = 149, .k = 100},
+                          {.m = 152, .n = 150, .k = 100, .output = DataType::f32}});
 }
 
 TEST_P(Products, VectorsAndScalars) {
@@ -150,6 +155,7 @@ class CaseGenerator {
 
   int size(int largest) {
     const int value = 1 + below(chance(3) ? 40 : largest);
+    if (chance(2)) return detail::round_up(value, 8);
     return chance(3) ? value / 64 * 64 + 1 + below(2) * 63 : value;
   }
 

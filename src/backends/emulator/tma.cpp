@@ -52,7 +52,8 @@ void wait_for_tma_stores(int pending) {
   for (const TmaCopy& store : std::span(thread.stores.begin(), end)) {
     for (const ChunkCopy& chunk : store.chunks) {
       const std::byte* source = thread.block->shared.end_read(chunk.shared, AsyncReader::tma_store);
-      if (chunk.bytes > 0) std::memcpy(chunk.global, source, chunk.bytes);
+      // Like the hardware, it clips whole chunks, and so may write past the end of a row.
+      if (chunk.bytes > 0) std::memcpy(chunk.global, source, chunk_bytes);
     }
   }
   thread.stores.erase(thread.stores.begin(), end);

@@ -123,7 +123,8 @@ TEGULA_DEVICE void tma_multicast(SharedAddress destination, const EncodedTensorM
       : "memory");
 }
 
-// Elements outside the tensor are dropped.
+// Elements outside the tensor are dropped, but only in units of 16 bytes: a row whose length is no
+// multiple of that is written up to the next one.
 TEGULA_DEVICE void tma_store(const EncodedTensorMap& map, BoxOrigin at, SharedAddress source,
                              CachePolicy policy) {
   asm volatile(
