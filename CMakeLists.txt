@@ -54,6 +54,10 @@ else()
   target_sources(tegula PRIVATE src/backends/cuda/absent/cuda.cpp)
 endif()
 
+if(TEGULA_BUILD_CLI)
+  add_subdirectory(cli)
+endif()
+
 if(TEGULA_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -6,4 +6,5 @@
 #include <tegula/error.hpp>
 #include <tegula/gemm.hpp>
 #include <tegula/matrix.hpp>
+#include <tegula/tune.hpp>
 #include <tegula/types.hpp>

@@ -4,6 +4,7 @@
 
 #include "base/fail.hpp"
 #include "ops/gemm_checks.hpp"
+#include "ops/tuned_configs.hpp"
 #include "runtime/kernel_cache.hpp"
 
 namespace tegula::ops {
@@ -69,7 +70,8 @@ plan::Problem problem_of(const GemmArgs& args) {
 }
 
 plan::Config choose_config(const plan::Problem& problem, const plan::DeviceDescription& device) {
-  return plan::rank(problem, device).front().config;
+  const std::optional<plan::Config> tuned = tuned_config(problem, device);
+  return tuned ? *tuned : plan::rank(problem, device).front().config;
 }
 
 size_t workspace_size(const plan::Workspace& workspace) {

@@ -1,0 +1,30 @@
+// The vendor's library, which benchmarks race. Tegula itself never calls it.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "tune/shape.hpp"
+#include "tune/workbench.hpp"
+
+namespace tegula::cli {
+
+class Baseline {
+ public:
+  virtual ~Baseline() = default;
+
+  // With its version.
+  virtual std::string name() const = 0;
+
+  // Each algorithm that its heuristic offers, its favourite first. Empty if there is none.
+  virtual std::vector<tuning::Contender> algorithms(const tuning::Shape& shape) = 0;
+};
+
+// Null, with a note of the reason, if the device has none.
+std::unique_ptr<Baseline> find_baseline(Device device);
+
+// Defined only in a build that found cuBLASLt's header. Throws ErrorCode::unavailable.
+std::unique_ptr<Baseline> load_cublaslt(Device device);
+
+}  // namespace tegula::cli

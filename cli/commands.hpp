@@ -1,0 +1,83 @@
+// The subcommands. main.cpp turns flags into these options; each function returns the exit status.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include <tegula/tune.hpp>
+
+namespace tegula::cli {
+
+inline constexpr int exit_fine = 0;
+inline constexpr int exit_failed = 1;
+inline constexpr int exit_usage = 2;
+
+// One product. Here and below, an empty text stands for the default.
+struct ProductFlags {
+  int64_t m = 0;
+  int64_t n = 0;
+  int64_t k = 0;
+  int64_t batch = 1;
+  std::string dtype = "bf16";
+  std::string out_dtype;
+  std::string a = "row";
+  std::string b = "col";
+  int max_sms = 0;
+  std::string config;
+  std::string device;
+};
+
+// Some rows of a shape file.
+struct SuiteFlags {
+  std::string file;
+  std::vector<std::string> families;
+  std::vector<std::string> names;
+  std::string device;
+  std::string csv;
+};
+
+struct ExplainFlags {
+  ProductFlags product;
+  std::string arch;
+  bool all = false;
+};
+
+struct BenchFlags {
+  SuiteFlags suite;
+  double round_ms = 80;
+  int rounds = 5;
+  bool serial = false;
+};
+
+struct TuneFlags {
+  SuiteFlags suite;
+  TuneOptions options;
+  bool dry_run = false;
+};
+
+struct WarmFlags {
+  SuiteFlags suite;
+  // In place of a file: this product, for each M from the range's first value to its last.
+  ProductFlags product;
+  std::vector<int64_t> m_range;
+  std::string arch;
+  std::string folder;
+  bool list = false;
+};
+
+struct CacheFlags {
+  std::string action = "list";
+  std::string folder;
+};
+
+int run_info();
+int run_gemm(const ProductFlags& flags);
+int run_explain(const ExplainFlags& flags);
+int run_bench(const BenchFlags& flags);
+int run_latency(const ProductFlags& flags);
+int run_tune(const TuneFlags& flags);
+int run_warm(const WarmFlags& flags);
+int run_cache(const CacheFlags& flags);
+
+}  // namespace tegula::cli

@@ -1,0 +1,117 @@
+#include "inputs.hpp"
+
+#include <algorithm>
+
+#include "base/fail.hpp"
+#include "ops/prepared_gemm.hpp"
+#include "output.hpp"
+#include "tune/shape_file.hpp"
+#include "tune/tuner.hpp"
+
+namespace tegula::cli {
+namespace {
+
+bool is_selected(const Shape& shape, const SuiteFlags& flags) {
+  const auto is_in_name = [&](const std::string& part) {
+    return shape.name.find(part) != std::string::npos;
+  };
+  return (flags.families.empty() || std::ranges::count(flags.families, shape.family) > 0) &&
+         (flags.names.empty() || std::ranges::any_of(flags.names, is_in_name));
+}
+
+// The library's reason, or "" if it can run the shape.
+std::string why_unsupported(const Shape& shape, Device device) {
+  try {
+    workspace_size(model_on(device, shape));
+    return "";
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::unsupported) return error.what();
+    fail(error.code(), "{}: {}", shape.name, error.what());
+  }
+}
+
+}  // namespace
+
+Device device_named(const std::string& name) {
+  return name.empty() ? Device::preferred() : Device(name);
+}
+
+plan::DeviceDescription description_of(const std::string& arch, const std::string& device) {
+  return arch.empty() ? device_named(device).backend().description()
+                      : plan::describe_architecture(arch);
+}
+
+Shape shape_of(const ProductFlags& flags) {
+  Shape shape = {.batch = flags.batch,
+                 .m = flags.m,
+                 .n = flags.n,
+                 .k = flags.k,
+                 .a = tuning::parse_layout("--a", flags.a),
+                 .b = tuning::parse_layout("--b", flags.b),
+                 .max_sms = flags.max_sms,
+                 .config = flags.config};
+  set_input_type(shape, "--dtype", flags.dtype);
+  if (!flags.out_dtype.empty()) shape.output = tuning::parse_type("--out-dtype", flags.out_dtype);
+  check_size(shape);
+  shape.name = to_string(shape);
+  return shape;
+}
+
+std::vector<Shape> supported_shapes(const SuiteFlags& flags, Device device) {
+  tuning::ShapeFile file = tuning::read_shapes(flags.file);
+  for (const std::string& column : file.ignored_columns) {
+    note(fmt::format("{}: ignoring the column \"{}\"", flags.file, column));
+  }
+  std::erase_if(file.shapes, [&](const Shape& shape) { return !is_selected(shape, flags); });
+  if (file.shapes.empty()) {
+    fail(ErrorCode::invalid_argument, "no shape of {} matches --family and --name.", flags.file);
+  }
+  std::vector<Shape> supported;
+  const Shape* asked = nullptr;
+  std::string reason;
+  for (const Shape& shape : file.shapes) {
+    // Asking plans the product, and a file may list thousands of configurations of one.
+    if (asked == nullptr || !is_same_product(*asked, shape))
+      reason = why_unsupported(shape, device);
+    asked = &shape;
+    if (reason.empty()) {
+      supported.push_back(shape);
+    } else {
+      say(fmt::format("skipped {}: {}", shape.name, reason.substr(0, reason.find('\n'))));
+    }
+  }
+  if (supported.empty()) fail(ErrorCode::unsupported, "every shape was skipped.");
+  return supported;
+}
+
+GemmArgs model_on(Device device, const Shape& shape) {
+  GemmArgs args = model_of(shape);
+  args.options.device = device;
+  return args;
+}
+
+plan::Problem problem_of(const Shape& shape) { return ops::problem_of(model_of(shape)); }
+
+plan::Config config_of(const Shape& shape, const plan::DeviceDescription& device) {
+  if (!tuning::has_configs(device)) {
+    fail(ErrorCode::invalid_argument, "the CPU has no kernels or configurations; name a GPU.");
+  }
+  if (is_empty(shape)) {
+    fail(ErrorCode::invalid_argument, "{} is empty, and needs no kernel.", shape.name);
+  }
+  const plan::Problem problem = problem_of(shape);
+  if (shape.config.empty()) return ops::choose_config(problem, device);
+  const plan::Config config = tuning::parse_config("--config", shape.config);
+  if (const std::string rule = plan::why_not(config, problem, device); !rule.empty()) {
+    fail(ErrorCode::invalid_argument, "\"{}\" cannot run {}: {}.", shape.config, shape.name, rule);
+  }
+  return config;
+}
+
+tuning::Contender tegula_for(const Shape& shape, Device device) {
+  if (shape.config.empty()) return gemm;
+  return tuning::contender_for(device, problem_of(shape),
+                               config_of(shape, device.backend().description()));
+}
+
+}  // namespace tegula::cli

@@ -1,0 +1,36 @@
+// From flags to the devices, shapes and configurations that they name.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "commands.hpp"
+#include "plan/planner.hpp"
+#include "tune/shape.hpp"
+#include "tune/workbench.hpp"
+
+namespace tegula::cli {
+
+using tuning::Shape;
+
+Device device_named(const std::string& name);
+
+// The card that `arch` names, or else the device.
+plan::DeviceDescription description_of(const std::string& arch, const std::string& device);
+
+Shape shape_of(const ProductFlags& flags);
+
+// The file's rows that pass the filters. Those that the library does not support on the device are
+// listed as skipped and left out. Throws if none is left.
+std::vector<Shape> supported_shapes(const SuiteFlags& flags, Device device);
+
+GemmArgs model_on(Device device, const Shape& shape);
+plan::Problem problem_of(const Shape& shape);
+
+// The configuration that the shape names, which must be able to run it, or else the library's.
+plan::Config config_of(const Shape& shape, const plan::DeviceDescription& device);
+
+// tegula::gemm itself, unless the shape names a configuration.
+tuning::Contender tegula_for(const Shape& shape, Device device);
+
+}  // namespace tegula::cli

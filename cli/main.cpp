@@ -1,0 +1,183 @@
+// The flags of every subcommand. CLI11 is slow to compile, so no other file includes it.
+#include <cstdio>
+#include <exception>
+#include <memory>
+#include <utility>
+
+#include <CLI/CLI.hpp>
+
+#include <tegula/error.hpp>
+
+#include "commands.hpp"
+#include "tune/shape.hpp"
+
+namespace tegula::cli {
+namespace {
+
+const CLI::Range extent(int64_t{0}, tuning::largest_extent);
+
+// A subcommand, and the flags that it will pass to `run`.
+template <class Flags>
+std::pair<CLI::App&, Flags&> add_command(CLI::App& app, int& status, const char* name,
+                                         int (*run)(const Flags&), const char* description) {
+  const auto flags = std::make_shared<Flags>();
+  CLI::App* const command = app.add_subcommand(name, description);
+  command->callback([&status, run, flags] { status = run(*flags); });
+  return {*command, *flags};
+}
+
+void add_device(CLI::App& command, std::string& device) {
+  command.add_option("--device", device, "cuda:0, cpu, emulated:sm_90a, ...; see `tegula info`");
+}
+
+void add_arch(CLI::App& command, std::string& arch) {
+  command.add_option("--arch", arch, "A card that need not be here: h100, h200, sm_80, ...")
+      ->excludes("--device");
+}
+
+// All of a product but M, N and K.
+void add_product_details(CLI::App& command, ProductFlags& flags) {
+  command.add_option("--batch", flags.batch, "Number of products")->check(extent);
+  command.add_option("--dtype", flags.dtype, "Type of A and B: f16, bf16, ...");
+  command.add_option("--out-dtype", flags.out_dtype, "Type of D; by default that of A and B");
+  command.add_option("--a", flags.a, "Layout of A: row or col");
+  command.add_option("--b", flags.b, "Layout of B: row or col");
+  command.add_option("--max-sms", flags.max_sms, "Multiprocessors to use; 0 is all")->check(extent);
+  add_device(command, flags.device);
+}
+
+void add_product(CLI::App& command, ProductFlags& flags) {
+  command.add_option("--m", flags.m, "Rows of A and D")->required()->check(extent);
+  command.add_option("--n", flags.n, "Columns of B and D")->required()->check(extent);
+  command.add_option("--k", flags.k, "Columns of A and rows of B")->required()->check(extent);
+  add_product_details(command, flags);
+}
+
+void add_config(CLI::App& command, ProductFlags& flags) {
+  command.add_option("--config", flags.config, "Use this line of `tegula explain --all`");
+}
+
+void add_suite(CLI::App& command, SuiteFlags& flags) {
+  command.add_option("FILE", flags.file, "A shape file, such as bench/shapes.csv")->required();
+  command.add_option("--family", flags.families, "Only these families, separated by commas")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  command.add_option("--name", flags.names, "Only shapes whose name contains one of these")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  command.add_option("--csv", flags.csv, "Write each measurement to this file as it is made");
+  add_device(command, flags.device);
+}
+
+void add_round_ms(CLI::App& command, double& round_ms, const char* description) {
+  command.add_option("--round-ms", round_ms, description)->check(CLI::Range(0.001, 10'000.0));
+}
+
+void add_info(CLI::App& app, int& status) {
+  app.add_subcommand("info", "List the devices, compilers and cache folder")->callback([&status] {
+    status = run_info();
+  });
+}
+
+void add_gemm(CLI::App& app, int& status) {
+  auto [command, flags] =
+      add_command(app, status, "gemm", run_gemm, "Run, check and time one product");
+  add_product(command, flags);
+  add_config(command, flags);
+}
+
+void add_explain(CLI::App& app, int& status) {
+  auto [command, flags] =
+      add_command(app, status, "explain", run_explain, "Say how a product would run, and why");
+  add_product(command, flags.product);
+  add_config(command, flags.product);
+  add_arch(command, flags.arch);
+  command.add_flag("--all", flags.all, "List every configuration with its predicted time");
+}
+
+void add_bench(CLI::App& app, int& status) {
+  auto [command, flags] =
+      add_command(app, status, "bench", run_bench, "Race cuBLASLt on a file of shapes");
+  add_suite(command, flags.suite);
+  add_round_ms(command, flags.round_ms, "Length of a timed round, and of its lead-in");
+  command.add_option("--rounds", flags.rounds, "Rounds to take the median of")
+      ->check(CLI::Range(1, 1000));
+  command.add_flag("--serial", flags.serial, "Also time Tegula with dependent launch off");
+}
+
+void add_latency(CLI::App& app, int& status) {
+  auto [command, flags] = add_command(app, status, "latency", run_latency,
+                                      "Time a product's compile, cache load and host calls");
+  add_product(command, flags);
+}
+
+void add_tune(CLI::App& app, int& status) {
+  auto [command, flags] = add_command(app, status, "tune", run_tune,
+                                      "Measure and store the best configuration of each shape");
+  add_suite(command, flags.suite);
+  command.add_option("--candidates", flags.options.candidates, "Configurations to try a shape");
+  add_round_ms(command, flags.options.round_ms, "How long to time each candidate");
+  command.add_option("--rounds", flags.options.rounds, "Rounds of the final race; 0 skips it");
+  command.add_flag("--dry-run", flags.dry_run, "Store nothing");
+}
+
+void add_warm(CLI::App& app, int& status) {
+  auto [command, flags] =
+      add_command(app, status, "warm", run_warm, "Compile every kernel that a workload needs");
+  auto* const file = command.add_option("FILE", flags.suite.file, "A shape file");
+  auto* const n = command.add_option("--n", flags.product.n, "Columns of B and D")->check(extent);
+  auto* const k = command.add_option("--k", flags.product.k, "Columns of A")->check(extent);
+  command.add_option("--m", flags.m_range, "Rows of A and D, or a range such as 1:8192")
+      ->delimiter(':')
+      ->expected(1, 2)
+      ->check(extent)
+      ->needs(n, k);
+  add_product_details(command, flags.product);
+  for (const char* name :
+       {"--m", "--n", "--k", "--batch", "--dtype", "--out-dtype", "--a", "--b", "--max-sms"}) {
+    file->excludes(name);
+  }
+  add_arch(command, flags.arch);
+  command.add_option("--folder", flags.folder, "Where to put them; by default the cache folder");
+  command.add_flag("--list", flags.list, "Only list them");
+}
+
+void add_cache(CLI::App& app, int& status) {
+  auto [command, flags] =
+      add_command(app, status, "cache", run_cache, "List, size or clear the compiled kernels");
+  command.add_option("ACTION", flags.action)->check(CLI::IsMember({"list", "size", "clear"}));
+  command.add_option("--folder", flags.folder, "By default the cache folder");
+}
+
+int run(int argc, char** argv) {
+  CLI::App app("Fast matrix products on GPUs.", "tegula");
+  app.set_version_flag("--version", "tegula " TEGULA_VERSION);
+  app.require_subcommand(1);
+  app.option_defaults()->always_capture_default();
+  int status = exit_fine;
+  for (const auto add :
+       {add_info, add_gemm, add_explain, add_bench, add_latency, add_tune, add_warm, add_cache}) {
+    add(app, status);
+  }
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? exit_fine : exit_usage;
+  }
+  return status;
+}
+
+}  // namespace
+}  // namespace tegula::cli
+
+int main(int argc, char** argv) {
+  using namespace tegula;
+  try {
+    return cli::run(argc, argv);
+  } catch (const std::exception& exception) {
+    std::fprintf(stderr, "tegula: %s\n", exception.what());
+    const auto* error = dynamic_cast<const Error*>(&exception);
+    const bool is_usage = error != nullptr && error->code() == ErrorCode::invalid_argument;
+    return is_usage ? cli::exit_usage : cli::exit_failed;
+  }
+}

@@ -1,0 +1,80 @@
+#include "output.hpp"
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <filesystem>
+#include <system_error>
+
+#include "base/fail.hpp"
+#include "tune/csv.hpp"
+
+namespace tegula::cli {
+namespace {
+
+bool is_progress_shown = false;
+
+void erase_progress() {
+  if (std::exchange(is_progress_shown, false)) fmt::print(stderr, "\r\033[K");
+}
+
+}  // namespace
+
+void say(std::string_view line) {
+  erase_progress();
+  fmt::print("{}\n", line);
+  std::fflush(stdout);
+}
+
+void note(std::string_view line) {
+  erase_progress();
+  fmt::print(stderr, "{}\n", line);
+}
+
+void show_progress(std::string_view activity, size_t done, size_t total) {
+  const std::string line = fmt::format("{}: {} of {}", activity, done, total);
+  if (isatty(STDERR_FILENO) != 0) {
+    erase_progress();
+    is_progress_shown = true;
+    fmt::print(stderr, "{}", line);
+  } else if (done * 10 / total != (done - 1) * 10 / total) {
+    note(line);
+  }
+}
+
+void show_compile_progress(size_t done, size_t total) {
+  show_progress("compiling kernels", done, total);
+}
+
+std::string figure(double value, int decimals) {
+  return value > 0 ? fmt::format("{:.{}f}", value, decimals) : "";
+}
+
+CsvLog::CsvLog(const SuiteFlags& flags, std::string_view more_columns) : path_(flags.csv) {
+  if (path_.empty()) return;
+  if (std::error_code ignored; std::filesystem::equivalent(path_, flags.file, ignored)) {
+    fail(ErrorCode::invalid_argument, "--csv is the shape file {}; choose another name.", path_);
+  }
+  stream_.open(path_);
+  write_line(
+      fmt::format("family,name,batch,m,n,k,dtype,a,b,out_dtype,max_sms,config,{}", more_columns));
+}
+
+void CsvLog::write(const tuning::Shape& shape, std::string_view config,
+                   std::string_view more_fields) {
+  if (path_.empty()) return;
+  write_line(fmt::format("{},{},{},{},{},{},{},{},{},{},{},{},{}", tuning::text_field(shape.family),
+                         tuning::text_field(shape.name), shape.batch, shape.m, shape.n, shape.k,
+                         input_name(shape), to_string(shape.a), to_string(shape.b),
+                         to_string(shape.output), shape.max_sms, tuning::text_field(config),
+                         more_fields));
+}
+
+void CsvLog::write_line(const std::string& line) {
+  if (!(stream_ << line << '\n' << std::flush)) {
+    fail(ErrorCode::io, "cannot write {}: {}.", path_, std::generic_category().message(errno));
+  }
+}
+
+}  // namespace tegula::cli

@@ -1,0 +1,24 @@
+// Tuning results in the cache folder, one file for each model of device. A process reads each file
+// once. Any thread may call these.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+#include "plan/planner.hpp"
+
+namespace tegula::ops {
+
+// A file that is damaged, untrusted or of another version counts as empty.
+std::optional<plan::Config> tuned_config(const plan::Problem& problem,
+                                         const plan::DeviceDescription& device);
+
+// The device's file, which may not exist yet. Throws if store_tuned() would refuse it.
+std::filesystem::path writable_tuning_file(const plan::DeviceDescription& device);
+
+// Adds the result to those in the file. Throws ErrorCode::io, and leaves the file alone, if they
+// cannot be read.
+void store_tuned(const plan::Problem& problem, const plan::DeviceDescription& device,
+                 const plan::Config& config);
+
+}  // namespace tegula::ops

@@ -1,0 +1,44 @@
+#include "plan/tuned_table.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "base/fail.hpp"
+
+namespace tegula::plan {
+namespace {
+
+constexpr int format_version = 1;
+
+}  // namespace
+
+std::string to_json(const TunedTable& table, std::string_view model) {
+  const nlohmann::json document = {
+      {"version", format_version}, {"device", model}, {"tuned", table}};
+  return document.dump(2) + "\n";
+}
+
+TunedTable parse_tuned_table(std::string_view json, std::string_view model) {
+  try {
+    const auto document = nlohmann::json::parse(json);
+    if (const auto version = document.at("version").get<double>(); version != format_version) {
+      fail(ErrorCode::io, "it has version {}, and this Tegula reads version {}", version,
+           format_version);
+    }
+    if (const auto device = document.at("device").get<std::string>(); device != model) {
+      fail(ErrorCode::io, "it is for \"{}\", and not for \"{}\"", device, model);
+    }
+    return document.at("tuned").get<TunedTable>();
+  } catch (const nlohmann::json::exception& error) {
+    fail(ErrorCode::io, "it is damaged ({})", error.what());
+  }
+}
+
+std::optional<Config> find_tuned(const TunedTable& table, const Problem& problem,
+                                 const DeviceDescription& device) {
+  const auto entry = table.find(to_string(problem));
+  if (entry == table.end()) return std::nullopt;
+  const std::optional<Config> config = parse_config(entry->second);
+  return config && why_not(*config, problem, device).empty() ? config : std::nullopt;
+}
+
+}  // namespace tegula::plan

@@ -1,0 +1,25 @@
+// The configurations that measured fastest on one model of device, and their form in a file.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "plan/planner.hpp"
+
+namespace tegula::plan {
+
+// From the text of a problem to the text of its configuration.
+using TunedTable = std::map<std::string, std::string>;
+
+std::string to_json(const TunedTable& table, std::string_view model);
+
+// Throws ErrorCode::io with the reason if the text is damaged, or of another version or model.
+TunedTable parse_tuned_table(std::string_view json, std::string_view model);
+
+// The table's entry for the problem, if it has one that can run.
+std::optional<Config> find_tuned(const TunedTable& table, const Problem& problem,
+                                 const DeviceDescription& device);
+
+}  // namespace tegula::plan

@@ -1,0 +1,27 @@
+#include "tune/parallel.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <future>
+#include <thread>
+#include <vector>
+
+namespace tegula::tuning {
+
+void parallel_for(int64_t count, const std::function<void(int64_t)>& work) {
+  std::atomic<int64_t> next = 0;
+  const auto drain = [&] {
+    try {
+      for (int64_t index = next++; index < count; index = next++) work(index);
+    } catch (...) {
+      next = count;
+      throw;
+    }
+  };
+  const int64_t cores = std::max(1U, std::thread::hardware_concurrency());
+  std::vector<std::future<void>> workers(std::min(count, cores));
+  for (auto& worker : workers) worker = std::async(std::launch::async, drain);
+  for (auto& worker : workers) worker.get();
+}
+
+}  // namespace tegula::tuning

@@ -1,0 +1,11 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+namespace tegula::tuning {
+
+// Calls `work` with each index below `count`, on all cores. An exception ends it and is rethrown.
+void parallel_for(int64_t count, const std::function<void(int64_t)>& work);
+
+}  // namespace tegula::tuning

@@ -1,0 +1,67 @@
+#include <tegula/tune.hpp>
+
+#include <algorithm>
+#include <map>
+
+#include "backends/registry.hpp"
+#include "base/fail.hpp"
+#include "ops/gemm_checks.hpp"
+#include "ops/prepared_gemm.hpp"
+#include "ops/tuned_configs.hpp"
+#include "tune/kernel_set.hpp"
+#include "tune/tuner.hpp"
+
+namespace tegula {
+
+TuneResult tune(const GemmArgs& args, const TuneOptions& options) {
+  ops::check_description(args);
+  const Device device(ops::device_of(args));
+  tuning::require_tunable(device, options);
+  if (ops::is_empty(args.d)) {
+    fail(ErrorCode::invalid_argument, "tune: D is empty, so there is nothing to measure.");
+  }
+  tuning::Workbench workbench(device);
+  workbench.load(args);
+  const plan::Problem problem = ops::problem_of(workbench.args());
+  const plan::DeviceDescription& description = device.backend().description();
+  std::vector<plan::Candidate> candidates = plan::rank(problem, description);
+  candidates.resize(std::min<size_t>(candidates.size(), options.candidates));
+
+  tuning::KernelSet kernels;
+  for (const plan::Candidate& candidate : candidates) kernels.add(problem, candidate.config);
+  kernels.preload(device.backend());
+
+  std::vector<tuning::Trial> trials;
+  for (const plan::Candidate& candidate : candidates) {
+    const auto& trial = trials.emplace_back(try_config(workbench, candidate.config, options));
+    if (!trial.failure.empty()) {
+      fail(ErrorCode::device_fault, "tune: \"{}\" failed on {}: {}", to_string(trial.config),
+           to_string(problem), trial.failure);
+    }
+  }
+  const tuning::Winner winner = pick_winner(workbench, trials, trials.front(), options);
+  if (options.store) ops::store_tuned(problem, description, winner.config);
+  return {to_string(winner.config), winner.seconds, winner.untuned_seconds};
+}
+
+size_t warm(std::span<const GemmArgs> products, const WarmOptions& options) {
+  std::map<const runtime::Compiler*, tuning::KernelSet> sets;
+  for (const GemmArgs& args : products) {
+    const plan::Problem problem = ops::problem_of(args);
+    const bool is_here = options.arch.empty();
+    const plan::DeviceDescription device =
+        is_here ? ops::device_of(args).description() : plan::describe_architecture(options.arch);
+    if (ops::is_empty(args.d) || !tuning::has_configs(device)) continue;
+    const runtime::Compiler& compiler =
+        is_here ? ops::device_of(args).compiler() : backends::compiler_for(device.arch);
+    sets[&compiler].add(problem, ops::choose_config(problem, device));
+  }
+  size_t needed = 0;
+  for (const auto& [compiler, kernels] : sets) {
+    kernels.compile_into(runtime::DiskCache(tuning::folder_or_default(options.folder)), *compiler);
+    needed += kernels.members().size();
+  }
+  return needed;
+}
+
+}  // namespace tegula
