@@ -7,6 +7,7 @@
 #define TEGULA_HAS_WGMMA 1
 #endif
 
+#include <tegula/device/arch/emulated/cache_hints.hpp>
 #include <tegula/device/arch/emulated/sm80.hpp>
 #include <tegula/device/arch/emulated/sm90.hpp>
 #include <tegula/device/arch/emulated/wgmma.hpp>
