@@ -23,12 +23,16 @@ struct OperandLayout {
   int depth;
   int element_bytes;
   Major major;
+  // Rows that end each panel and are not part of the tile.
+  int spare_rows = 0;
 
   TEGULA_HOST_DEVICE constexpr int panel_columns() const { return swizzle_bytes / element_bytes; }
 
   TEGULA_HOST_DEVICE constexpr int panel_rows() const { return major == Major::k ? lines : depth; }
 
-  TEGULA_HOST_DEVICE constexpr int panel_bytes() const { return panel_rows() * swizzle_bytes; }
+  TEGULA_HOST_DEVICE constexpr int panel_bytes() const {
+    return (panel_rows() + spare_rows) * swizzle_bytes;
+  }
 
   TEGULA_HOST_DEVICE constexpr int panels() const {
     return detail::ceil_div(major == Major::k ? depth : lines, panel_columns());
