@@ -6,33 +6,7 @@ namespace {
 
 runtime::KernelSource kernel(const std::string& entry) { return kernel_in("sm80.cu", entry); }
 
-class Sm80 : public OnDevice {
- protected:
-  template <class T>
-  void check_mma(const std::string& type) {
-    // The manual's fragment tables for m16n8k16, by lane and element.
-    const Buffer a(device(), generate<T>(32 * 8, [](int index) {
-                     const int lane = index / 8;
-                     const int i = index % 8;
-                     const bool upper = i < 2 || (i >= 4 && i < 6);
-                     return small_integer(0, (lane >> 2) + (upper ? 0 : 8),
-                                          lane % 4 * 2 + (i & 1) + (i < 4 ? 0 : 8));
-                   }));
-    const Buffer b(device(), generate<T>(32 * 4, [](int index) {
-                     const int lane = index / 4;
-                     const int i = index % 4;
-                     return small_integer(1, lane >> 2, lane % 4 * 2 + (i & 1) + (i < 2 ? 0 : 8));
-                   }));
-    const Buffer d(device(), generate<float>(32 * 4, [](int index) { return index; }));
-    run(device(), kernel("mma<" + type + ">"), {.block = {32}}, a.data(), b.data(), d.data());
-    EXPECT_TRUE(holds(d, generate<float>(32 * 4, [](int index) {
-                        const int lane = index / 4;
-                        const int i = index % 4;
-                        const int row = (lane >> 2) + (i < 2 ? 0 : 8);
-                        return dot_product(row, lane % 4 * 2 + (i & 1), 16) + index * 1.0;
-                      })));
-  }
-};
+using Sm80 = OnDevice;
 
 TEST_P(Sm80, IndicesAndShuffle) {
   const Buffer<int> out(device(), size_t{3} * 96 * 4);
@@ -82,10 +56,6 @@ TEST_P(Sm80, Ldmatrix) {
         << entry;
   }
 }
-
-TEST_P(Sm80, MmaSyncF16) { check_mma<half_t>("half_t"); }
-
-TEST_P(Sm80, MmaSyncBf16) { check_mma<bfloat16_t>("bfloat16_t"); }
 
 TEST_P(Sm80, CudaPlacesInThreeDimensions) {
   const Buffer<int> out(device(), size_t{24} * 48 * 2);

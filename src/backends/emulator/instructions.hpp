@@ -41,6 +41,9 @@ void check_tma_at_exit(const Block& block);
 void add_matrix_instructions(Machine& machine);
 void decode_elements(DataType type, const void* elements, int count, float* values);
 
+// mma_sync.cpp
+void mma_sync(const arch::emulated::MmaSync& own);
+
 // wgmma.cpp
 void add_wgmma_instructions(Machine& machine);
 void check_wgmmas_at_exit(const Thread& thread);

@@ -1,7 +1,8 @@
-// A warp's matrix instructions: ldmatrix, stmatrix and mma.sync.
+// A warp's matrix moves, ldmatrix and stmatrix, and the tensor cores' input formats.
 //
-// All rest on one layout. In an 8 x 8 matrix of 16-bit elements, lane 4r + c holds the elements 2c
+// Both rest on one layout. In an 8 x 8 matrix of 16-bit elements, lane 4r + c holds the elements 2c
 // and 2c + 1 of row r in one register. So a row's 16 bytes are the registers of four lanes in turn.
+#include <bit>
 #include <cstring>
 
 #include "backends/emulator/converge.hpp"
@@ -9,8 +10,6 @@
 
 namespace tegula::backends::emulator {
 namespace {
-
-using arch::emulated::MmaSync;
 
 constexpr int matrix_rows = 8;
 constexpr int lanes_per_row = 4;
@@ -76,50 +75,6 @@ void store_matrices(SharedAddress row, const uint32_t* registers, int count, boo
   }
 }
 
-// m16n8 with 32 bytes of K, which is the shape's form for every type. A's registers 0 to 3 are its
-// quarters, down and then along K; B's two are its halves along K, with a column in each row.
-void mma_sync(const MmaSync& own) {
-  constexpr int m = 16;
-  constexpr int n = 8;
-  constexpr int k_words = 8;
-  constexpr int most_k = 32;
-  Thread& thread = running_thread();
-  if (!converge_whole_warp(thread, "mma.sync", &own)) return;
-
-  std::array<uint32_t, size_t{m} * k_words> a_words;
-  std::array<uint32_t, size_t{n} * k_words> b_words;
-  for (int lane = 0; lane < matrix_lanes; ++lane) {
-    const auto& operands = operands_of<MmaSync>(thread.warp->lanes[lane]);
-    const int first = lane / lanes_per_row * k_words + lane % lanes_per_row;
-    for (int i = 0; i < 4; ++i) {
-      a_words[first + i % 2 * matrix_rows * k_words + i / 2 * lanes_per_row] = operands.a[i];
-    }
-    for (int i = 0; i < 2; ++i) b_words[first + i * lanes_per_row] = operands.b[i];
-  }
-
-  const int k = most_k / size_of(own.type);
-  std::array<float, size_t{m} * most_k> a;
-  std::array<float, size_t{n} * most_k> b;
-  decode_elements(own.type, a_words.data(), m * k, a.data());
-  decode_elements(own.type, b_words.data(), n * k, b.data());
-  std::array<std::array<float, n>, most_k> b_rows;
-  for (int column = 0; column < n; ++column) {
-    for (int i = 0; i < k; ++i) b_rows[i][column] = b[column * k + i];
-  }
-
-  for (int row = 0; row < m; ++row) {
-    std::array<float, n> sums = {};
-    for (int i = 0; i < k; ++i) {
-#pragma GCC unroll 8
-      for (int column = 0; column < n; ++column) sums[column] += a[row * k + i] * b_rows[i][column];
-    }
-    for (int column = 0; column < n; ++column) {
-      const Thread& holder = thread.warp->lanes[row % matrix_rows * lanes_per_row + column / 2];
-      operands_of<MmaSync>(holder).d[row / matrix_rows * 2 + column % 2] += sums[column];
-    }
-  }
-}
-
 template <class Format>
 void decode_as(const void* elements, int count, float* values) {
   using Bits = typename Format::Bits;
@@ -135,6 +90,14 @@ void decode_as(const void* elements, int count, float* values) {
   }
 }
 
+// The tensor cores ignore the low 13 bits.
+void decode_tf32(const void* elements, int count, float* values) {
+  std::memcpy(values, elements, count * sizeof(float));
+  for (float& value : std::span(values, count)) {
+    value = std::bit_cast<float>(std::bit_cast<uint32_t>(value) & ~uint32_t{0x1fff});
+  }
+}
+
 }  // namespace
 
 void decode_elements(DataType type, const void* elements, int count, float* values) {
@@ -143,8 +106,14 @@ void decode_elements(DataType type, const void* elements, int count, float* valu
       return decode_as<detail::HalfFormat>(elements, count, values);
     case DataType::bf16:
       return decode_as<detail::BfloatFormat>(elements, count, values);
+    case DataType::e4m3:
+      return decode_as<detail::E4m3Format>(elements, count, values);
+    case DataType::e5m2:
+      return decode_as<detail::E5m2Format>(elements, count, values);
+    case DataType::f32:
+      return decode_tf32(elements, count, values);
     default:
-      report("illegal instruction: the emulator's tensor cores take f16 and bf16.");
+      report("illegal instruction: this type is not summed in f32.");
   }
 }
 

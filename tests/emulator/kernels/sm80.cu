@@ -69,12 +69,3 @@ ldmatrix(const Chunk* in, Chunk* out) {
   sync_warp();
   out[lane] = load_matrices<Transposed>(shared_memory() + lane * 7 % 32 * 16);
 }
-
-template <class T>
-TEGULA_KERNEL(32, 1)
-mma(const Chunk* a, const Vector<uint32_t, 2>* b, Vector<float, 4>* d) {
-  const int lane = lane_index();
-  Vector<float, 4> sums = d[lane];
-  mma_sync<T>(sums, a[lane], b[lane]);
-  d[lane] = sums;
-}

@@ -11,6 +11,7 @@
 #include <tegula/device/arch/emulated.hpp>
 #elif defined(__CUDACC__)
 #include <tegula/device/arch/cache_hints.hpp>
+#include <tegula/device/arch/mma_sync.hpp>
 #include <tegula/device/arch/sm80.hpp>
 #include <tegula/device/arch/sm90.hpp>
 #include <tegula/device/arch/wgmma.hpp>

@@ -62,4 +62,20 @@ TEGULA_DEVICE float fma(float a, float b, float c) {
 #endif
 }
 
+TEGULA_DEVICE double fma(double a, double b, double c) {
+#ifdef __CUDA_ARCH__
+  return __fma_rn(a, b, c);
+#else
+  return __builtin_fma(a, b, c);
+#endif
+}
+
+// The nearest tf32 value, with ties away from zero. The tensor cores would cut the low bits off.
+TEGULA_DEVICE float round_to_tf32(float value) {
+  constexpr uint32_t dropped = 0x1fff;
+  constexpr uint32_t quiet_nan = 0x7fc00000;
+  const auto bits = detail::bit_cast<uint32_t>(value);
+  return detail::bit_cast<float>(value == value ? (bits + dropped / 2 + 1) & ~dropped : quiet_nan);
+}
+
 }  // namespace tegula::arch

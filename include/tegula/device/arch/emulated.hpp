@@ -8,6 +8,7 @@
 #endif
 
 #include <tegula/device/arch/emulated/cache_hints.hpp>
+#include <tegula/device/arch/emulated/mma_sync.hpp>
 #include <tegula/device/arch/emulated/sm80.hpp>
 #include <tegula/device/arch/emulated/sm90.hpp>
 #include <tegula/device/arch/emulated/wgmma.hpp>

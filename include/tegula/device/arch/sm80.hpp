@@ -23,6 +23,13 @@ TEGULA_DEVICE int block_count() { return gridDim.x; }
 
 TEGULA_DEVICE int lane_index() { return threadIdx.x % warp_size; }
 
+// The same in a block of any shape.
+TEGULA_DEVICE int lane_in_warp() {
+  uint32_t lane;
+  asm("mov.u32 %0, %%laneid;" : "=r"(lane));
+  return lane % warp_size;
+}
+
 TEGULA_DEVICE uint32_t shuffle(uint32_t value, int source_lane) {
   return __shfl_sync(~0U, value, source_lane);
 }
@@ -108,15 +115,19 @@ TEGULA_DEVICE void wait_for_copies() {
 template <class T>
 struct PtxType;
 
-template <>
-struct PtxType<half_t> {
-  static constexpr char name[] = "f16";
-};
-
-template <>
-struct PtxType<bfloat16_t> {
-  static constexpr char name[] = "bf16";
-};
+#define TEGULA_PTX_TYPE(T, text)         \
+  template <>                            \
+  struct PtxType<T> {                    \
+    static constexpr char name[] = text; \
+  };
+TEGULA_PTX_TYPE(half_t, "f16")
+TEGULA_PTX_TYPE(bfloat16_t, "bf16")
+TEGULA_PTX_TYPE(tf32, "tf32")
+TEGULA_PTX_TYPE(float8_e4m3_t, "e4m3")
+TEGULA_PTX_TYPE(float8_e5m2_t, "e5m2")
+TEGULA_PTX_TYPE(int8_t, "s8")
+TEGULA_PTX_TYPE(uint8_t, "u8")
+#undef TEGULA_PTX_TYPE
 
 template <bool Transposed>
 struct PtxTranspose {
@@ -138,16 +149,6 @@ TEGULA_DEVICE Vector<uint32_t, 4> load_matrices(SharedAddress row) {
                : "r"(row), "C"(PtxTranspose<Transposed>::name)
                : "memory");
   return x;
-}
-
-// mma.sync m16n8k16: d += a * b, for 16-bit T.
-template <class T>
-TEGULA_DEVICE void mma_sync(Vector<float, 4>& d, const Vector<uint32_t, 4>& a,
-                            const Vector<uint32_t, 2>& b) {
-  asm("mma.sync.aligned.m16n8k16.row.col.f32.%10.%10.f32 "
-      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-      : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
-      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]), "C"(PtxType<T>::name));
 }
 
 }  // namespace tegula::arch

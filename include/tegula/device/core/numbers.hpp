@@ -97,4 +97,7 @@ using bfloat16_t = SmallFloat<detail::BfloatFormat>;
 using float8_e4m3_t = SmallFloat<detail::E4m3Format>;
 using float8_e5m2_t = SmallFloat<detail::E5m2Format>;
 
+// Names the tensor cores' format of 8 exponent and 10 mantissa bits, which is stored as float.
+struct tf32;
+
 }  // namespace tegula

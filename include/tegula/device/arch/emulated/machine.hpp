@@ -21,11 +21,17 @@ struct Position {
   SharedAddress shared_memory;
 };
 
+struct MmaOperand {
+  DataType type;  // f32 stands for tf32
+  bool is_unsigned;
+  const void* registers;
+};
+
 struct MmaSync {
-  DataType type;
-  float* d;
-  const uint32_t* a;
-  const uint32_t* b;
+  int m;
+  void* d;
+  MmaOperand a;
+  MmaOperand b;
 };
 
 struct Wgmma {

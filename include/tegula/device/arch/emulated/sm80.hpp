@@ -9,15 +9,20 @@ namespace emulated {
 template <class T>
 struct MatrixInput;
 
-template <>
-struct MatrixInput<half_t> {
-  static constexpr DataType type = DataType::f16;
-};
-
-template <>
-struct MatrixInput<bfloat16_t> {
-  static constexpr DataType type = DataType::bf16;
-};
+#define TEGULA_MATRIX_INPUT(T, value)                 \
+  template <>                                         \
+  struct MatrixInput<T> {                             \
+    static constexpr DataType type = DataType::value; \
+  };
+TEGULA_MATRIX_INPUT(half_t, f16)
+TEGULA_MATRIX_INPUT(bfloat16_t, bf16)
+TEGULA_MATRIX_INPUT(tf32, f32)
+TEGULA_MATRIX_INPUT(double, f64)
+TEGULA_MATRIX_INPUT(float8_e4m3_t, e4m3)
+TEGULA_MATRIX_INPUT(float8_e5m2_t, e5m2)
+TEGULA_MATRIX_INPUT(int8_t, i8)
+TEGULA_MATRIX_INPUT(uint8_t, i8)
+#undef TEGULA_MATRIX_INPUT
 
 }  // namespace emulated
 
@@ -30,6 +35,8 @@ inline int block_index() { return static_cast<int>(emulated::machine->position()
 inline int block_count() { return static_cast<int>(emulated::machine->position().grid_size.x); }
 
 inline int lane_index() { return thread_index() % warp_size; }
+
+inline int lane_in_warp() { return emulated::machine->position().lane; }
 
 inline uint32_t shuffle(uint32_t value, int source_lane) {
   return static_cast<uint32_t>(emulated::machine->shuffle(emulated::all_lanes, value, source_lane));
@@ -93,11 +100,6 @@ Vector<uint32_t, 4> load_matrices(SharedAddress row) {
   Vector<uint32_t, 4> x;
   emulated::machine->load_matrices(row, x.values, 4, Transposed);
   return x;
-}
-
-template <class T>
-void mma_sync(Vector<float, 4>& d, const Vector<uint32_t, 4>& a, const Vector<uint32_t, 2>& b) {
-  emulated::machine->mma_sync({emulated::MatrixInput<T>::type, d.values, a.values, b.values});
 }
 
 }  // namespace tegula::arch
