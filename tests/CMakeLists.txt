@@ -4,7 +4,7 @@ add_library(test_support STATIC ${support})
 target_include_directories(test_support PUBLIC .)
 target_link_libraries(test_support PUBLIC tegula tegula_internal GTest::gmock GTest::gtest)
 # The tests' own code is not hot, and builds three times faster unoptimised.
-target_compile_options(test_support INTERFACE -O0)
+target_compile_options(test_support INTERFACE -O0 -Wno-psabi)
 
 function(tegula_add_tests folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)

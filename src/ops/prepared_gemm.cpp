@@ -11,8 +11,8 @@ namespace tegula::ops {
 namespace {
 
 template <class Params>
-void launch(const runtime::Kernel& kernel, const runtime::Launch& how, Params params) {
-  void* argument = &params;
+void launch(const runtime::Kernel& kernel, const runtime::Launch& how, const Params& params) {
+  void* argument = const_cast<Params*>(&params);
   kernel.launch(how, &argument);
 }
 
@@ -48,10 +48,21 @@ uint64_t policy_of(const std::optional<access_property>& asked, plan::Keep plann
 
 // Also points `matrix` at the copy.
 kernels::RepackJob repack_job(GlobalMatrix<const void>& matrix, const plan::Repacked& copy,
-                              DataType type, std::byte* destination) {
+                              const plan::Problem& problem, std::byte* destination) {
   if (copy.bytes == 0) return {};
+  const DataType type = problem.input;
+  const auto start = reinterpret_cast<uint64_t>(matrix.data);
+  int64_t first = 0;
+  int64_t last = 0;
+  for (const int64_t reach :
+       {(problem.batch - 1) * matrix.batch_stride, (matrix.rows - 1) * matrix.row_stride,
+        (matrix.columns - 1) * matrix.column_stride}) {
+    (reach < 0 ? first : last) += reach;
+  }
   const kernels::RepackJob job = {
       .source = matrix,
+      .source_begin = start + first * size_of(type),
+      .source_end = start + (last + 1) * size_of(type),
       .destination = destination,
       .vectors_per_row = static_cast<uint32_t>(copy.pitch * size_of(type) / vector_bytes),
       .vectors = static_cast<uint32_t>(copy.bytes / vector_bytes)};
@@ -145,8 +156,8 @@ void PreparedGemm::enqueue(Product product, const GemmArgs& args, std::byte* wor
 
 void PreparedGemm::repack(Product& product, const GemmArgs& args, std::byte* workspace) const {
   const kernels::RepackParams params = {
-      .a = repack_job(product.a, workspace_.a, problem_.input, workspace),
-      .b = repack_job(product.b, workspace_.b, problem_.input, workspace + workspace_.b_offset())};
+      .a = repack_job(product.a, workspace_.a, problem_, workspace),
+      .b = repack_job(product.b, workspace_.b, problem_, workspace + workspace_.b_offset())};
   const int64_t pieces = int64_t{params.a.pieces()} + params.b.pieces();
   launch(*repack_, helper_launch(pieces, kernels::repack_threads, args), params);
 }
@@ -162,6 +173,7 @@ kernels::HopperParams PreparedGemm::hopper_params(const Product& product, const 
   const auto& a_policy = product.transposed ? options.b_policy : options.a_policy;
   const auto& b_policy = product.transposed ? options.a_policy : options.b_policy;
   const auto prefetch = [&](int steps) { return options.dependent_launch ? steps : 0; };
+  const Coordinate wave = plan::wave_shape(schedule);
   const Coordinate d_box = {shape.staging().box_rows(), shape.staging().box_columns()};
   return {.a_map = operand_map(product.a, shape.tile.a(), config_.cluster.n),
           .b_map = operand_map(product.b, shape.tile.b(), config_.cluster.m),
@@ -170,14 +182,17 @@ kernels::HopperParams PreparedGemm::hopper_params(const Product& product, const 
                                    : EncodedTensorMap{},
           .a = {.policy = policy_of(a_policy, config_.keep_a),
                 .batch_step = product.a.batch_stride != 0 ? 1 : 0,
-                .prefetch_steps = prefetch(config_.prefetch_a)},
+                .prefetch_steps = prefetch(config_.prefetch_a),
+                .prefetch_turns = wave.column},
           .b = {.policy = policy_of(b_policy, config_.keep_b),
                 .batch_step = product.b.batch_stride != 0 ? 1 : 0,
-                .prefetch_steps = prefetch(config_.prefetch_b)},
+                .prefetch_steps = prefetch(config_.prefetch_b),
+                .prefetch_turns = wave.row},
           .d_policy = policy_of(options.d_policy, config_.keep_d),
           .output = product.output,
           .schedule = schedule,
-          .stages = config_.stages};
+          .stages = config_.stages,
+          .early_launch = config_.early_launch};
 }
 
 runtime::Launch PreparedGemm::helper_launch(int64_t pieces, int threads,

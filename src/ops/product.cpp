@@ -1,5 +1,6 @@
 #include "ops/product.hpp"
 
+#include <numeric>
 #include <tuple>
 #include <utility>
 
@@ -45,14 +46,21 @@ bool is_aligned(const GlobalMatrix<Void>& matrix, DataType type) {
          suits(matrix.row_stride) && suits(matrix.batch_stride);
 }
 
+template <class Void>
+int pitch_alignment(const GlobalMatrix<Void>& matrix, DataType type) {
+  return static_cast<int>(std::gcd(matrix.row_stride * size_of(type), swizzle_bytes));
+}
+
 std::pair<plan::Operand, GlobalMatrix<const void>> operand_of(const ConstMatrix& lines_by_k,
                                                               int64_t batch) {
   const Order order = order_of(lines_by_k);
   const auto matrix = tidied(order == Order::mn_major ? lines_by_k.transposed() : lines_by_k);
-  return {{.order = order,
-           .aligned = is_aligned(matrix, lines_by_k.type),
-           .broadcast = batch > 1 && matrix.batch_stride == 0},
-          matrix};
+  plan::Operand operand = {.order = order,
+                           .aligned = is_aligned(matrix, lines_by_k.type),
+                           .broadcast = batch > 1 && matrix.batch_stride == 0};
+  if (operand.aligned && matrix.rows > 1)
+    operand.pitch_alignment = pitch_alignment(matrix, lines_by_k.type);
+  return {operand, matrix};
 }
 
 template <class Void>
@@ -111,6 +119,8 @@ Product normalize(const GemmArgs& args) {
              .reads_c = reads_c(args),
              .max_sms = args.options.max_sms,
              .tile = transposed ? TileShape{tile.n, tile.m} : tile};
+  if (problem.d.aligned && d.rows > 1)
+    problem.d.pitch_alignment = pitch_alignment(product.output.d, d.type);
   if (reads_operands(args)) {
     problem.k = static_cast<int>(a.columns);
     std::tie(problem.a, product.a) = operand_of(a, d.batch);

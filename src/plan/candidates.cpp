@@ -21,17 +21,16 @@ struct HopperTile {
 };
 
 constexpr auto hopper_tiles = std::to_array<HopperTile>({
-    {64, 8, 128, 1},         {64, 16, 64, 1},        {64, 16, 128, 1},
-    {64, 16, 256, 1},        {64, 32, 128, 1},       {64, 64, 64, 1},
-    {64, 64, 128, 1},        {64, 128, 64, 1},       {128, 16, 64, 2},
-    {128, 32, 64, 2},        {128, 64, 64, 2},       {128, 96, 64, 2},
-    {128, 128, 64, 2},       {128, 160, 64, 2},      {128, 192, 64, 2},
-    {128, 208, 64, 2},       {128, 224, 64, 2},      {128, 256, 64, 2},
-    {256, 96, 64, 2},        {256, 112, 64, 2},      {256, 128, 64, 2},
-    {256, 144, 64, 2},       {256, 160, 64, 2},      {256, 192, 64, 2},
-    {192, 128, 64, 3},       {192, 192, 64, 3},      {64, 64, 64, 2, true},
-    {64, 128, 64, 2, true},  {64, 256, 64, 2, true}, {128, 128, 64, 2, true},
-    {128, 192, 64, 2, true},
+    {64, 16, 128, 1},       {64, 32, 128, 1},        {64, 64, 64, 1},
+    {64, 64, 128, 1},       {64, 96, 64, 1},         {64, 128, 64, 1},
+    {64, 192, 64, 1},       {128, 16, 64, 2},        {128, 32, 64, 2},
+    {128, 64, 64, 2},       {128, 96, 64, 2},        {128, 128, 64, 2},
+    {128, 160, 64, 2},      {128, 192, 64, 2},       {128, 208, 64, 2},
+    {128, 224, 64, 2},      {128, 256, 64, 2},       {256, 96, 64, 2},
+    {256, 112, 64, 2},      {256, 128, 64, 2},       {256, 144, 64, 2},
+    {256, 160, 64, 2},      {256, 192, 64, 2},       {192, 128, 64, 3},
+    {192, 192, 64, 3},      {64, 64, 64, 2, true},   {64, 128, 64, 2, true},
+    {64, 256, 64, 2, true}, {128, 128, 64, 2, true}, {128, 192, 64, 2, true},
 });
 
 constexpr auto clusters = std::to_array<ClusterShape>({{1, 1, 1},
@@ -48,6 +47,10 @@ constexpr auto clusters = std::to_array<ClusterShape>({{1, 1, 1},
 
 constexpr auto portable_tiles =
     std::to_array<TileShape>({{16, 64}, {32, 128}, {64, 64}, {64, 128}, {128, 128}, {128, 256}});
+
+constexpr int prefetch_bytes_per_sm = 80 * 1024;
+// A product whose operands arrive sooner than this is bound by the time that a launch takes.
+constexpr double early_launch_seconds = 2e-6;
 
 class Enumerator {
  public:
@@ -154,8 +157,18 @@ class Enumerator {
     const bool b_once = is_read_once(problem_.b, problem_.m, config.tile_m * config.cluster.m);
     config.keep_a = a_once ? Keep::briefly : Keep::normal;
     config.keep_b = b_once ? Keep::briefly : Keep::normal;
-    config.prefetch_a = b_once && !a_once ? 0 : config.stages;
-    config.prefetch_b = a_once && !b_once ? 0 : config.stages;
+    const double outputs = 1.0 * problem_.batch * problem_.m * problem_.n;
+    const bool d_outgrows_l2 = outputs * size_of(problem_.output) > 1.0 * device_.l2_bytes;
+    config.keep_d = d_outgrows_l2 ? Keep::briefly : Keep::normal;
+
+    // Enough to keep memory busy between two kernels. More would delay the prior one's last loads.
+    const int step_bytes = tile_of(config, problem_).stage_bytes() * config.blocks_per_sm;
+    const int steps = ceil_div(problem_.k, config.tile_k * config.cluster.k);
+    config.prefetch_a = config.prefetch_b =
+        std::clamp(std::min(prefetch_bytes_per_sm / step_bytes, steps / 3), 2, 4);
+    const double inputs = 1.0 * problem_.batch * problem_.k * (1.0 * problem_.m + problem_.n);
+    config.early_launch =
+        inputs * size_of(problem_.input) < early_launch_seconds * device_.memory_bandwidth;
   }
 
   const Problem& problem_;

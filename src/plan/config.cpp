@@ -42,6 +42,7 @@ void for_each_field(Config& config, Config& other, Visit visit) {
   plain("keep_a", &Config::keep_a);
   plain("keep_b", &Config::keep_b);
   plain("keep_d", &Config::keep_d);
+  plain("early_launch", &Config::early_launch);
 }
 
 // What follows a field's word.

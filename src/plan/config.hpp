@@ -40,6 +40,8 @@ struct Config {
   Keep keep_a = Keep::normal;
   Keep keep_b = Keep::normal;
   Keep keep_d = Keep::normal;
+  // Let the next kernel start at once, and not after this one's last load.
+  bool early_launch = false;
 
   bool operator==(const Config&) const = default;
 };

@@ -7,9 +7,6 @@ namespace {
 
 using detail::ceil_div;
 
-// A cluster lies within one group of SMs (a GPC). Hopper's have 16 or 18, and now and then fewer.
-constexpr int sms_per_group = 16;
-
 Repacked repacked(const Operand& operand, int lines, const Problem& problem) {
   if (operand.aligned) return {};
   const int element_bytes = size_of(problem.input);
@@ -81,8 +78,9 @@ int worker_limit(const Config& config, const Problem& problem, const DeviceDescr
   // With no more blocks than that, it does not matter where the device puts them.
   if (is_limited(problem, device)) return problem.max_sms / size;
   if (size <= 2) return device.sm_count * config.blocks_per_sm / size;
-  return (device.sm_count / sms_per_group - (size > 4 ? 1 : 0)) *
-         (sms_per_group * config.blocks_per_sm / size);
+  // A cluster lies within one group of SMs, so larger ones leave some over. Measured on an H100.
+  const int percent_used = size > 4 ? 85 : 91;
+  return device.sm_count * config.blocks_per_sm * percent_used / 100 / size;
 }
 
 int64_t tile_count(const Config& config, const Problem& problem) {
@@ -115,6 +113,16 @@ Schedule schedule_of(const Config& config, const Problem& problem, int worker_li
                            : static_cast<int>(ceil_div(steps_left, schedule.streamed_steps));
   }
   return schedule;
+}
+
+Coordinate wave_shape(const Schedule& schedule) {
+  const TileOrder& order = schedule.order;
+  const int lines = order.column_bands ? order.columns : order.rows;
+  const int length = order.column_bands ? order.rows : order.columns;
+  const int band = std::min({order.group, lines, schedule.workers});
+  const int along = std::min(length, ceil_div(schedule.workers, band));
+  const int across = std::min(lines, std::max(band, schedule.workers / along));
+  return order.column_bands ? Coordinate{along, across} : Coordinate{across, along};
 }
 
 Workspace workspace_of(const Config& config, const Problem& problem, const Schedule& schedule) {

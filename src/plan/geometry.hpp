@@ -42,6 +42,9 @@ int64_t tile_count(const Config& config, const Problem& problem);
 // All but Schedule::partials.
 Schedule schedule_of(const Config& config, const Problem& problem, int worker_limit);
 
+// The rows and columns of clusters' tiles, within one matrix, that run at the same time.
+Coordinate wave_shape(const Schedule& schedule);
+
 // An operand's aligned copy. It has no bytes if the operand is read where it lies.
 struct Repacked {
   int64_t pitch = 0;  // in elements

@@ -8,8 +8,12 @@ namespace {
 // `k_major` is what that order is called for this operand.
 std::string to_string(const Operand& operand, const char* k_major, const char* mn_major) {
   const char* contiguous = operand.order == Order::k_major ? k_major : mn_major;
-  return fmt::format("{}{}{}", operand.order == Order::strided ? "strided" : contiguous,
-                     operand.aligned ? "" : ",unaligned", operand.broadcast ? ",broadcast" : "");
+  std::string text = operand.order == Order::strided ? "strided" : contiguous;
+  if (!operand.aligned) text += ",unaligned";
+  if (operand.pitch_alignment != Operand{}.pitch_alignment)
+    text += fmt::format(",pitch%{}", operand.pitch_alignment);
+  if (operand.broadcast) text += ",broadcast";
+  return text;
 }
 
 }  // namespace

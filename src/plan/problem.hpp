@@ -21,6 +21,8 @@ struct Operand {
   bool aligned = true;
   // One matrix serves the whole batch.
   bool broadcast = false;
+  // The largest power of two, up to a cache line's 128, that divides the bytes between its rows.
+  int pitch_alignment = 128;
 
   bool operator==(const Operand&) const = default;
 };

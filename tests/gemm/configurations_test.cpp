@@ -159,6 +159,16 @@ TEST_P(HopperConfigurations, EveryWayToStore) {
   expect_right(device(), cases);
 }
 
+TEST_P(HopperConfigurations, StoresNarrowChunksBesideFourLargeStages) {
+  std::vector<GemmCase> cases;
+  for (const char* config : {"hopper tile=192x192x64 consumers=3 stages=4",
+                             "hopper tile=144x256x64 consumers=2 swapped stages=4"}) {
+    cases.push_back({.m = 203, .n = 280, .k = 130, .beta = 1, .config = config});
+    cases.push_back({.m = 203, .n = 281, .k = 130, .d = {.offset = 1}, .config = config});
+  }
+  expect_right(device(), cases);
+}
+
 TEST_P(HopperConfigurations, RepacksAtEveryOffset) {
   std::vector<GemmCase> cases;
   for (int offset = 0; offset < 8; ++offset) {

@@ -21,6 +21,11 @@ TEGULA_DEVICE void arrive_cluster_relaxed() {
   asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
 }
 
+// Before a relaxed arrival, publishes this thread's writes to its block's shared memory alone.
+TEGULA_DEVICE void fence_shared_for_cluster() {
+  asm volatile("fence.release.sync_restrict::shared::cta.cluster;" ::: "memory");
+}
+
 TEGULA_DEVICE void wait_cluster() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
 
 // The same place in the shared memory of the block with that rank.

@@ -72,6 +72,8 @@ struct TmaOperandParams {
   int batch_step;  // 0 repeats one matrix for the whole batch
   // How many steps to bring into L2 while the prior kernel is still running.
   int prefetch_steps;
+  // So many clusters need the same tiles, and take turns to prefetch them.
+  int prefetch_turns;
 };
 
 struct HopperParams {
@@ -84,6 +86,8 @@ struct HopperParams {
   OutputParams output;
   Schedule schedule;
   int stages;
+  // Let the next kernel start at once, and not after this one's last load.
+  bool early_launch;
 };
 
 struct PortableParams {
@@ -109,6 +113,9 @@ inline constexpr int repack_vectors_per_thread = 4;
 // Copies a batch of matrices to aligned rows, which lie end to end, 16 bytes to a vector.
 struct RepackJob {
   GlobalMatrix<const void> source;
+  // The addresses of its first byte and past its last. Nothing outside them is read.
+  uint64_t source_begin;
+  uint64_t source_end;
   void* destination;
   uint32_t vectors_per_row;
   uint32_t vectors;  // in all; 0 for no job

@@ -39,6 +39,7 @@ struct HopperShape {
 
   static constexpr int barrier_bytes = 1024;  // keeps what follows aligned for the swizzle
   static constexpr int max_stages = 16;
+  static constexpr int max_shared_bytes = 227 * 1024;
 
   TEGULA_HOST_DEVICE constexpr int threads() const { return (consumers + 1) * warpgroup_threads; }
 
@@ -68,8 +69,13 @@ struct HopperShape {
     return (at_launch * (consumers + 1) - producer_registers()) / consumers / 8 * 8;
   }
 
+  // Narrow chunks are slower to store, but worth it where they make room for a fourth stage.
   TEGULA_HOST_DEVICE constexpr StagingLayout staging() const {
-    return {accumulator_columns(), size_of(output), swapped};
+    const StagingLayout wide = {accumulator_columns(), size_of(output), swapped};
+    const StagingLayout narrow = {accumulator_columns(), size_of(output), swapped,
+                                  swizzle_bytes / 2};
+    const int room = (max_shared_bytes - barrier_bytes - 4 * tile.stage_bytes()) / consumers;
+    return narrow.bytes() <= room && room < wide.bytes() ? narrow : wide;
   }
 
   // The padding spreads a warp's writes over the banks.

@@ -56,21 +56,22 @@ struct OperandLayout {
 inline constexpr int wgmma_rows = 64;
 inline constexpr int warpgroup_threads = 128;
 
-// A warpgroup's results leave in chunks: 64 rows of its accumulator by up to 128 bytes of columns.
+// A warpgroup's results leave in chunks: 64 rows of its accumulator by a span of columns.
 // A chunk is staged the way D lies in memory, in panels one TMA box wide.
 struct StagingLayout {
   int accumulator_columns;
   int element_bytes;
   // The accumulator's rows are D's columns.
   bool transposed;
+  int span_bytes = swizzle_bytes;  // 128 or 64
 
   TEGULA_HOST_DEVICE constexpr int chunk_columns() const {
-    return detail::min(accumulator_columns, swizzle_bytes / element_bytes);
+    return detail::min(accumulator_columns, span_bytes / element_bytes);
   }
 
   // The largest power of two that fills every chunk, so that no box reaches into the next tile.
   TEGULA_HOST_DEVICE constexpr int box_span() const {
-    return detail::min(accumulator_columns & -accumulator_columns, swizzle_bytes / element_bytes);
+    return detail::min(accumulator_columns & -accumulator_columns, span_bytes / element_bytes);
   }
 
   TEGULA_HOST_DEVICE constexpr int box_rows() const { return transposed ? box_span() : wgmma_rows; }

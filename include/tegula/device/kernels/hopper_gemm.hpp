@@ -24,6 +24,7 @@ class HopperGemm {
         ring_{shared_ + pipeline::Turns::bytes, params.stages} {}
 
   TEGULA_DEVICE void run() const {
+    if (params_.early_launch) arch::allow_next_kernel();
     initialize_barriers();
     const uint32_t warp = arch::warp_index();
     if (warp >= producer_warp) {
@@ -75,17 +76,16 @@ class HopperGemm {
       const pipeline::TileOrigin tile = origin_of(work);
       const int a_batch = tile.batch * params_.a.batch_step;
       const int b_batch = tile.batch * params_.b.batch_step;
-      const int first_k = work.first_step * Shape.tile.k;
       if (is_first) {
-        a.prefetch(a_batch, tile.row, first_k, detail::min(work.steps, params_.a.prefetch_steps));
-        b.prefetch(b_batch, tile.column, first_k,
-                   detail::min(work.steps, params_.b.prefetch_steps));
+        const TileIndex index = params_.schedule.order[work.tile];
+        prefetch(a, params_.a, a_batch, tile.row, work, index.column);
+        prefetch(b, params_.b, b_batch, tile.column, work, index.row);
         arch::wait_for_prior_kernel();
       }
       TEGULA_NO_UNROLL
       for (int step = 0; step < work.steps; ++step) {
         const int stage = writer.acquire(stage_bytes);
-        const int k = first_k + step * Shape.tile.k;
+        const int k = (work.first_step + step) * Shape.tile.k;
         a.load(stage_address(stage), ring_.full(stage), a_batch, tile.row, k);
         b.load(stage_address(stage) + a_bytes, ring_.full(stage), b_batch, tile.column, k);
       }
@@ -93,6 +93,18 @@ class HopperGemm {
     // Now, and not at the start, so that the next kernel's prefetch fills the gap between the two.
     arch::allow_next_kernel();
     if (place_.shape.sharing_operands() > 1) writer.drain();
+  }
+
+  // Brings the first steps into L2. The clusters that need the same ones each take their `turn`.
+  template <class Loader>
+  TEGULA_DEVICE static void prefetch(const Loader& loader, const TmaOperandParams& operand,
+                                     int batch, int line, const pipeline::Work& work,
+                                     uint32_t turn) {
+    const int steps = detail::min(work.steps, operand.prefetch_steps);
+    TEGULA_NO_UNROLL
+    for (int step = turn % operand.prefetch_turns; step < steps; step += operand.prefetch_turns) {
+      loader.prefetch(batch, line, (work.first_step + step) * Shape.tile.k);
+    }
   }
 
   TEGULA_DEVICE void consume(int consumer) const {

@@ -11,22 +11,22 @@ namespace tegula::kernels {
 
 using FourSums = Vector<float, 4>;
 
-// load(0) + load(1) + ..., with `InFlight` loads issued before the first is needed.
-template <int InFlight, class Load>
-TEGULA_DEVICE FourSums add_parts(int parts, Load load) {
-  FourSums total = {};
+// totals[i] = load(i, 0) + load(i, 1) + ... Loads are slow to return, so those of `Parts` parts of
+// every total are issued before the first is used.
+template <int Parts, int Count, class Load>
+TEGULA_DEVICE void add_parts(FourSums (&totals)[Count], int parts, Load load) {
   TEGULA_NO_UNROLL
-  for (int first = 0; first < parts; first += InFlight) {
-    FourSums loaded[InFlight];
+  for (int first = 0; first < parts; first += Parts) {
+    FourSums loaded[Parts * Count];
     TEGULA_UNROLL
-    for (int i = 0; i < InFlight; ++i) loaded[i] = first + i < parts ? load(first + i) : FourSums{};
-    TEGULA_UNROLL
-    for (const FourSums& part : loaded) {
-      TEGULA_UNROLL
-      for (int i = 0; i < 4; ++i) total[i] += part[i];
+    for (int i = 0; i < Parts * Count; ++i) {
+      const int part = first + i / Count;
+      loaded[i] = part < parts ? load(i % Count, part) : FourSums{};
     }
+    TEGULA_UNROLL
+    for (int i = 0; i < Parts * Count * 4; ++i)
+      totals[i / 4 % Count][i % 4] += loaded[i / 4][i % 4];
   }
-  return total;
 }
 
 // Leaves a streamed tile's sums for fix_up(). Only the first `rows` rows lie inside D.
@@ -69,11 +69,12 @@ TEGULA_DEVICE void fix_up(const FixUpParams& params) {
 
     const int first_worker = tile * schedule.steps / schedule.streamed_steps;
     const int last_worker = ((tile + 1) * schedule.steps - 1) / schedule.streamed_steps;
-    const FourSums sums = add_parts<8>(last_worker - first_worker + 1, [&](int part) {
+    FourSums sums[1] = {};
+    add_parts<12>(sums, last_worker - first_worker + 1, [&](int, int part) {
       const uint32_t slot = schedule.partial_slot(first_worker + part, tile, rank);
       return arch::load_global(partials + (slot * quads_per_tile + quad));
     });
-    epilogue.store(sums, origin.batch, row, column);
+    epilogue.store(sums[0], origin.batch, row, column);
   }
 }
 
@@ -83,28 +84,40 @@ template <PartialLayout Layout, int Threads, class Accumulator, class Epilogue>
 TEGULA_DEVICE void reduce_in_cluster(const Accumulator& accumulator, arch::SharedAddress scratch,
                                      const pipeline::ClusterPosition& place,
                                      pipeline::TileOrigin tile, const Epilogue& epilogue) {
-  const auto address = [&](int row, int column) -> arch::SharedAddress {
-    return scratch + (row * Layout.pitch + column) * sizeof(float);
+  const auto address = [&](Coordinate at) -> arch::SharedAddress {
+    return scratch + (at.row * Layout.pitch + at.column) * sizeof(float);
   };
-  accumulator.for_each_run([&](Coordinate at, const auto& sums) {
-    arch::store_shared(address(at.row, at.column), sums);
-  });
-  arch::arrive_cluster();
+  accumulator.for_each_run(
+      [&](Coordinate at, const auto& sums) { arch::store_shared(address(at), sums); });
+  arch::fence_shared_for_cluster();
+  arch::arrive_cluster_relaxed();
   arch::wait_cluster();
 
+  // A large tile has many quads for each thread. A small one has few, and is often split further.
+  constexpr int together = Layout.rows * Layout.columns >= 64 * Threads ? 4 : 1;
   constexpr uint32_t quads_per_row = Layout.columns / 4;
   const int quads =
       detail::min(+Layout.rows, epilogue.params.d.rows - tile.row) * int{quads_per_row};
+  const int stride = place.shape.k * Threads;
   TEGULA_NO_UNROLL
-  for (int quad = place.k * Threads + arch::thread_index(); quad < quads;
-       quad += place.shape.k * Threads) {
-    const int row = quad / quads_per_row;
-    const int column = quad % quads_per_row * 4;
-    const FourSums sums = add_parts<4>(place.shape.k, [&](int k) {
+  for (int first = place.k * Threads + arch::thread_index(); first < quads;
+       first += together * stride) {
+    const auto position = [&](int i) {
+      const uint32_t quad = detail::min(first + i * stride, quads - 1);
+      return Coordinate{static_cast<int>(quad / quads_per_row),
+                        static_cast<int>(quad % quads_per_row * 4)};
+    };
+    FourSums sums[together] = {};
+    add_parts<together == 1 ? 4 : 2>(sums, place.shape.k, [&](int i, int k) {
       return arch::load_cluster(
-          arch::in_block(address(row, column), place.rank_at(place.m, place.n, k)));
+          arch::in_block(address(position(i)), place.rank_at(place.m, place.n, k)));
     });
-    epilogue.store(sums, tile.batch, tile.row + row, tile.column + column);
+    TEGULA_UNROLL
+    for (int i = 0; i < together; ++i) {
+      const Coordinate at = position(i);
+      if (first + i * stride < quads)
+        epilogue.store(sums[i], tile.batch, tile.row + at.row, tile.column + at.column);
+    }
   }
 
   // No block may exit while another still reads its sums.

@@ -38,13 +38,18 @@ TEGULA_DEVICE void repack_piece(const RepackJob& job, uint32_t piece) {
                            static_cast<int>(vector - line * job.vectors_per_row) * width};
     const auto address =
         reinterpret_cast<uint64_t>(source.address<const T>(batch, at.row, at.column));
-    // Wide loads must not reach outside the row, where the buffer may end.
-    if (source.column_stride == 1 && at.column > 0 && at.column + 2 * width <= source.columns) {
-      offset[i] = address % vector_bytes;
-      const auto* const aligned = reinterpret_cast<const Bytes16*>(address - offset[i]);
-      low[i] = arch::load_global(aligned);
-      high[i] = arch::load_global(aligned + 1);
-    } else if (at.column < source.columns) {
+    if (at.column >= source.columns) continue;
+    // What a wide load brings from past the row's end lands in padding, which nothing reads.
+    const uint64_t aligned = address / vector_bytes * vector_bytes;
+    if (source.column_stride == 1 && aligned >= job.source_begin &&
+        aligned + 2 * vector_bytes <= job.source_end) {
+      offset[i] = address - aligned;
+      low[i] = arch::load_global(reinterpret_cast<const Bytes16*>(aligned));
+      // With no element of the row in it, it might lie in a page that is not mapped.
+      if (offset[i] + (source.columns - at.column) * sizeof(T) > vector_bytes) {
+        high[i] = arch::load_global(reinterpret_cast<const Bytes16*>(aligned) + 1);
+      }
+    } else {
       low[i] = detail::bit_cast<Bytes16>(pipeline::gather_vector<T>(source, batch, at));
     }
   }

@@ -31,14 +31,11 @@ class TmaLoader {
     }
   }
 
-  // Brings that tile into L2, and those after it along K.
-  TEGULA_DEVICE void prefetch(int batch, int line, int k, int tiles) const {
-    TEGULA_NO_UNROLL
-    for (int tile = 0; tile < tiles; ++tile) {
-      TEGULA_UNROLL
-      for (int panel = 0; panel < panels; ++panel) {
-        arch::tma_prefetch(map_, box(panel, batch, line, k + tile * Layout.depth), policy_);
-      }
+  // Brings that tile into L2.
+  TEGULA_DEVICE void prefetch(int batch, int line, int k) const {
+    TEGULA_UNROLL
+    for (int panel = 0; panel < panels; ++panel) {
+      arch::tma_prefetch(map_, box(panel, batch, line, k), policy_);
     }
   }
 

@@ -7,13 +7,15 @@ namespace tegula::arch {
 
 inline int rank_in_cluster() { return emulated::machine->position().rank; }
 
-// Every write is visible at once, so relaxed arrivals and this fence have nothing to model.
+// Every write is visible at once, so relaxed arrivals and these fences have nothing to model.
 
 inline void arrive_cluster() { emulated::machine->arrive_cluster(); }
 
 inline void arrive_cluster_relaxed() { emulated::machine->arrive_cluster(); }
 
 inline void fence_barrier_init() {}
+
+inline void fence_shared_for_cluster() {}
 
 inline void wait_cluster() { emulated::machine->wait_cluster(); }
 
