@@ -56,6 +56,7 @@ endif()
 
 if(TEGULA_BUILD_CLI)
   add_subdirectory(cli)
+  add_subdirectory(bench)
 endif()
 
 if(TEGULA_BUILD_TESTS)

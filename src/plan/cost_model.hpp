@@ -1,5 +1,6 @@
 #pragma once
 
+#include "plan/calibration.hpp"
 #include "plan/geometry.hpp"
 
 namespace tegula::plan {
@@ -10,9 +11,11 @@ struct Estimate {
   double multiply = 0;  // of the busiest SM's tensor cores
   double load = 0;      // of its operands, through L2
   double memory = 0;    // of all traffic to and from device memory
+  double power = 0;     // of the energy that it all takes, at the power limit
   double extra = 0;     // launch, repacking and adding up split sums
 };
 
-Estimate estimate(const Config& config, const Problem& problem, const DeviceDescription& device);
+Estimate estimate(const Config& config, const Problem& problem, const DeviceDescription& device,
+                  const Calibration& calibration = {});
 
 }  // namespace tegula::plan

@@ -59,13 +59,17 @@ DeviceDescription describe_architecture(std::string_view name) {
        names);
 }
 
-double peak_multiply_adds(const DeviceDescription& device) {
+double multiply_adds_per_sm_cycle(const DeviceDescription& device, DataType input) {
   const auto* card = std::ranges::find(known_cards, device.arch, &KnownCard::arch);
-  const int per_cycle =
+  const int on_16_bits =
       (card != known_cards.end() ? *card : known_cards[0]).multiply_adds_per_sm_cycle;
+  return 2.0 * on_16_bits / size_of(input);
+}
+
+double peak_multiply_adds(const DeviceDescription& device) {
   const double clock =
       device.has_wgmma() ? std::min(device.clock_rate, hopper_datasheet_clock) : device.clock_rate;
-  return clock * per_cycle * device.sm_count;
+  return clock * multiply_adds_per_sm_cycle(device, DataType::bf16) * device.sm_count;
 }
 
 }  // namespace tegula::plan

@@ -4,6 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include <tegula/device/core/data_type.hpp>
+
 namespace tegula::plan {
 
 // All that the planner knows of a device.
@@ -24,6 +26,8 @@ struct DeviceDescription {
 // The description of a card that is not here. `name` is a model ("h100", "h200", "a100") or an
 // architecture, which stands for its best-known model. Throws an Error that lists the known names.
 DeviceDescription describe_architecture(std::string_view name);
+
+double multiply_adds_per_sm_cycle(const DeviceDescription& device, DataType input);
 
 // Dense multiply-adds a second on 16-bit inputs, by the datasheet.
 double peak_multiply_adds(const DeviceDescription& device);

@@ -56,16 +56,18 @@ std::string workspace_line(const Workspace& workspace) {
 
 std::string reasons(const Config& config, const Problem& problem, const DeviceDescription& device) {
   const Estimate time = estimate(config, problem, device);
-  const double longest = std::max({time.multiply, time.load, time.memory, time.extra});
+  const double longest = std::max({time.multiply, time.load, time.memory, time.power, time.extra});
   const char* limit = longest == time.multiply ? "the tensor cores"
                       : longest == time.memory ? "device memory"
+                      : longest == time.power  ? "power"
                       : longest == time.load   ? "loads through L2"
                                                : "fixed costs";
   std::string text = fmt::format(
-      "predicted {:.1f} us, limited by {} (multiply {:.1f}, load {:.1f}, memory {:.1f}, fixed "
+      "predicted {:.1f} us, limited by {} (multiply {:.1f}, load {:.1f}, memory {:.1f}, power "
+      "{:.1f}, fixed "
       "{:.1f})",
       time.seconds / microsecond, limit, time.multiply / microsecond, time.load / microsecond,
-      time.memory / microsecond, time.extra / microsecond);
+      time.memory / microsecond, time.power / microsecond, time.extra / microsecond);
 
   const std::vector<Candidate> ranked = rank(problem, device);
   const auto rival = std::ranges::find_if(ranked, [&](const Candidate& other) {

@@ -1,0 +1,169 @@
+// Fits the cost model's constants to the output of `tegula tune --csv`, and rewrites
+// src/plan/calibration.hpp.
+//
+//   bench_calibrate h100 sweep-h100.csv h200 sweep-h200.csv
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <regex>
+#include <span>
+#include <vector>
+
+#include <fmt/core.h>
+#include <Eigen/Cholesky>
+
+#include "base/files.hpp"
+#include "ops/prepared_gemm.hpp"
+#include "plan/cost_model.hpp"
+#include "tune/csv.hpp"
+#include "tune/shape_file.hpp"
+
+namespace tegula::bench {
+namespace {
+
+using Constants = std::array<double, sizeof(plan::Calibration) / sizeof(double)>;
+// The logarithm of each constant over its present value, which keeps it positive.
+using Change = Eigen::VectorXd;
+
+// One product on one card, and the logarithms of its configurations' times.
+struct Sweep {
+  plan::DeviceDescription device;
+  plan::Problem problem;
+  std::vector<plan::Config> configs = {};
+  std::vector<double> measured = {};
+};
+
+void read_sweeps(const char* card, const char* path, std::vector<Sweep>& sweeps) {
+  const std::string text = read_file(path, tuning::largest_shape_file);
+  std::string_view rest = text;
+  const std::vector<std::string> headings = tuning::take_record(rest, ',');
+  const size_t column = std::ranges::find(headings, "measured_us") - headings.begin();
+  const size_t first = sweeps.size();
+  for (const tuning::Shape& shape : tuning::parse_shapes(text, path).shapes) {
+    const plan::Problem problem = ops::problem_of(model_of(shape));
+    if (sweeps.size() == first || sweeps.back().problem != problem) {
+      sweeps.push_back({plan::describe_architecture(card), problem});
+    }
+    const std::string microseconds = tuning::take_record(rest, ',').at(column);
+    sweeps.back().configs.push_back(tuning::parse_config("config", shape.config));
+    sweeps.back().measured.push_back(std::log(std::stod(microseconds) / 1e6));
+  }
+}
+
+Constants changed(const Change& change) {
+  auto constants = std::bit_cast<Constants>(plan::Calibration{});
+  for (int i = 0; i < change.size(); ++i) constants.at(i) *= std::exp(change[i]);
+  return constants;
+}
+
+Eigen::ArrayXd predicted(const Sweep& sweep, const Change& change) {
+  const auto calibration = std::bit_cast<plan::Calibration>(changed(change));
+  Eigen::ArrayXd times(sweep.configs.size());
+  std::ranges::transform(sweep.configs, times.begin(), [&](const plan::Config& config) {
+    return std::log(estimate(config, sweep.problem, sweep.device, calibration).seconds);
+  });
+  return times;
+}
+
+Eigen::ArrayXd measured(const Sweep& sweep) {
+  return Eigen::ArrayXd::Map(sweep.measured.data(), std::ssize(sweep.measured));
+}
+
+// The planner needs the order of a product's fastest configurations, so those weigh most, and an
+// error that they all share weighs little.
+Eigen::VectorXd residuals(std::span<const Sweep> sweeps, const Change& change) {
+  constexpr double emphasis = 3;
+  constexpr double shared_error_forgiven = 0.8;
+  constexpr double outlier = 0.05;
+  constexpr double indifference = 0.015;  // the planner might pick any prediction this close
+  constexpr double loss_weight = 5;
+  constexpr double inertia = 0.1;  // holds the constants that the sweeps say nothing about
+
+  std::vector<double> all;
+  for (const Sweep& sweep : sweeps) {
+    const Eigen::ArrayXd times = predicted(sweep, change);
+    const Eigen::ArrayXd loss = measured(sweep) - measured(sweep).minCoeff();
+    const Eigen::ArrayXd weights = (-emphasis * loss).exp().max(0.2);
+    Eigen::ArrayXd errors = times - measured(sweep);
+    errors -= shared_error_forgiven * (errors * weights).sum() / weights.sum();
+    errors *= weights / (1 + (errors / outlier).square()).sqrt().sqrt();
+    all.insert(all.end(), errors.begin(), errors.end());
+    const Eigen::ArrayXd chances = ((times.minCoeff() - times) / indifference).exp();
+    all.push_back(loss_weight * (chances * loss).sum() / chances.sum());
+  }
+  for (const double one : change) all.push_back(inertia * one);
+  return Eigen::VectorXd::Map(all.data(), std::ssize(all));
+}
+
+void report(std::span<const Sweep> sweeps, const Change& change) {
+  double loss = 0;
+  double error = 0;
+  for (const Sweep& sweep : sweeps) {
+    const Eigen::ArrayXd times = predicted(sweep, change);
+    const auto choice = std::ranges::min_element(times) - times.begin();
+    loss += measured(sweep)[choice] - measured(sweep).minCoeff();
+    error += std::abs(times[choice] - measured(sweep)[choice]);
+  }
+  const auto percent = [&](double sum) { return 100 * std::expm1(sum / std::ssize(sweeps)); };
+  fmt::print("The model's choice is {:.2f}% slower than the best, and predicted within {:.1f}%.\n",
+             percent(loss), percent(error));
+}
+
+// Levenberg-Marquardt.
+Change fit(std::span<const Sweep> sweeps) {
+  constexpr int iterations = 14;
+  constexpr double nudge = 1e-3;
+  constexpr int count = std::tuple_size_v<Constants>;
+  Change change = Change::Zero(count);
+  double damping = 1;
+  for (int iteration = 0; iteration < iterations; ++iteration) {
+    report(sweeps, change);
+    const Eigen::VectorXd now = residuals(sweeps, change);
+    Eigen::MatrixXd slopes(now.size(), count);
+    for (int i = 0; i < count; ++i) {
+      slopes.col(i) = (residuals(sweeps, change + nudge * Change::Unit(count, i)) - now) / nudge;
+    }
+    for (damping /= 4; damping < 1e6; damping *= 4) {
+      Eigen::MatrixXd curvature = slopes.transpose().lazyProduct(slopes);
+      curvature.diagonal().array() += damping;
+      const Change next = change - curvature.ldlt().solve(slopes.transpose().lazyProduct(now));
+      if (residuals(sweeps, next).squaredNorm() < now.squaredNorm()) {
+        change = next;
+        break;
+      }
+    }
+  }
+  return change;
+}
+
+void rewrite(const std::filesystem::path& header, const Constants& constants) {
+  const std::regex number("= [-+.e0-9]+;");
+  std::string rest = read_file(header, tuning::largest_shape_file);
+  std::string text;
+  for (const double constant : constants) {
+    std::smatch match;
+    std::regex_search(rest, match, number);
+    text += fmt::format("{}= {:.4g};", match.prefix().str(), constant);
+    rest = match.suffix().str();
+  }
+  write_file_atomically(header, text + rest);
+}
+
+}  // namespace
+}  // namespace tegula::bench
+
+int main(int count, char** arguments) try {
+  using namespace tegula::bench;
+  if (count < 3 || count % 2 == 0) {
+    fmt::print(stderr, "usage: bench_calibrate CARD SWEEP.csv [CARD SWEEP.csv ...]\n");
+    return 2;
+  }
+  std::vector<Sweep> sweeps;
+  for (int i = 1; i < count; i += 2) read_sweeps(arguments[i], arguments[i + 1], sweeps);
+  rewrite(TEGULA_SOURCE_DIR "/src/plan/calibration.hpp", changed(fit(sweeps)));
+
+} catch (const std::exception& error) {
+  std::fputs(error.what(), stderr);
+  return 1;
+}
