@@ -58,9 +58,9 @@ struct TuneFlags {
 
 struct WarmFlags {
   SuiteFlags suite;
-  // In place of a file: this product, for each M from the range's first value to its last.
+  // In place of a file: this product, for each M of a range such as "1:8192".
   ProductFlags product;
-  std::vector<int64_t> m_range;
+  std::string m_range;
   std::string arch;
   std::string folder;
   bool list = false;

@@ -1,17 +1,39 @@
 #include <fmt/core.h>
 
 #include <tegula/device.hpp>
+#include <tegula/error.hpp>
 
 #include "backends/cuda/cuda.hpp"
-#include "commands.hpp"
+#include "base/files.hpp"
+#include "ops/tuned_configs.hpp"
+#include "output.hpp"
 #include "runtime/disk_cache.hpp"
+#include "tune/tuner.hpp"
 
 namespace tegula::cli {
 namespace {
 
+namespace fs = std::filesystem;
+
+// The library passes over an unusable folder or file in silence, so this is where people learn of
+// it. The same goes for a GPU that is too old.
+template <class Describe>
+std::string text_or_reason(Describe describe) {
+  try {
+    return describe();
+  } catch (const Error& error) {
+    return fmt::format("not usable: {}", error.what());
+  }
+}
+
+std::string summary_of(const fs::path& folder) {
+  if (std::error_code ignored; fs::exists(folder, ignored)) require_trusted_folder(folder);
+  return folder.string();
+}
+
 std::string summary_of(runtime::Backend& backend) {
   const plan::DeviceDescription& device = backend.description();
-  if (device.arch == "cpu") return device.model;
+  if (!tuning::has_configs(device)) return device.model;
   const std::string version = backend.compiler().version();
   const std::string compiler = version.empty() ? "no compiler installed" : version;
   if (backend.uses_host_memory()) return fmt::format("{}; {}", device.model, compiler);
@@ -21,16 +43,30 @@ std::string summary_of(runtime::Backend& backend) {
                      compiler);
 }
 
+std::string tuning_of(const fs::path& folder, const plan::DeviceDescription& device) {
+  const size_t count = ops::read_tuned(folder, device).size();
+  if (count == 0) return "";
+  return fmt::format("{} in {}", counted(count, "tuned shape"),
+                     ops::tuning_file(folder, device).filename().string());
+}
+
 }  // namespace
 
 int run_info() {
-  const auto folder = runtime::cache_folder();
-  fmt::print("Tegula {}\n", TEGULA_VERSION);
-  fmt::print("CUDA:    {}\n", backends::cuda::status());
-  fmt::print("Cache:   {}\n", folder ? folder->string() : "none; set TEGULA_CACHE_DIR");
-  fmt::print("Default: {}\nDevices:\n", Device::preferred().name());
+  const std::optional<fs::path> folder = runtime::cache_folder();
+  say("Tegula " TEGULA_VERSION);
+  say("CUDA:    " + backends::cuda::status());
+  say("Cache:   " + (folder ? text_or_reason([&] { return summary_of(*folder); })
+                            : "none; set TEGULA_CACHE_DIR"));
+  say("Default: " + text_or_reason([] { return Device::preferred().name(); }));
+  say("Devices:");
   for (const Device& device : Device::all()) {
-    fmt::print("  {:<16} {}\n", device.name(), summary_of(device.backend()));
+    runtime::Backend& backend = device.backend();
+    say(fmt::format("  {:<16} {}", device.name(),
+                    text_or_reason([&] { return summary_of(backend); })));
+    const std::string tuning =
+        text_or_reason([&] { return folder ? tuning_of(*folder, backend.description()) : ""; });
+    if (!tuning.empty()) say(fmt::format("  {:<16} {}", "", tuning));
   }
   return exit_fine;
 }

@@ -1,6 +1,7 @@
 #include "inputs.hpp"
 
 #include <algorithm>
+#include <cctype>
 
 #include "base/fail.hpp"
 #include "ops/prepared_gemm.hpp"
@@ -11,12 +12,19 @@
 namespace tegula::cli {
 namespace {
 
-bool is_selected(const Shape& shape, const SuiteFlags& flags) {
-  const auto is_in_name = [&](const std::string& part) {
-    return shape.name.find(part) != std::string::npos;
-  };
-  return (flags.families.empty() || std::ranges::count(flags.families, shape.family) > 0) &&
-         (flags.names.empty() || std::ranges::any_of(flags.names, is_in_name));
+// Keeps the shapes that match any of the flag's values, if it has some.
+template <class Matches>
+void filter(std::vector<Shape>& shapes, std::string_view flag,
+            const std::vector<std::string>& values, Matches matches) {
+  if (values.empty()) return;
+  for (const std::string& value : values) {
+    if (std::ranges::none_of(shapes, [&](const Shape& shape) { return matches(shape, value); })) {
+      note(fmt::format("no shape matches {} {}", flag, value));
+    }
+  }
+  std::erase_if(shapes, [&](const Shape& shape) {
+    return std::ranges::none_of(values, [&](const auto& value) { return matches(shape, value); });
+  });
 }
 
 // The library's reason, or "" if it can run the shape.
@@ -37,8 +45,18 @@ Device device_named(const std::string& name) {
 }
 
 plan::DeviceDescription description_of(const std::string& arch, const std::string& device) {
-  return arch.empty() ? device_named(device).backend().description()
-                      : plan::describe_architecture(arch);
+  if (!arch.empty()) {
+    std::string lower = arch;
+    for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+    return plan::describe_architecture(lower);
+  }
+  const plan::DeviceDescription& description = device_named(device).backend().description();
+  if (!tuning::has_configs(description)) {
+    fail(ErrorCode::invalid_argument,
+         "the CPU has no kernels or configurations.\n  Name a GPU with --device, or one that is "
+         "not here with --arch, as in --arch h100.");
+  }
+  return description;
 }
 
 Shape shape_of(const ProductFlags& flags) {
@@ -59,10 +77,12 @@ Shape shape_of(const ProductFlags& flags) {
 
 std::vector<Shape> supported_shapes(const SuiteFlags& flags, Device device) {
   tuning::ShapeFile file = tuning::read_shapes(flags.file);
-  for (const std::string& column : file.ignored_columns) {
-    note(fmt::format("{}: ignoring the column \"{}\"", flags.file, column));
-  }
-  std::erase_if(file.shapes, [&](const Shape& shape) { return !is_selected(shape, flags); });
+  for (const std::string& warning : file.warnings) note(warning);
+  filter(file.shapes, "--family", flags.families,
+         [](const Shape& shape, const std::string& family) { return shape.family == family; });
+  filter(file.shapes, "--name", flags.names, [](const Shape& shape, const std::string& part) {
+    return shape.name.find(part) != std::string::npos;
+  });
   if (file.shapes.empty()) {
     fail(ErrorCode::invalid_argument, "no shape of {} matches --family and --name.", flags.file);
   }
@@ -71,8 +91,9 @@ std::vector<Shape> supported_shapes(const SuiteFlags& flags, Device device) {
   std::string reason;
   for (const Shape& shape : file.shapes) {
     // Asking plans the product, and a file may list thousands of configurations of one.
-    if (asked == nullptr || !is_same_product(*asked, shape))
+    if (asked == nullptr || !is_same_product(*asked, shape)) {
       reason = why_unsupported(shape, device);
+    }
     asked = &shape;
     if (reason.empty()) {
       supported.push_back(shape);
@@ -94,7 +115,9 @@ plan::Problem problem_of(const Shape& shape) { return ops::problem_of(model_of(s
 
 plan::Config config_of(const Shape& shape, const plan::DeviceDescription& device) {
   if (!tuning::has_configs(device)) {
-    fail(ErrorCode::invalid_argument, "the CPU has no kernels or configurations; name a GPU.");
+    fail(ErrorCode::invalid_argument,
+         "the CPU has no kernels or configurations.\n  Name a GPU or an emulated one with "
+         "--device.");
   }
   if (is_empty(shape)) {
     fail(ErrorCode::invalid_argument, "{} is empty, and needs no kernel.", shape.name);

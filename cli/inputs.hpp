@@ -15,7 +15,7 @@ using tuning::Shape;
 
 Device device_named(const std::string& name);
 
-// The card that `arch` names, or else the device.
+// The card that `arch` names, or else the device. Refuses the CPU.
 plan::DeviceDescription description_of(const std::string& arch, const std::string& device);
 
 Shape shape_of(const ProductFlags& flags);

@@ -1,7 +1,9 @@
 // The flags of every subcommand. CLI11 is slow to compile, so no other file includes it.
 #include <cstdio>
+#include <cstdlib>
 #include <exception>
 #include <memory>
+#include <string>
 #include <utility>
 
 #include <CLI/CLI.hpp>
@@ -9,12 +11,20 @@
 #include <tegula/error.hpp>
 
 #include "commands.hpp"
+#include "output.hpp"
 #include "tune/shape.hpp"
 
 namespace tegula::cli {
 namespace {
 
-const CLI::Range extent(int64_t{0}, tuning::largest_extent);
+// A whole number, read as in a shape file. CLI11 would take 010 for eight.
+template <class Count>
+CLI::Option* add_count(CLI::App& command, const char* name, Count& count, const char* description,
+                       int least = 0) {
+  return command.add_option(name, count, description)->transform([=](const std::string& text) {
+    return std::to_string(tuning::parse_count(name, text, least));
+  });
+}
 
 // A subcommand, and the flags that it will pass to `run`.
 template <class Flags>
@@ -37,19 +47,19 @@ void add_arch(CLI::App& command, std::string& arch) {
 
 // All of a product but M, N and K.
 void add_product_details(CLI::App& command, ProductFlags& flags) {
-  command.add_option("--batch", flags.batch, "Number of products")->check(extent);
+  add_count(command, "--batch", flags.batch, "Number of products");
   command.add_option("--dtype", flags.dtype, "Type of A and B: f16, bf16, ...");
   command.add_option("--out-dtype", flags.out_dtype, "Type of D; by default that of A and B");
   command.add_option("--a", flags.a, "Layout of A: row or col");
   command.add_option("--b", flags.b, "Layout of B: row or col");
-  command.add_option("--max-sms", flags.max_sms, "Multiprocessors to use; 0 is all")->check(extent);
+  add_count(command, "--max-sms", flags.max_sms, "Multiprocessors to use; 0 is all");
   add_device(command, flags.device);
 }
 
 void add_product(CLI::App& command, ProductFlags& flags) {
-  command.add_option("--m", flags.m, "Rows of A and D")->required()->check(extent);
-  command.add_option("--n", flags.n, "Columns of B and D")->required()->check(extent);
-  command.add_option("--k", flags.k, "Columns of A and rows of B")->required()->check(extent);
+  add_count(command, "--m", flags.m, "Rows of A and D")->required()->default_str("");
+  add_count(command, "--n", flags.n, "Columns of B and D")->required()->default_str("");
+  add_count(command, "--k", flags.k, "Columns of A and rows of B")->required()->default_str("");
   add_product_details(command, flags);
 }
 
@@ -57,8 +67,13 @@ void add_config(CLI::App& command, ProductFlags& flags) {
   command.add_option("--config", flags.config, "Use this line of `tegula explain --all`");
 }
 
+CLI::Option* add_shape_file(CLI::App& command, SuiteFlags& flags) {
+  return command.add_option("FILE", flags.file, "A shape file, such as bench/shapes.csv")
+      ->check(CLI::Validator(CLI::ExistingFile).description(""));
+}
+
 void add_suite(CLI::App& command, SuiteFlags& flags) {
-  command.add_option("FILE", flags.file, "A shape file, such as bench/shapes.csv")->required();
+  add_shape_file(command, flags)->required();
   command.add_option("--family", flags.families, "Only these families, separated by commas")
       ->delimiter(',')
       ->allow_extra_args(false);
@@ -70,7 +85,12 @@ void add_suite(CLI::App& command, SuiteFlags& flags) {
 }
 
 void add_round_ms(CLI::App& command, double& round_ms, const char* description) {
-  command.add_option("--round-ms", round_ms, description)->check(CLI::Range(0.001, 10'000.0));
+  const auto objection = [](const std::string& text) {
+    // CLI::Range lets a NaN through.
+    const double value = std::strtod(text.c_str(), nullptr);
+    return value >= 0.001 && value <= 10'000 ? "" : text + " is not from 0.001 to 10000";
+  };
+  command.add_option("--round-ms", round_ms, description)->check(objection);
 }
 
 void add_info(CLI::App& app, int& status) {
@@ -100,8 +120,7 @@ void add_bench(CLI::App& app, int& status) {
       add_command(app, status, "bench", run_bench, "Race cuBLASLt on a file of shapes");
   add_suite(command, flags.suite);
   add_round_ms(command, flags.round_ms, "Length of a timed round, and of its lead-in");
-  command.add_option("--rounds", flags.rounds, "Rounds to take the median of")
-      ->check(CLI::Range(1, 1000));
+  add_count(command, "--rounds", flags.rounds, "Rounds to take the median of", 1);
   command.add_flag("--serial", flags.serial, "Also time Tegula with dependent launch off");
 }
 
@@ -115,22 +134,19 @@ void add_tune(CLI::App& app, int& status) {
   auto [command, flags] = add_command(app, status, "tune", run_tune,
                                       "Measure and store the best configuration of each shape");
   add_suite(command, flags.suite);
-  command.add_option("--candidates", flags.options.candidates, "Configurations to try a shape");
+  add_count(command, "--candidates", flags.options.candidates, "Configurations to try a shape", 1);
   add_round_ms(command, flags.options.round_ms, "How long to time each candidate");
-  command.add_option("--rounds", flags.options.rounds, "Rounds of the final race; 0 skips it");
+  add_count(command, "--rounds", flags.options.rounds, "Rounds of the final race; 0 skips it");
   command.add_flag("--dry-run", flags.dry_run, "Store nothing");
 }
 
 void add_warm(CLI::App& app, int& status) {
   auto [command, flags] =
       add_command(app, status, "warm", run_warm, "Compile every kernel that a workload needs");
-  auto* const file = command.add_option("FILE", flags.suite.file, "A shape file");
-  auto* const n = command.add_option("--n", flags.product.n, "Columns of B and D")->check(extent);
-  auto* const k = command.add_option("--k", flags.product.k, "Columns of A")->check(extent);
+  auto* const file = add_shape_file(command, flags.suite);
+  auto* const n = add_count(command, "--n", flags.product.n, "Columns of B and D")->default_str("");
+  auto* const k = add_count(command, "--k", flags.product.k, "Columns of A")->default_str("");
   command.add_option("--m", flags.m_range, "Rows of A and D, or a range such as 1:8192")
-      ->delimiter(':')
-      ->expected(1, 2)
-      ->check(extent)
       ->needs(n, k);
   add_product_details(command, flags.product);
   for (const char* name :
@@ -145,14 +161,16 @@ void add_warm(CLI::App& app, int& status) {
 void add_cache(CLI::App& app, int& status) {
   auto [command, flags] =
       add_command(app, status, "cache", run_cache, "List, size or clear the compiled kernels");
-  command.add_option("ACTION", flags.action)->check(CLI::IsMember({"list", "size", "clear"}));
-  command.add_option("--folder", flags.folder, "By default the cache folder");
+  command.add_option("ACTION", flags.action, "Clearing keeps tuning results")
+      ->check(CLI::IsMember({"list", "size", "clear"}));
+  command.add_option("--folder", flags.folder, "By default the cache folder")
+      ->check(CLI::Validator(CLI::ExistingDirectory).description(""));
 }
 
 int run(int argc, char** argv) {
   CLI::App app("Fast matrix products on GPUs.", "tegula");
   app.set_version_flag("--version", "tegula " TEGULA_VERSION);
-  app.require_subcommand(1);
+  app.require_subcommand(0, 1);
   app.option_defaults()->always_capture_default();
   int status = exit_fine;
   for (const auto add :
@@ -163,6 +181,13 @@ int run(int argc, char** argv) {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? exit_fine : exit_usage;
+  }
+  if (app.get_subcommands().empty()) {
+    note(app.help());
+    return exit_usage;
+  }
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
+    throw Error(ErrorCode::io, "cannot write to standard output.");
   }
   return status;
 }
@@ -175,7 +200,7 @@ int main(int argc, char** argv) {
   try {
     return cli::run(argc, argv);
   } catch (const std::exception& exception) {
-    std::fprintf(stderr, "tegula: %s\n", exception.what());
+    cli::note(std::string("tegula: ") + exception.what());
     const auto* error = dynamic_cast<const Error*>(&exception);
     const bool is_usage = error != nullptr && error->code() == ErrorCode::invalid_argument;
     return is_usage ? cli::exit_usage : cli::exit_failed;

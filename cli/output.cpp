@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <filesystem>
 #include <system_error>
+#include <utility>
 
 #include "base/fail.hpp"
 #include "tune/csv.hpp"
@@ -29,7 +30,8 @@ void say(std::string_view line) {
 
 void note(std::string_view line) {
   erase_progress();
-  fmt::print(stderr, "{}\n", line);
+  // Unlike fmt::print, this does not throw when standard error is closed.
+  std::fputs(fmt::format("{}\n", line).c_str(), stderr);
 }
 
 void show_progress(std::string_view activity, size_t done, size_t total) {
@@ -45,6 +47,10 @@ void show_progress(std::string_view activity, size_t done, size_t total) {
 
 void show_compile_progress(size_t done, size_t total) {
   show_progress("compiling kernels", done, total);
+}
+
+std::string counted(size_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
 std::string figure(double value, int decimals) {

@@ -21,6 +21,9 @@ void show_progress(std::string_view activity, size_t done, size_t total);
 
 void show_compile_progress(size_t done, size_t total);
 
+// "1 kernel" or "2 kernels".
+std::string counted(size_t count, std::string_view noun);
+
 // "" for 0, which stands for a figure that was not measured.
 std::string figure(double value, int decimals);
 

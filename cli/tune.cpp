@@ -49,7 +49,7 @@ class Sweep {
                       100 * (std::ranges::max(gaps_) - 1)));
       if (options_.store) say("Stored in " + ops::writable_tuning_file(device_).string());
     }
-    if (failures_ > 0) say(fmt::format("FAILED: {} candidates", failures_));
+    if (failures_ > 0) say("FAILED: " + counted(failures_, "candidate"));
     return failures_ > 0 ? exit_failed : exit_fine;
   }
 

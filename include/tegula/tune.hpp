@@ -35,6 +35,7 @@ struct WarmOptions {
   // A card that need not be here, such as "h100" or "sm_90a". By default, each product's device.
   std::string arch = {};
   // By default the cache folder. Another one can be shipped, and named by TEGULA_CACHE_DIR.
+  // The tuning results that count are this folder's.
   std::string folder = {};
 };
 

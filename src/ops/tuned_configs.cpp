@@ -3,8 +3,8 @@
 #include <dirent.h>
 #include <sys/file.h>
 
-#include <cctype>
 #include <cerrno>
+#include <locale>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -14,7 +14,6 @@
 #include "base/files.hpp"
 #include "base/log.hpp"
 #include "ops/plan_cache.hpp"
-#include "plan/tuned_table.hpp"
 #include "runtime/disk_cache.hpp"
 
 namespace tegula::ops {
@@ -35,27 +34,6 @@ Tables& tables() {
   return *instance;
 }
 
-fs::path file_in(const fs::path& folder, const plan::DeviceDescription& device) {
-  std::string name = "tuned-";
-  for (const unsigned char c : device.model) {
-    name += std::isalnum(c) != 0 ? static_cast<char>(std::tolower(c)) : '-';
-  }
-  return folder / (name + ".json");
-}
-
-plan::TunedTable read_table(const fs::path& file, const plan::DeviceDescription& device) {
-  std::error_code ignored;
-  if (!fs::exists(file, ignored)) return {};
-  try {
-    require_trusted_folder(file.parent_path());
-    return plan::parse_tuned_table(read_trusted_file(file, largest_file), device.model);
-  } catch (const Error& error) {
-    fail(ErrorCode::io,
-         "cannot use the tuning file {}: {}\n  Move it away, or set TEGULA_CACHE_DIR.",
-         file.string(), error.what());
-  }
-}
-
 // Keeps out other writers, of any process, until it is destroyed.
 std::shared_ptr<DIR> lock_folder(const fs::path& folder) {
   if (DIR* const handle = opendir(folder.c_str())) {
@@ -68,25 +46,47 @@ std::shared_ptr<DIR> lock_folder(const fs::path& folder) {
        std::generic_category().message(errno));
 }
 
-fs::path create_folder_for(const plan::DeviceDescription& device) {
+fs::path create_cache_folder() {
   const std::optional<fs::path> folder = runtime::cache_folder();
   if (!folder) {
     fail(ErrorCode::io, "there is no cache folder for tuning results.\n  Set TEGULA_CACHE_DIR.");
   }
   create_private_folder(*folder);
-  return file_in(*folder, device);
+  return *folder;
 }
 
 }  // namespace
+
+fs::path tuning_file(const fs::path& folder, const plan::DeviceDescription& device) {
+  // Not <cctype>, whose answers depend on the program's locale.
+  const auto& ascii = std::use_facet<std::ctype<char>>(std::locale::classic());
+  std::string name = "tuned-";
+  for (const char c : device.model)
+    name += ascii.is(std::ctype_base::alnum, c) ? ascii.tolower(c) : '-';
+  return folder / (name + ".json");
+}
+
+plan::TunedTable read_tuned(const fs::path& folder, const plan::DeviceDescription& device) {
+  const fs::path file = tuning_file(folder, device);
+  // Only a file that is surely absent counts as empty, since a writer will replace it.
+  std::error_code ignored;
+  if (fs::symlink_status(file, ignored).type() == fs::file_type::not_found) return {};
+  try {
+    require_trusted_folder(folder);
+    return plan::parse_tuned_table(read_trusted_file(file, largest_file), device.model);
+  } catch (const Error& error) {
+    fail(ErrorCode::io, "cannot use the tuning file {}: {}", file.string(), error.what());
+  }
+}
 
 std::optional<plan::Config> tuned_config(const plan::Problem& problem,
                                          const plan::DeviceDescription& device) {
   const std::optional<fs::path> folder = runtime::cache_folder();
   if (!folder) return std::nullopt;
   const std::lock_guard lock(tables().mutex);
-  const auto [entry, is_new] = tables().by_file.try_emplace(file_in(*folder, device));
+  const auto [entry, is_new] = tables().by_file.try_emplace(tuning_file(*folder, device));
   try {
-    if (is_new) entry->second = read_table(entry->first, device);
+    if (is_new) entry->second = read_tuned(*folder, device);
   } catch (const Error& error) {
     log("{}", error.what());
   }
@@ -94,16 +94,17 @@ std::optional<plan::Config> tuned_config(const plan::Problem& problem,
 }
 
 fs::path writable_tuning_file(const plan::DeviceDescription& device) {
-  fs::path file = create_folder_for(device);
-  read_table(file, device);
-  return file;
+  const fs::path folder = create_cache_folder();
+  read_tuned(folder, device);
+  return tuning_file(folder, device);
 }
 
 void store_tuned(const plan::Problem& problem, const plan::DeviceDescription& device,
                  const plan::Config& config) {
-  const fs::path file = create_folder_for(device);
-  const std::shared_ptr<DIR> folder_lock = lock_folder(file.parent_path());
-  plan::TunedTable table = read_table(file, device);
+  const fs::path folder = create_cache_folder();
+  const fs::path file = tuning_file(folder, device);
+  const std::shared_ptr<DIR> folder_lock = lock_folder(folder);
+  plan::TunedTable table = read_tuned(folder, device);
   table[to_string(problem)] = to_string(config);
   write_file_atomically(file, plan::to_json(table, device.model));
 

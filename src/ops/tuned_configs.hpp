@@ -5,11 +5,19 @@
 #include <filesystem>
 #include <optional>
 
-#include "plan/planner.hpp"
+#include "plan/tuned_table.hpp"
 
 namespace tegula::ops {
 
-// A file that is damaged, untrusted or of another version counts as empty.
+std::filesystem::path tuning_file(const std::filesystem::path& folder,
+                                  const plan::DeviceDescription& device);
+
+// What the device's file holds now; nothing if there is none. Throws ErrorCode::io if it is
+// damaged, untrusted or of another version.
+plan::TunedTable read_tuned(const std::filesystem::path& folder,
+                            const plan::DeviceDescription& device);
+
+// From the cache folder. A file that is damaged, untrusted or of another version counts as empty.
 std::optional<plan::Config> tuned_config(const plan::Problem& problem,
                                          const plan::DeviceDescription& device);
 

@@ -9,6 +9,10 @@ namespace {
 
 constexpr int format_version = 1;
 
+[[noreturn]] void refuse(std::string_view reason) {
+  fail(ErrorCode::io, "{}.\n  Move it away, or choose another folder.", reason);
+}
+
 }  // namespace
 
 std::string to_json(const TunedTable& table, std::string_view model) {
@@ -21,15 +25,15 @@ TunedTable parse_tuned_table(std::string_view json, std::string_view model) {
   try {
     const auto document = nlohmann::json::parse(json);
     if (const auto version = document.at("version").get<double>(); version != format_version) {
-      fail(ErrorCode::io, "it has version {}, and this Tegula reads version {}", version,
-           format_version);
+      refuse(fmt::format("it has version {}, and this Tegula reads version {}", version,
+                         format_version));
     }
     if (const auto device = document.at("device").get<std::string>(); device != model) {
-      fail(ErrorCode::io, "it is for \"{}\", and not for \"{}\"", device, model);
+      refuse(fmt::format("it is for \"{}\", and not for \"{}\"", device, model));
     }
     return document.at("tuned").get<TunedTable>();
   } catch (const nlohmann::json::exception& error) {
-    fail(ErrorCode::io, "it is damaged ({})", error.what());
+    refuse(fmt::format("it is damaged ({:.300})", error.what()));
   }
 }
 

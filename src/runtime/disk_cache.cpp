@@ -54,26 +54,26 @@ std::vector<CacheFile> scan(const fs::path& folder, std::string_view prefix = ""
   return files;
 }
 
-std::optional<CacheRecord> read_record(const fs::path& path) {
-  try {
-    require_trusted_folder(path.parent_path());
-    std::optional<CacheRecord> record =
-        parse_cache_record(read_trusted_file(path, max_entry_bytes));
-    if (!record) log("ignoring \"{}\": it is damaged or of another version", path.string());
-    return record;
-  } catch (const Error& error) {
-    log("ignoring a cache entry: {}", error.what());
-    return std::nullopt;
+CacheRecord read_record(const fs::path& path) {
+  require_trusted_folder(path.parent_path());
+  if (auto record = parse_cache_record(read_trusted_file(path, max_entry_bytes))) {
+    return std::move(*record);
   }
+  fail(ErrorCode::io, "\"{}\" is damaged, or of another version.", path.string());
 }
 
 std::optional<Binary> use_entry(const fs::path& path, std::string_view key) {
   std::error_code ignored;
   if (!fs::exists(path, ignored)) return std::nullopt;
-  std::optional<CacheRecord> record = read_record(path);
-  if (!record || record->key != key) return std::nullopt;
-  fs::last_write_time(path, FileClock::now(), ignored);
-  return std::move(record->binary);
+  try {
+    CacheRecord record = read_record(path);
+    if (record.key != key) return std::nullopt;
+    fs::last_write_time(path, FileClock::now(), ignored);
+    return std::move(record.binary);
+  } catch (const Error& error) {
+    log("ignoring a cache entry: {}", error.what());
+    return std::nullopt;
+  }
 }
 
 std::string hash_of_embedded_headers() {
@@ -136,8 +136,13 @@ std::vector<CacheEntry> DiskCache::entries() const {
   std::vector<CacheEntry> entries;
   for (const CacheFile& file : scan(folder_)) {
     if (!file.finished) continue;
-    const CacheRecord record = read_record(file.path).value_or(CacheRecord());
-    entries.push_back({file.path, file.bytes, record.entry, record.target, record.binary.compiler});
+    try {
+      const CacheRecord record = read_record(file.path);
+      entries.push_back(
+          {file.path, file.bytes, record.entry, record.target, record.binary.compiler});
+    } catch (const Error& error) {
+      entries.push_back({.path = file.path, .bytes = file.bytes, .defect = error.what()});
+    }
   }
   return entries;
 }
@@ -147,8 +152,9 @@ size_t DiskCache::clear() const {
   for (const CacheFile& file : scan(folder_)) {
     std::error_code error;
     if (fs::remove(file.path, error) && file.finished) ++removed;
-    if (error)
+    if (error) {
       fail(ErrorCode::io, "cannot remove \"{}\": {}.", file.path.string(), error.message());
+    }
   }
   return removed;
 }

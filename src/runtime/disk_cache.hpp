@@ -20,10 +20,11 @@ std::string kernel_key(const Compiler& compiler, const KernelSource& source);
 struct CacheEntry {
   std::filesystem::path path;
   uintmax_t bytes = 0;
-  // These three are empty if the file is damaged or of another format version.
   std::string entry = {};
   std::string target = {};
   std::string compiler = {};
+  // Why the file cannot be used, or "". With a defect, the three before it are empty.
+  std::string defect = {};
 };
 
 // Any number of threads and processes may share a folder.

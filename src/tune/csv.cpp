@@ -5,6 +5,9 @@
 namespace tegula::tuning {
 namespace {
 
+// The width of a spreadsheet.
+constexpr size_t most_fields = 16384;
+
 bool skip(std::string_view& text, char c) {
   if (!text.starts_with(c)) return false;
   text.remove_prefix(1);
@@ -39,7 +42,12 @@ std::string take_field(std::string_view& text, char delimiter) {
 
 std::vector<std::string> take_record(std::string_view& text, char delimiter) {
   std::vector<std::string> fields = {take_field(text, delimiter)};
-  while (skip(text, delimiter)) fields.push_back(take_field(text, delimiter));
+  while (skip(text, delimiter)) {
+    if (fields.size() == most_fields) {
+      fail(ErrorCode::invalid_argument, "there are more than {} fields.", most_fields);
+    }
+    fields.push_back(take_field(text, delimiter));
+  }
   skip(text, '\r');
   skip(text, '\n');
   return fields;
@@ -48,7 +56,7 @@ std::vector<std::string> take_record(std::string_view& text, char delimiter) {
 std::string text_field(std::string_view text) {
   std::string field = text.find_first_of("=+-@\t\r") == 0 ? "'" : "";
   for (const char c : text) field.append(c == '"' ? 2 : 1, c);
-  return text.find_first_of(",;\"\t\r\n") == std::string_view::npos ? field : '"' + field + '"';
+  return text.find_first_of(",;#\"\t\r\n") == std::string_view::npos ? field : '"' + field + '"';
 }
 
 }  // namespace tegula::tuning

@@ -19,19 +19,23 @@ class HostChecker final : public Checker {
 
   void compute_reference(const checking::ReferenceParams& params) override {
     const int64_t k = params.k;
-    std::vector<double> b_columns(params.n * k);
-    for (int64_t entry = 0; entry < params.batch; ++entry) {
-      for (int64_t i = 0; i < params.n * k; ++i) b_columns[i] = params.b.at(entry, i % k, i / k);
-      parallel_for(params.m, [&](int64_t row) {
-        std::vector<double> a_row(k);
-        for (int64_t i = 0; i < k; ++i) a_row[i] = params.a.at(entry, row, i);
-        for (int64_t column = 0; column < params.n; ++column) {
-          const double* b_column = b_columns.data() + column * k;
-          params.write(entry, row, column,
-                       std::transform_reduce(a_row.begin(), a_row.end(), b_column, 0.0));
-        }
-      });
-    }
+    std::vector<double> b_columns(params.batch * params.n * k);
+    parallel_for(params.batch * params.n, [&](int64_t line) {
+      for (int64_t i = 0; i < k; ++i) {
+        b_columns[line * k + i] = params.b.at(line / params.n, i, line % params.n);
+      }
+    });
+    parallel_for(params.batch * params.m, [&](int64_t line) {
+      const int64_t entry = line / params.m;
+      const int64_t row = line % params.m;
+      std::vector<double> a_row(k);
+      for (int64_t i = 0; i < k; ++i) a_row[i] = params.a.at(entry, row, i);
+      for (int64_t column = 0; column < params.n; ++column) {
+        const double* b_column = b_columns.data() + (entry * params.n + column) * k;
+        params.write(entry, row, column,
+                     std::transform_reduce(a_row.begin(), a_row.end(), b_column, 0.0));
+      }
+    });
   }
 
   checking::Tally compare(const checking::CompareParams& params) override {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <charconv>
 
 #include "base/fail.hpp"
 
@@ -31,6 +32,12 @@ Matrix packed(DataType type, Layout layout, int64_t batch, int64_t rows, int64_t
           batch,   rows * columns};
 }
 
+[[noreturn]] void refuse(std::string_view what, std::string_view text, std::string_view fix) {
+  constexpr size_t longest_quote = 200;
+  fail(ErrorCode::invalid_argument, "{} is \"{}{}\"; {}.", what, text.substr(0, longest_quote),
+       text.size() > longest_quote ? "..." : "", fix);
+}
+
 double multiply_adds_per_second(const Shape& shape, const plan::DeviceDescription& device) {
   // What the f32 units of a multiprocessor do, and the f64 tensor cores of a data-centre card.
   constexpr double wide_multiply_adds_per_sm_cycle = 128;
@@ -51,25 +58,41 @@ std::string simplified(std::string_view text) {
   return result;
 }
 
+int64_t parse_count(std::string_view what, std::string_view text, int64_t least) {
+  int64_t value = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  // Spreadsheets write 4096.0, but 4.000 may be four or four thousand.
+  const std::string_view rest(end, text.end());
+  const bool is_whole =
+      rest.empty() || rest == ".0" || rest == ",0" || rest == ".00" || rest == ",00";
+  if (error != std::errc() || !is_whole || value < least || value > largest_extent) {
+    refuse(
+        what, text,
+        fmt::format("write a whole number from {} to {}, in digits alone", least, largest_extent));
+  }
+  return value;
+}
+
 Layout parse_layout(std::string_view what, std::string_view text) {
   const std::string word = simplified(text);
   if (word == "row" || word == "rowmajor") return Layout::row;
   if (word == "col" || word == "column" || word == "colmajor" || word == "columnmajor") {
     return Layout::col;
   }
-  fail(ErrorCode::invalid_argument, "{} is \"{}\"; use row or col.", what, text);
+  refuse(what, text, "it is a layout: use row or col");
 }
 
 DataType parse_type(std::string_view what, std::string_view text) {
+  if (constexpr std::string_view module = "torch."; text.starts_with(module)) {
+    text.remove_prefix(module.size());
+  }
   const std::string word = simplified(text);
   for (const auto& [type, others] : type_spellings) {
     if (word == to_string(type) || (!word.empty() && std::ranges::count(others, word) > 0)) {
       return type;
     }
   }
-  fail(ErrorCode::invalid_argument,
-       "{} is \"{}\"; use f16, bf16, f32, f64, e4m3, e5m2, i8 or i32, or tf32 for inputs.", what,
-       text);
+  refuse(what, text, "use f16, bf16, f32, f64, e4m3, e5m2, i8 or i32, or tf32 for inputs");
 }
 
 void set_input_type(Shape& shape, std::string_view what, std::string_view text) {
@@ -83,8 +106,7 @@ void set_input_type(Shape& shape, std::string_view what, std::string_view text) 
 
 plan::Config parse_config(std::string_view what, std::string_view text) {
   if (const auto config = plan::parse_config(text)) return *config;
-  fail(ErrorCode::invalid_argument, "{} is \"{}\"; copy one from `tegula explain --all`.", what,
-       text);
+  refuse(what, text, "copy one from `tegula explain --all`");
 }
 
 bool is_same_product(Shape first, const Shape& second) {

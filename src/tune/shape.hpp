@@ -37,6 +37,7 @@ inline constexpr int64_t largest_extent = INT32_MAX;
 inline constexpr int64_t most_operand_elements = int64_t{1} << 40;
 
 // These take the usual spellings in any case, and throw an Error that starts with `what`.
+int64_t parse_count(std::string_view what, std::string_view text, int64_t least);
 Layout parse_layout(std::string_view what, std::string_view text);
 DataType parse_type(std::string_view what, std::string_view text);
 plan::Config parse_config(std::string_view what, std::string_view text);

@@ -1,10 +1,9 @@
 #include "tune/shape_file.hpp"
 
 #include <algorithm>
-#include <charconv>
-#include <functional>
 #include <map>
 #include <optional>
+#include <utility>
 
 #include "base/fail.hpp"
 #include "base/files.hpp"
@@ -15,8 +14,12 @@ namespace {
 
 constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
 constexpr std::string_view delimiters = ",;\t|";
+// Ends the search for a header early in a large file of something else.
+constexpr int last_header_line = 1000;
 
 using Record = std::vector<std::string>;
+
+bool is_blank(const std::string& field) { return field.empty(); }
 
 // The column that a heading names, or "".
 std::string_view column_named(std::string_view heading) {
@@ -69,25 +72,9 @@ std::optional<Header> parse_header(std::string_view line) {
   return std::nullopt;
 }
 
-int64_t parse_count(std::string_view column, std::string_view text, int64_t least) {
-  int64_t value = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-  // Spreadsheets write 4096.0, but 4.000 may be four or four thousand.
-  const std::string_view rest(end, text.end());
-  const bool is_whole =
-      rest.empty() || rest == ".0" || rest == ",0" || rest == ".00" || rest == ",00";
-  if (error != std::errc() || !is_whole || value < least || value > largest_extent) {
-    fail(ErrorCode::invalid_argument,
-         "{} is \"{}\"; write a whole number from {} to {}, in digits alone.", column, text, least,
-         largest_extent);
-  }
-  return value;
-}
-
 Shape parse_row(const Header& header, const Record& record) {
   const size_t width = header.headings.size();
-  const auto last =
-      std::find_if(record.rbegin(), record.rend(), [](auto& f) { return !f.empty(); });
+  const auto last = std::find_if_not(record.rbegin(), record.rend(), is_blank);
   if (const size_t used = record.rend() - last; used > width) {
     fail(ErrorCode::invalid_argument,
          "there are {} fields under {} headings; put quotes round a field that holds a '{}'.", used,
@@ -120,16 +107,88 @@ Shape parse_row(const Header& header, const Record& record) {
   return shape;
 }
 
-bool is_blank_or_comment(const Record& record) {
-  const bool is_blank = std::ranges::all_of(record, &std::string::empty);
-  return is_blank || (record[0].starts_with('#') && std::all_of(record.begin() + 1, record.end(),
-                                                                std::mem_fn(&std::string::empty)));
+// Removes the first line from `text`, and returns it without its ending.
+std::string_view take_line(std::string_view& text) {
+  const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
+  text.remove_prefix(line.size());
+  text.remove_prefix(text.starts_with("\r\n") ? 2 : std::min<size_t>(text.size(), 1));
+  return line;
 }
 
-int line_number(std::string_view before) {
-  return 1 + static_cast<int>(
-                 std::max(std::ranges::count(before, '\n'), std::ranges::count(before, '\r')));
-}
+class Reader {
+ public:
+  Reader(std::string_view text, std::string_view file_name) : rest_(text), file_name_(file_name) {}
+
+  ShapeFile read() && {
+    try {
+      while (!rest_.empty() && !header_ && line_ <= last_header_line) advance(&Reader::try_header);
+      while (!rest_.empty() && header_) advance(&Reader::take_row);
+    } catch (const Error& error) {
+      fail(error.code(), "{}, line {}: {}", file_name_, line_, error.what());
+    }
+    if (!header_) {
+      fail(ErrorCode::invalid_argument,
+           "{} has no header that names the columns m, n and k.\n  Start it with a line such as "
+           "\"m,n,k\" or \"family,name,batch,m,n,k,dtype,a,b\".",
+           file_name_);
+    }
+    if (file_.shapes.empty()) {
+      fail(ErrorCode::invalid_argument, "{} has no shapes under its header.", file_name_);
+    }
+    return std::move(file_);
+  }
+
+ private:
+  // Counts the lines that the step takes, which a quoted field can make several.
+  void advance(void (Reader::*step)()) {
+    std::string_view taken = rest_;
+    (this->*step)();
+    for (taken.remove_suffix(rest_.size()); !taken.empty(); take_line(taken)) ++line_;
+  }
+
+  void try_header() {
+    header_ = parse_header(take_line(rest_));
+    if (!header_) return;
+    std::string unknown;
+    for (const std::string& heading : header_->headings) {
+      if (heading.empty() || !column_named(heading).empty()) continue;
+      unknown += (unknown.empty() ? "" : ", ") + heading;
+    }
+    if (!unknown.empty()) warn("ignoring these columns: " + unknown);
+  }
+
+  void take_row() {
+    if (rest_.starts_with('#')) return skip_comment(take_line(rest_));
+    const Record record = take_record(rest_, header_->delimiter);
+    const bool is_one_field = std::all_of(record.begin() + 1, record.end(), is_blank);
+    // A spreadsheet puts quotes round a comment that holds the delimiter.
+    if (is_one_field && (record[0].empty() || record[0].starts_with('#'))) return;
+    if (record == header_->headings) return;
+    if (file_.shapes.size() == most_shapes) {
+      fail(ErrorCode::invalid_argument, "a file may hold {} shapes; split it.", most_shapes);
+    }
+    file_.shapes.push_back(parse_row(*header_, record));
+  }
+
+  // It may be a row that was switched off, or one whose name starts with #.
+  void skip_comment(std::string_view line) {
+    line = line.substr(0, line.find_last_not_of(header_->delimiter) + 1);
+    if (std::ranges::count(line, header_->delimiter) >= 2 && !std::exchange(has_warned_, true)) {
+      warn("leaving out this and any later row that starts with #; put quotes round such a name");
+    }
+  }
+
+  void warn(std::string_view text) {
+    file_.warnings.push_back(fmt::format("{}, line {}: {}", file_name_, line_, text));
+  }
+
+  std::string_view rest_;
+  std::string_view file_name_;
+  int line_ = 1;
+  std::optional<Header> header_;
+  bool has_warned_ = false;
+  ShapeFile file_;
+};
 
 }  // namespace
 
@@ -138,41 +197,7 @@ ShapeFile parse_shapes(std::string_view text, std::string_view file_name) {
     fail(ErrorCode::invalid_argument, "{} is not UTF-8 text; save it as \"CSV UTF-8\".", file_name);
   }
   if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
-
-  ShapeFile file;
-  std::optional<Header> header;
-  for (std::string_view rest = text; !rest.empty();) {
-    const std::string_view before = text.substr(0, text.size() - rest.size());
-    try {
-      if (!header) {
-        const std::string_view line = rest.substr(0, rest.find_first_of("\r\n"));
-        header = parse_header(line);
-        rest.remove_prefix(std::min(line.size() + 1, rest.size()));
-        continue;
-      }
-      const Record record = take_record(rest, header->delimiter);
-      if (is_blank_or_comment(record) || record == header->headings) continue;
-      if (file.shapes.size() == most_shapes) {
-        fail(ErrorCode::invalid_argument, "a file may hold {} shapes; split it.", most_shapes);
-      }
-      file.shapes.push_back(parse_row(*header, record));
-    } catch (const Error& error) {
-      fail(error.code(), "{}, line {}: {}", file_name, line_number(before), error.what());
-    }
-  }
-  if (!header) {
-    fail(ErrorCode::invalid_argument,
-         "{} has no header that names the columns m, n and k.\n  Start it with a line such as "
-         "\"m,n,k\" or \"family,name,batch,m,n,k,dtype,a,b\".",
-         file_name);
-  }
-  if (file.shapes.empty()) {
-    fail(ErrorCode::invalid_argument, "{} has no shapes under its header.", file_name);
-  }
-  for (const std::string& heading : header->headings) {
-    if (!heading.empty() && column_named(heading).empty()) file.ignored_columns.push_back(heading);
-  }
-  return file;
+  return Reader(text, file_name).read();
 }
 
 ShapeFile read_shapes(const std::filesystem::path& path) {

@@ -15,8 +15,8 @@ inline constexpr size_t most_shapes = 100'000;
 
 struct ShapeFile {
   std::vector<Shape> shapes;
-  // Headings that mean nothing here. A misspelt one would otherwise go unnoticed.
-  std::vector<std::string> ignored_columns;
+  // What was left out and may have been meant, such as a column with a misspelt heading.
+  std::vector<std::string> warnings;
 };
 
 // Throws an Error with the file's name, the line and the cause.

@@ -45,6 +45,8 @@ TuneResult tune(const GemmArgs& args, const TuneOptions& options) {
 }
 
 size_t warm(std::span<const GemmArgs> products, const WarmOptions& options) {
+  const std::filesystem::path folder = tuning::folder_or_default(options.folder);
+  std::map<std::string, plan::TunedTable> tuned_by_model;
   std::map<const runtime::Compiler*, tuning::KernelSet> sets;
   for (const GemmArgs& args : products) {
     const plan::Problem problem = ops::problem_of(args);
@@ -54,11 +56,13 @@ size_t warm(std::span<const GemmArgs> products, const WarmOptions& options) {
     if (ops::is_empty(args.d) || !tuning::has_configs(device)) continue;
     const runtime::Compiler& compiler =
         is_here ? ops::device_of(args).compiler() : backends::compiler_for(device.arch);
-    sets[&compiler].add(problem, ops::choose_config(problem, device));
+    const auto [tuned, is_new] = tuned_by_model.try_emplace(device.model);
+    if (is_new) tuned->second = ops::read_tuned(folder, device);
+    sets[&compiler].add(problem, tuning::config_under(tuned->second, problem, device));
   }
   size_t needed = 0;
   for (const auto& [compiler, kernels] : sets) {
-    kernels.compile_into(runtime::DiskCache(tuning::folder_or_default(options.folder)), *compiler);
+    kernels.compile_into(runtime::DiskCache(folder), *compiler);
     needed += kernels.members().size();
   }
   return needed;

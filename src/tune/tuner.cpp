@@ -11,6 +11,12 @@ namespace tegula::tuning {
 
 bool has_configs(const plan::DeviceDescription& device) { return device.arch != "cpu"; }
 
+plan::Config config_under(const plan::TunedTable& tuned, const plan::Problem& problem,
+                          const plan::DeviceDescription& device) {
+  const std::optional<plan::Config> found = plan::find_tuned(tuned, problem, device);
+  return found ? *found : plan::rank(problem, device).front().config;
+}
+
 void require_tunable(Device device, const TuneOptions& options) {
   constexpr double longest_round_ms = 10'000;
   const bool is_round_valid = options.round_ms > 0 && options.round_ms <= longest_round_ms;
@@ -45,11 +51,12 @@ Trial try_config(Workbench& workbench, const plan::Config& config, const TuneOpt
   }
 }
 
-Winner pick_winner(const Workbench& workbench, std::span<const Trial> trials, const Trial& untuned,
+Winner pick_winner(Workbench& workbench, std::span<const Trial> trials, const Trial& untuned,
                    const TuneOptions& options) {
   constexpr size_t challengers = 3;
   constexpr double race_round_factor = 3;
 
+  const plan::Problem problem = ops::problem_of(workbench.args());
   std::vector<const Trial*> finalists;
   for (const Trial& trial : trials) {
     if (trial.failure.empty() && trial.config != untuned.config) finalists.push_back(&trial);
@@ -58,10 +65,17 @@ Winner pick_winner(const Workbench& workbench, std::span<const Trial> trials, co
   finalists.resize(std::min(finalists.size(), challengers));
   finalists.insert(finalists.begin(), &untuned);
 
+  // A narrower search than the last one must not replace a better result.
+  const auto stored = ops::tuned_config(problem, workbench.device().backend().description());
+  Trial holder;
+  if (options.store && stored && std::ranges::count(finalists, *stored, &Trial::config) == 0) {
+    holder = try_config(workbench, *stored, options);
+    if (holder.failure.empty()) finalists.push_back(&holder);
+  }
+
   std::vector<double> seconds(finalists.size());
   std::ranges::transform(finalists, seconds.begin(), &Trial::seconds);
   if (options.rounds > 0) {
-    const plan::Problem problem = ops::problem_of(workbench.args());
     std::vector<Contender> contenders(finalists.size());
     std::ranges::transform(finalists, contenders.begin(), [&](const Trial* trial) {
       return contender_for(workbench.device(), problem, trial->config);

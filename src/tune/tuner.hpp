@@ -8,13 +8,17 @@
 
 #include <tegula/tune.hpp>
 
-#include "plan/planner.hpp"
+#include "plan/tuned_table.hpp"
 #include "tune/workbench.hpp"
 
 namespace tegula::tuning {
 
 // Whether the device runs kernels, which have configurations. The CPU does not.
 bool has_configs(const plan::DeviceDescription& device);
+
+// What gemm() chooses in a process whose cache folder holds these results.
+plan::Config config_under(const plan::TunedTable& tuned, const plan::Problem& problem,
+                          const plan::DeviceDescription& device);
 
 // Throws unless the device and the options allow tuning.
 void require_tunable(Device device, const TuneOptions& options);
@@ -38,8 +42,9 @@ struct Winner {
 // device has failed, since nothing can run after that.
 Trial try_config(Workbench& workbench, const plan::Config& config, const TuneOptions& options);
 
-// Races the best few trials against the planner's own choice. That one must have passed.
-Winner pick_winner(const Workbench& workbench, std::span<const Trial> trials, const Trial& untuned,
+// Races the best few trials against the planner's own choice, which must have passed, and against
+// the stored result that the winner would replace.
+Winner pick_winner(Workbench& workbench, std::span<const Trial> trials, const Trial& untuned,
                    const TuneOptions& options);
 
 }  // namespace tegula::tuning

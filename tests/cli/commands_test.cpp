@@ -1,0 +1,274 @@
+// The built command, run as a user runs it.
+#include <algorithm>
+#include <iomanip>
+#include <sstream>
+
+#include <fmt/core.h>
+
+#include "backends/registry.hpp"
+#include "base/files.hpp"
+#include "runtime/disk_cache.hpp"
+#include "support/command.hpp"
+#include "support/runtime_fixtures.hpp"
+#include "tune/csv.hpp"
+
+namespace tegula::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool has(std::string_view text, std::string_view part) {
+  return text.find(part) != std::string::npos;
+}
+
+// Results belong on standard output, and all else on standard error.
+testing::AssertionResult ends(const Outcome& outcome, int status, std::string_view out,
+                              std::string_view err = "") {
+  const bool is_right = outcome.status == status && has(outcome.out, out) && has(outcome.err, err);
+  return testing::AssertionResult(is_right) << outcome;
+}
+
+class Command : public WithEmptyCache {
+ protected:
+  // Words are parted by spaces, unless they are in double quotes.
+  static Outcome tegula(const std::string& line, const char* out_file = nullptr) {
+    std::vector<std::string> words = {
+        fs::read_symlink("/proc/self/exe").replace_filename("tegula")};
+    std::istringstream stream(line);
+    for (std::string word; stream >> std::quoted(word);) words.push_back(word);
+    return run_command(words, out_file);
+  }
+
+  std::string shape_file(std::string_view text) const {
+    write_file_atomically(root / "shapes.csv", text);
+    return root / "shapes.csv";
+  }
+
+  std::vector<std::vector<std::string>> csv_rows() const {
+    const std::string text = read_file(csv, size_t{1} << 20);
+    std::vector<std::vector<std::string>> rows;
+    for (std::string_view rest = text; !rest.empty();)
+      rows.push_back(tuning::take_record(rest, ','));
+    return rows;
+  }
+
+  std::string csv_line(size_t index) const {
+    std::istringstream lines(read_file(csv, size_t{1} << 20));
+    std::string line;
+    for (size_t i = 0; i <= index; ++i) std::getline(lines, line);
+    return line;
+  }
+
+  const std::string csv = root / "out.csv";
+  const std::string small = " --m 16 --n 64 --k 64";
+  const std::string quickly = " --round-ms 0.01 --rounds 1";
+  const std::string portable = "portable tile=16x64x64 stages=2";
+  const ScopedVariable on_the_cpu{"TEGULA_DEVICE", "cpu"};
+  const ScopedVariable logging{"TEGULA_LOG", "1"};
+};
+
+TEST_F(Command, HelpAndVersion) {
+  EXPECT_TRUE(ends(tegula("--version"), 0, "tegula 0."));
+  EXPECT_TRUE(ends(tegula("warm --help"), 0, "--arch"));
+  EXPECT_TRUE(ends(tegula(""), 2, "", "Run, check and time one product"));
+}
+
+TEST_F(Command, WrongUsageExitsWith2AndNamesTheCause) {
+  const std::string file = shape_file("m,n,k\n1,1,1\n");
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {"multiply", "multiply"},
+      {"gemm --m 1 --n 1", "--k is required"},
+      {"gemm --m 4k --n 1 --k 1", "--m is \"4k\"; write a whole number"},
+      {"gemm --m 1 --n 0x10 --k 1", "--n is \"0x10\""},
+      {"gemm --m 1 --n 1 --k -1", "--k is \"-1\""},
+      {"gemm --m 2000000 --n 2000000 --k 1", "too large"},
+      {"gemm --dtype fp4" + small, "--dtype is \"fp4\"; use f16"},
+      {"gemm --a up" + small, "use row or col"},
+      {"gemm --device gpu" + small, "emulated:sm_90a"},
+      {"gemm --config fast --device emulated:sm_80" + small, "explain --all"},
+      {"explain --all" + small, "--arch h100"},
+      {"explain --arch sm_10" + small, "h100 (sm_90a)"},
+      {"explain --arch h100 --device cpu" + small, "excludes"},
+      {"explain --arch a100 --config \"hopper tile=64x64x64 stages=2\"" + small, "needs sm_90a"},
+      {"bench absent.csv", "absent.csv"},
+      {"bench --family none " + file, "no shape matches --family none"},
+      {"bench --round-ms nan " + file, "--round-ms"},
+      {"bench --rounds 0 " + file, "--rounds"},
+      {"bench " + file + " --csv " + file, "--csv is the shape file"},
+      {"tune --candidates 0 " + file, "--candidates"},
+      {"warm --arch h100", "name a shape file"},
+      {"warm" + small, "--arch h100"},
+      {"warm --arch h100 --n 1 --k 1 --m 5:", "the end of --m"},
+      {"warm --arch h100 --n 1 --k 1 --m 5:4", "the lower first"},
+      {"warm --arch h100 --n 1 --k 1 --m 1:1000000", "at most 131072"},
+      {"cache purge", "purge"},
+      {"cache --folder " + file, file}};
+  for (const auto& [line, message] : cases) EXPECT_TRUE(ends(tegula(line), 2, "", message)) << line;
+  EXPECT_EQ(read_file(file, 100), "m,n,k\n1,1,1\n");
+  EXPECT_TRUE(ends(tegula("bench " + shape_file("m,n,k\n1,x,1")), 2, "", "line 2: n is \"x\""));
+}
+
+TEST_F(Command, FailedWorkExitsWith1) {
+  const std::string file = shape_file("m,n,k\n1,1,1\n");
+  EXPECT_TRUE(ends(tegula("gemm --device cuda:99" + small), 1, "", "is not here"));
+  EXPECT_TRUE(ends(tegula("tune " + file), 1, "", "nothing to tune"));
+  EXPECT_TRUE(ends(tegula("bench --csv /dev/full " + file), 1, "", "No space left"));
+  EXPECT_TRUE(ends(tegula("info", "/dev/full"), 1, "", "standard output"));
+  const ScopedVariable no_compiler("TEGULA_CXX", "/no/such/c++");
+  EXPECT_TRUE(ends(tegula("gemm --device emulated:sm_80" + small), 1, "", "Install g++"));
+}
+
+TEST_F(Command, InfoListsDevicesAndSaysWhatCannotBeUsed) {
+  EXPECT_TRUE(ends(tegula("info"), 0, "Cache:   " + folder.string() + "\nDefault: cpu\n"));
+  create_private_folder(folder);
+  write_file_atomically(folder / "tuned-nvidia-a100.json", "{");
+  EXPECT_TRUE(ends(tegula("info"), 0, "tuned-nvidia-a100.json: it is damaged"));
+  fs::permissions(folder, fs::perms::all);
+  const ScopedVariable misspelt("TEGULA_DEVICE", "cdua:0");
+  const Outcome info = tegula("info");
+  EXPECT_TRUE(ends(info, 0, "Cache:   not usable"));
+  EXPECT_TRUE(ends(info, 0, "Default: not usable"));
+  EXPECT_TRUE(ends(info, 0, "\n  emulated:sm_90a "));
+}
+
+TEST_F(Command, GemmChecksAndTimes) {
+  const Outcome gemm = tegula("gemm --m 010 --n 3 --k 65 --batch 2 --dtype fp16 --a col --b row");
+  EXPECT_TRUE(ends(gemm, 0, "2x10x3x65 f16"));
+  EXPECT_TRUE(ends(gemm, 0, "passed; all 60 elements"));
+  EXPECT_TRUE(ends(gemm, 0, " us on cpu"));
+  EXPECT_TRUE(ends(tegula("gemm --m 0 --n 3 --k 3"), 0, "all 0 elements"));
+  EXPECT_TRUE(ends(tegula("gemm --m 3 --n 3 --k 0"), 0, "all 9 elements"));
+}
+
+TEST_F(Command, ExplainListsConfigurationsThatItTakesBack) {
+  const Outcome all = tegula("explain --arch H100 --all" + small);
+  ASSERT_TRUE(ends(all, 0, "\npredicted us  configuration\n"));
+  const std::string last = all.out.substr(all.out.rfind("  ") + 2);
+  const std::string line = "explain --arch h100 --config \"" + last + '"' + small;
+  EXPECT_TRUE(ends(tegula(line), 0, "kernel:    " + last));
+  EXPECT_FALSE(fs::exists(folder));
+}
+
+TEST_F(Command, BenchWritesACsvThatKeepsTextAndIsAShapeFile) {
+  const std::string file = shape_file(
+      "family;name;m;n;k;dtype;out_dtype\n"
+      "=1+1;\"a \"\"b\"\", c\";8;9;10;f16;f32\n"
+      "x;no such product;8;8;8;f64;e4m3\n"
+      "y;other;8;8;8;f16;\n");
+  const Outcome bench = tegula("bench " + file + quickly + " --family =1+1,x,z --csv " + csv);
+  EXPECT_TRUE(ends(bench, 0, "skipped no such product", "no shape matches --family z"));
+  EXPECT_EQ(csv_line(0),
+            "family,name,batch,m,n,k,dtype,a,b,out_dtype,max_sms,config,floor_us,tegula_us,"
+            "cublaslt_us,ratio,serial_us,serial_ratio,correct");
+  EXPECT_TRUE(csv_line(1).starts_with("'=1+1,\"a \"\"b\"\", c\",1,8,9,10,f16,row,col,f32,0,,,"));
+  const auto rows = csv_rows();
+  ASSERT_EQ(rows.size(), 2);
+  EXPECT_GT(std::stod(rows[1].at(13)), 0);
+  EXPECT_EQ(rows[1].at(18), "yes");
+  EXPECT_TRUE(ends(tegula("bench " + csv + quickly), 0, "a \"b\", c", "columns: floor_us, "));
+}
+
+TEST_F(Command, TuneStoresAWinnerThatLaterProcessesUse) {
+  const ScopedVariable device("TEGULA_DEVICE", "emulated:sm_80");
+  const std::string tune = "tune --candidates 1" + quickly + " --csv " + csv + " " +
+                           shape_file("m,n,k,config\n16,64,64,\n16,64,64," + portable);
+  const fs::path file = folder / "tuned-nvidia-a100.json";
+  EXPECT_TRUE(ends(tegula(tune + " --dry-run"), 0, "Untuned is", "timing candidates: 2 of 2"));
+  EXPECT_FALSE(fs::exists(file));
+  EXPECT_EQ(csv_line(0),
+            "family,name,batch,m,n,k,dtype,a,b,out_dtype,max_sms,config,predicted_us,measured_us,"
+            "correct");
+  const auto rows = csv_rows();
+  ASSERT_EQ(rows.size(), 3);
+  EXPECT_EQ(rows[2].at(11), portable);
+  EXPECT_GT(std::min(std::stod(rows[2].at(12)), std::stod(rows[2].at(13))), 0);
+
+  const Outcome tuned = tegula(tune);
+  ASSERT_TRUE(ends(tuned, 0, "Stored in " + file.string()));
+  const size_t start = tuned.out.find("portable");
+  const std::string winner = tuned.out.substr(start, tuned.out.find('\n', start) - start);
+  EXPECT_TRUE(has(read_file(file, 1000), '"' + winner + '"'));
+  EXPECT_TRUE(ends(tegula("gemm" + small), 0, "passed", "emulated:sm_80: " + winner + '\n'));
+  EXPECT_TRUE(ends(tegula("info"), 0, "1 tuned shape in"));
+  EXPECT_TRUE(ends(tegula("latency" + small), 0, "loads from the disk cache in"));
+
+  shape_file("m,n,k,config\n16,64,64,hopper tile=64x64x64 stages=2");
+  EXPECT_TRUE(ends(tegula(tune), 1, "it cannot run this shape"));
+
+  const std::string newer = R"({"version": 2, "results": "precious"})";
+  write_file_atomically(file, newer);
+  EXPECT_TRUE(ends(tegula(tune), 1, "", "it has version 2"));
+  EXPECT_TRUE(ends(tegula("cache clear"), 0, "Removed"));
+  EXPECT_EQ(read_file(file, 100), newer);
+}
+
+TEST_F(Command, AWarmedFolderIsShippedAndUsedWithNoCompiler) {
+  const ScopedVariable device("TEGULA_DEVICE", "emulated:sm_90a");
+  const std::string name = "tuned-nvidia-h100-80gb-hbm3.json";
+  const fs::path staging = root / "staging";
+  create_private_folder(folder);
+  write_file_atomically(
+      folder / name,
+      fmt::format(R"({{"version": 1, "device": "NVIDIA H100 80GB HBM3", "tuned": {{"{}": "{}"}}}})",
+                  "1x16x64x64 bf16 a=row b=col -> bf16 d=row", portable));
+  const std::string warm = "warm --m 15:16 --n 64 --k 64 --folder " + staging.string();
+  EXPECT_TRUE(ends(tegula(warm + " --list"), 0, "for 2 shapes", "has no tuning results"));
+  EXPECT_FALSE(fs::exists(staging));
+
+  fs::rename(folder, staging);
+  EXPECT_TRUE(ends(tegula(warm), 0, "Added 2 to"));
+  EXPECT_TRUE(ends(tegula(warm), 0, "Added 0 to"));
+  fs::rename(staging, folder);
+  const ScopedVariable no_compiler("TEGULA_CXX", "/no/such/c++");
+  EXPECT_TRUE(ends(tegula("gemm" + small), 0, "passed", "read portable_gemm"));
+  EXPECT_TRUE(ends(tegula("gemm --m 15 --n 64 --k 64"), 0, "passed", "read hopper_gemm"));
+}
+
+TEST_F(Command, WarmCompilesForACardThatIsNotHere) {
+  try {
+    if (backends::compiler_for("sm_90a").version().empty()) GTEST_SKIP() << "NVRTC is absent";
+  } catch (const Error& error) {
+    GTEST_SKIP() << error.what();
+  }
+  const std::string warm = "warm --arch h200 " + shape_file("m,n,k\n16,64,64\n16,64,64\n");
+  EXPECT_TRUE(ends(tegula(warm), 0, "1 kernel for 2 shapes on NVIDIA H200.\nAdded 1 to"));
+  EXPECT_TRUE(ends(tegula("cache list"), 0, "sm_90a   NVRTC"));
+  const ScopedVariable absent("TEGULA_NVRTC", "/no/such/libnvrtc.so");
+  EXPECT_TRUE(ends(tegula(warm), 0, "Added 0 to"));
+  EXPECT_TRUE(ends(tegula("warm --arch a100" + small), 1, "", "Install the CUDA toolkit"));
+}
+
+TEST_F(Command, CacheListsSizesAndClears) {
+  EXPECT_TRUE(ends(tegula("cache"), 0, "0 kernels, 0.0 MiB"));
+  const runtime::DiskCache cache(folder);
+  const CountingCompiler compiler;
+  cache.store(compiler, {"", "broken"}, {"", "", "", {}, "1.0"});
+  write_file_atomically(cache.entries().at(0).path, "half");
+  cache.store(compiler, {"", "whole"}, {std::string(size_t{1} << 20, 'x'), "", "", {}, "1.0"});
+
+  const Outcome list = tegula("cache list");
+  EXPECT_TRUE(ends(list, 0, "1024 KiB  whole"));
+  EXPECT_TRUE(ends(list, 0, "is damaged"));
+  EXPECT_EQ(tegula("cache size").out, "2 kernels, 1.0 MiB, in " + folder.string() + ".\n");
+  fs::permissions(folder, fs::perms::all);
+  EXPECT_TRUE(ends(tegula("cache list"), 1, "", "chmod go-w"));
+  EXPECT_TRUE(ends(tegula("cache clear --folder " + folder.string()), 0, "Removed 2 kernels"));
+  EXPECT_TRUE(fs::is_empty(folder));
+}
+
+TEST_F(Command, TunesWarmsAndBenchesOnAGpu) {
+  if (Device::all().front().name() != "cuda:0") GTEST_SKIP() << "there is no GPU";
+  const ScopedVariable device("TEGULA_DEVICE", "cuda:0");
+  const std::string file = shape_file("m,n,k\n16,1024,1024\n500,333,1001\n");
+  EXPECT_TRUE(ends(tegula("tune --candidates 4 " + file), 0, "Stored in"));
+  EXPECT_TRUE(ends(tegula("cache clear"), 0, "Removed"));
+  // The command's check has kernels of its own, which this compiles.
+  EXPECT_TRUE(ends(tegula("gemm --m 0 --n 1 --k 1"), 0, "passed"));
+  EXPECT_TRUE(ends(tegula("warm " + file), 0, "which had the other 0"));
+  const ScopedVariable absent("TEGULA_NVRTC", "/no/such/libnvrtc.so");
+  EXPECT_TRUE(ends(tegula("bench --serial --round-ms 1 " + file + " --csv " + csv), 0, "cuda:0"));
+  EXPECT_EQ(csv_rows().at(2).at(18), "yes");
+}
+
+}  // namespace
+}  // namespace tegula::test

@@ -1,0 +1,249 @@
+// Tuning files, the tuner, and the check that it relies on.
+#include <cmath>
+#include <thread>
+
+#include <tegula/tune.hpp>
+
+#include "base/files.hpp"
+#include "ops/prepared_gemm.hpp"
+#include "ops/tuned_configs.hpp"
+#include "runtime/disk_cache.hpp"
+#include "support/devices.hpp"
+#include "support/mutate.hpp"
+#include "support/runtime_fixtures.hpp"
+#include "tune/shape.hpp"
+#include "tune/tuner.hpp"
+
+namespace tegula::tuning {
+namespace {
+
+namespace fs = std::filesystem;
+using test::fails_with;
+
+std::string text_of(const fs::path& file) { return read_file(file, size_t{1} << 20); }
+
+GemmArgs on(Device device, GemmArgs args) {
+  args.options.device = device;
+  return args;
+}
+
+std::string kernel_of(const GemmArgs& args) {
+  const std::string text = describe(args);
+  const size_t start = text.find_first_not_of(' ', text.find(' ', text.find("kernel:")));
+  return text.substr(start, text.find('\n', start) - start);
+}
+
+class Tuning : public test::WithEmptyCache {
+ protected:
+  void install(std::string_view text) const {
+    create_private_folder(folder);
+    write_file_atomically(file, text);
+  }
+
+  GemmArgs model(const Shape& shape) const { return on(device, model_of(shape)); }
+
+  plan::Config untuned(const GemmArgs& args) const {
+    return plan::rank(ops::problem_of(args), card).front().config;
+  }
+
+  const Device device{"emulated:sm_90a"};
+  const plan::DeviceDescription& card = device.backend().description();
+  const fs::path file = folder / "tuned-nvidia-h100-80gb-hbm3.json";
+  const std::string version_1 = text_of("tests/data/tuning_v1.json");
+  const GemmArgs small = model({.m = 16, .n = 64, .k = 64});
+  const plan::Problem problem = ops::problem_of(small);
+  // The planner would never choose this on Hopper.
+  const plan::Config unusual = parse_config("", "portable tile=16x64x64 stages=2 group=3");
+  const TuneOptions brief = {.candidates = 2, .round_ms = 0.01, .rounds = 1};
+};
+
+TEST_F(Tuning, AFileOfVersion1DecidesThePlan) {
+  install(version_1);
+  GemmArgs with_c = model({.m = 2048,
+                           .n = 2048,
+                           .k = 2048,
+                           .input = DataType::f16,
+                           .output = DataType::f32,
+                           .a = Layout::col,
+                           .b = Layout::row,
+                           .max_sms = 100});
+  with_c.c = with_c.d;
+  with_c.beta = 1;
+  GemmArgs broadcast = model({.batch = 8, .m = 512, .n = 512, .k = 1024});
+  broadcast.a.batch_stride = 0;
+
+  EXPECT_EQ(kernel_of(model({.m = 16, .n = 4096, .k = 4096})),
+            "hopper tile=16x128x64 swapped stages=6 cluster=1x1x2 group=1 prefetch_b=3 "
+            "keep_a=longest keep_b=briefly");
+  EXPECT_EQ(kernel_of(with_c), "portable tile=64x128x64 stages=3 group=2");
+  EXPECT_EQ(kernel_of(model({.m = 4096, .n = 4096, .k = 4096})),
+            "hopper tile=128x128x64 consumers=2 stages=3 cluster=2x1x1 stream=2 group=4 "
+            "column_bands");
+  EXPECT_EQ(kernel_of(broadcast), "hopper tile=64x128x64 consumers=2 ping_pong stages=3");
+  EXPECT_EQ(kernel_of(small), to_string(untuned(small)));
+}
+
+TEST_F(Tuning, StoringKeepsEveryOtherEntry) {
+  plan::TunedTable expected = plan::parse_tuned_table(version_1, card.model);
+  expected["a problem of a later release"] = "with its configuration";
+  install(plan::to_json(expected, card.model));
+  std::vector<std::jthread> writers;
+  for (int m = 1; m <= 8; ++m) {
+    const plan::Problem own = ops::problem_of(model({.m = m, .n = 64, .k = 64}));
+    expected[to_string(own)] = to_string(unusual);
+    writers.emplace_back([this, own] { ops::store_tuned(own, card, unusual); });
+  }
+  writers.clear();
+  EXPECT_EQ(ops::read_tuned(folder, card), expected);
+}
+
+TEST_F(Tuning, AnUnusableFileIsIgnoredAndNeverReplaced) {
+  const auto edited = [&](std::string_view old, std::string_view replacement) {
+    return std::string(version_1).replace(version_1.find(old), old.size(), replacement);
+  };
+  const GemmArgs listed = model({.m = 16, .n = 4096, .k = 4096});
+  const std::vector<std::pair<std::string, std::string>> files = {
+      {edited("\"version\": 1", "\"version\": 2"), "it has version 2"},
+      {edited("H100", "H200"), "it is for \"NVIDIA H200"},
+      {version_1.substr(0, version_1.size() / 2), "damaged"},
+      {std::string(100'000, '['), "damaged"},
+      {"{}", "damaged"},
+      {"", "damaged"}};
+  for (const auto& [text, reason] : files) {
+    install(text);
+    EXPECT_EQ(kernel_of(listed), to_string(untuned(listed)));
+    EXPECT_TRUE(fails_with(ErrorCode::io, reason, [&] { tune(small, brief); }));
+    EXPECT_TRUE(fails_with(ErrorCode::io, file.string(), [&] { warm({&small, 1}); }));
+    EXPECT_THROW(ops::store_tuned(problem, card, unusual), Error);
+    EXPECT_EQ(text_of(file), text);
+  }
+}
+
+TEST_F(Tuning, AFileThatOthersCanWriteOrThatIsOutOfReachIsNotUsed) {
+  install(plan::to_json({{to_string(problem), to_string(unusual)}}, card.model));
+  fs::permissions(file, fs::perms::group_write, fs::perm_options::add);
+  EXPECT_EQ(kernel_of(small), to_string(untuned(small)));
+  EXPECT_TRUE(fails_with(ErrorCode::io, "chmod", [&] { tune(small, brief); }));
+
+  fs::remove(file);
+  fs::create_symlink(root / "on a disk that is not mounted", file);
+  EXPECT_THROW(ops::store_tuned(problem, card, unusual), Error);
+  EXPECT_TRUE(fs::is_symlink(file));
+}
+
+TEST_F(Tuning, AnEntryThatCannotRunIsPassedOver) {
+  for (const char* config : {"", "fast", "hopper", "hopper tile=128x256x64 stages=99"}) {
+    EXPECT_EQ(config_under({{to_string(problem), config}}, problem, card), untuned(small));
+  }
+}
+
+TEST_F(Tuning, FilesSurviveFuzzing) {
+  const plan::Problem listed = ops::problem_of(model({.m = 4096, .n = 4096, .k = 4096}));
+  std::mt19937 random(1);
+  int used = 0;
+  for (int round = 0; round < 20'000; ++round) {
+    const std::string text = test::mutated(version_1, "{}[]\":,\\ =x0123456789", random);
+    try {
+      const auto config = find_tuned(plan::parse_tuned_table(text, card.model), listed, card);
+      if (!config) continue;
+      ++used;
+      ASSERT_EQ(plan::parse_config(to_string(*config)), config) << text;
+    } catch (const Error& error) {
+      ASSERT_EQ(error.code(), ErrorCode::io) << error.what();
+    }
+  }
+  EXPECT_GT(used, 1000);
+}
+
+TEST_F(Tuning, TheWinnerIsStoredAndUsedAtOnce) {
+  TuneOptions dry_run = brief;
+  dry_run.store = false;
+  tune(small, dry_run);
+  EXPECT_FALSE(fs::exists(file));
+
+  const TuneResult result = tune(small, brief);
+  EXPECT_GT(result.seconds, 0);
+  EXPECT_LE(result.seconds, result.untuned_seconds);
+  EXPECT_EQ(ops::read_tuned(folder, card), (plan::TunedTable{{to_string(problem), result.config}}));
+}
+
+TEST_F(Tuning, GemmRunsATunedKernelInPlaceOfTheOneThatItPlanned) {
+  Workbench workbench(device);
+  workbench.load(small);
+  EXPECT_EQ(workbench.check(gemm), "");
+  // No other test of this process uses this kernel, so it goes through the folder.
+  ops::store_tuned(problem, card, parse_config("", "portable tile=32x64x64 stages=2"));
+  EXPECT_EQ(workbench.check(gemm), "");
+  EXPECT_TRUE(runtime::DiskCache(folder).entries().at(0).entry.ends_with("32x64x64"));
+}
+
+TEST_F(Tuning, TheFastestRightTrialWinsUnlessTheStoredOneIsFaster) {
+  Workbench workbench(device);
+  workbench.load(small);
+  constexpr double hour = 3600;
+  const std::vector<plan::Candidate> ranked = plan::rank(problem, card);
+  const std::vector<Trial> trials = {{ranked[0].config, 3 * hour},
+                                     {ranked[1].config, 0, "wrong"},
+                                     {ranked[2].config, 2 * hour},
+                                     {ranked[3].config, hour}};
+  const TuneOptions no_race = {.round_ms = 0.01, .rounds = 0};
+  EXPECT_EQ(pick_winner(workbench, trials, trials[0], no_race).config, ranked[3].config);
+  ops::store_tuned(problem, card, unusual);
+  const Winner winner = pick_winner(workbench, trials, trials[0], no_race);
+  EXPECT_EQ(winner.config, unusual);
+  EXPECT_EQ(winner.untuned_seconds, 3 * hour);
+}
+
+TEST_F(Tuning, RefusesWhatCannotBeMeasured) {
+  EXPECT_TRUE(fails_with(ErrorCode::unsupported, "cpu", [&] { tune(on(Device("cpu"), small)); }));
+  EXPECT_TRUE(fails_with(ErrorCode::invalid_argument, "empty", [&] { tune(model({.n = 1})); }));
+  for (const TuneOptions& options :
+       {TuneOptions{.candidates = 0}, {.round_ms = NAN}, {.rounds = -1}}) {
+    EXPECT_TRUE(fails_with(ErrorCode::invalid_argument, "Pass", [&] { tune(small, options); }));
+  }
+}
+
+TEST_F(Tuning, WarmFollowsTheResultsOfTheFolderThatItFills) {
+  install(plan::to_json({{to_string(problem), to_string(unusual)}}, card.model));
+  const test::ScopedVariable elsewhere("TEGULA_CACHE_DIR", root.c_str());
+  const std::array products = {small, small, model({}), on(Device("cpu"), small)};
+  EXPECT_EQ(warm(products, {.folder = folder}), 1);
+  EXPECT_TRUE(runtime::DiskCache(folder).entries().at(0).entry.starts_with("portable"));
+}
+
+class Checking : public test::OnDevice {
+ protected:
+  // On the emulator this runs the kernels that a GPU runs.
+  Workbench workbench() const {
+    runtime::Backend& backend = device().backend();
+    return {device(), has_configs(backend.description()) ? make_kernel_checker(backend)
+                                                         : make_host_checker()};
+  }
+};
+
+TEST_P(Checking, PassesTheRightProductAndFindsEachWrongOne) {
+  Workbench bench = workbench();
+  bench.load(model_of({.batch = 2, .m = 70, .n = 24, .k = 200, .output = DataType::f32}));
+  // The CPU does the emulator's product, which spares a compile.
+  const Device worker = device().backend().uses_host_memory() ? Device("cpu") : device();
+  const auto verdict = [&](const std::function<void(GemmArgs&)>& change) {
+    return bench.check([&](GemmArgs args) {
+      change(args);
+      gemm(on(worker, args));
+    });
+  };
+  EXPECT_EQ(verdict([](GemmArgs&) {}), "");
+  EXPECT_NE(verdict([](GemmArgs& args) { args.alpha = 1.01; }), "");
+  EXPECT_NE(verdict([](GemmArgs& args) { args.a.columns = --args.b.rows; }), "");
+  // What an earlier run left in D must not pass for this one's work.
+  EXPECT_EQ(verdict([](GemmArgs&) {}), "");
+  const std::string last_row = verdict([](GemmArgs& args) { args.a.rows = --args.d.rows; });
+  EXPECT_TRUE(last_row.starts_with(
+      "48 of 3360 elements are wrong; the first, at batch 0 row 69 column 0, is"))
+      << last_row;
+}
+
+TEGULA_TEST_ON(Checking, "cpu", "emulated:sm_80", "cuda:0");
+
+}  // namespace
+}  // namespace tegula::tuning
