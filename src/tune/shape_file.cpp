@@ -1,6 +1,7 @@
 #include "tune/shape_file.hpp"
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <optional>
 #include <utility>
@@ -115,6 +116,14 @@ std::string_view take_line(std::string_view& text) {
   return line;
 }
 
+// A spreadsheet's errors start with # too, and their rows must not vanish.
+bool is_comment(std::string_view text) {
+  constexpr std::array errors = {"#DIV/0!", "#N/A",  "#NAME?", "#NULL!",
+                                 "#NUM!",   "#REF!", "#VALUE!"};
+  return text.starts_with('#') &&
+         std::ranges::none_of(errors, [&](const char* error) { return text.starts_with(error); });
+}
+
 class Reader {
  public:
   Reader(std::string_view text, std::string_view file_name) : rest_(text), file_name_(file_name) {}
@@ -158,11 +167,11 @@ class Reader {
   }
 
   void take_row() {
-    if (rest_.starts_with('#')) return skip_comment(take_line(rest_));
+    if (is_comment(rest_)) return skip_comment(take_line(rest_));
     const Record record = take_record(rest_, header_->delimiter);
     const bool is_one_field = std::all_of(record.begin() + 1, record.end(), is_blank);
     // A spreadsheet puts quotes round a comment that holds the delimiter.
-    if (is_one_field && (record[0].empty() || record[0].starts_with('#'))) return;
+    if (is_one_field && (record[0].empty() || is_comment(record[0]))) return;
     if (record == header_->headings) return;
     if (file_.shapes.size() == most_shapes) {
       fail(ErrorCode::invalid_argument, "a file may hold {} shapes; split it.", most_shapes);

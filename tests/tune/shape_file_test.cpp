@@ -95,6 +95,7 @@ TEST(ShapeFile, NamesTheLineAndTheCause) {
   EXPECT_TRUE(is_refused("name,m,n,k\r\"two\nlines\",1,1,1\n,1,1", "line 4: k is \"\""));
   EXPECT_TRUE(is_refused("m,n,k\n4,096,1,1", "line 2: there are 4 fields under 3 headings"));
   EXPECT_TRUE(is_refused("m,n,k\n1,1,\"1\n", "line 2: a quote is never closed"));
+  EXPECT_TRUE(is_refused("m,n,k\n#REF!,1,1\n1,1,1", "line 2: m is \"#REF!\""));
   EXPECT_TRUE(is_refused("m,n,k,M\n", "line 1: two columns are named m"));
   EXPECT_TRUE(is_refused("m,n,k,dtype\n1,1,1,fp8", "dtype is \"fp8\"; use f16"));
   EXPECT_TRUE(is_refused("m,n,k,dtype\n1,1,1,", "dtype is \"\""));
