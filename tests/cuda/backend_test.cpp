@@ -1,10 +1,12 @@
 // Contexts, threads, capture and workspaces on a real GPU.
+#include <malloc.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <thread>
 
 #include <tegula/program.hpp>
+#include <tegula/tune.hpp>
 
 #include "backends/cuda/gpu.hpp"
 #include "backends/cuda/timing.hpp"
@@ -206,6 +208,52 @@ TEST_P(Backend, CompilesUnderCaptureAndNeverUnloadsWhatAGraphUses) {
   });
   graph.replay();
   EXPECT_EQ(cell.read()[0], 42);
+}
+
+TEST_P(Backend, GrowsAWorkspaceWhileAnotherStreamIsCaptured) {
+  const Buffer sum = zero();
+  const GraphTimer other(device());
+  add_through_workspace(other.stream(), sum.data(), 1);
+  GraphTimer graph(device());
+  graph.capture([&](Stream stream) {
+    add_through_workspace(stream, sum.data(), 10);
+    add_through_workspace(other.stream(), sum.data(), 100, 20 * mib);
+  });
+  device().synchronize(other.stream());
+  graph.replay();
+  EXPECT_EQ(sum.read()[0], 111);
+}
+
+TEST_P(Backend, AMillionProductsLeaveMemoryFlat) {
+  constexpr int64_t side = 256;
+  const Buffer inputs(device(), std::vector<half_t>(2 * side * side, 1));
+  const Buffer<half_t> output(device(), 2 * side * side);
+  // The odd depths take a workspace.
+  const auto product = [&](int64_t call) -> GemmArgs {
+    const int64_t m = 1 + call % 61;
+    const int64_t k = call % 7 == 0 ? side - 1 : side;
+    const int64_t offset = 64 * (call % 1021);
+    return {.a = row_major(inputs.data() + offset, m, k),
+            .b = col_major(inputs.data(), k, side),
+            .d = row_major(output.data() + offset, m, side)};
+  };
+  const ContextScope scope(gpu());
+  const auto memory_after = [&](int64_t calls) {
+    for (int64_t call = 0; call < calls; ++call) gemm(product(call));
+    device().synchronize();
+    size_t free = 0;
+    size_t total = 0;
+    check(TEGULA_DRIVER_FUNCTION(cuMemGetInfo, 3020)(&free, &total), "measure memory");
+    return std::pair(mallinfo2().uordblks, total - free);
+  };
+  std::vector<GemmArgs> every_shape(size_t{61} * 7);
+  for (int64_t call = 0; call < std::ssize(every_shape); ++call) every_shape[call] = product(call);
+  warm(every_shape);
+
+  const auto [host_before, device_before] = memory_after(10'000);
+  const auto [host_after, device_after] = memory_after(1'000'000);
+  EXPECT_LT(host_after, host_before + mib);
+  EXPECT_LE(device_after, device_before);
 }
 
 TEST_P(Backend, NamesBothVersionsWhenTheDriverRefusesABinary) {

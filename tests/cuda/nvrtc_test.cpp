@@ -1,5 +1,8 @@
 // The real compiler, with no GPU.
+#include <sys/resource.h>
 #include <unistd.h>
+
+#include <future>
 
 #include <tegula/program.hpp>
 
@@ -60,6 +63,19 @@ TEST_F(Nvrtc, ReportsTheAssemblersWarnings) {
   const Program program(
       R"(__global__ void unbounded() { asm volatile("setmaxnreg.dec.sync.aligned.u32 40;"); })");
   EXPECT_EQ(program.compile("sm_90a").kernels.at(0).warnings.size(), 1);
+}
+
+TEST_F(Nvrtc, LeavesTheProcesssStackLimitAlone) {
+  const auto stack_limit = [] {
+    rlimit limit = {};
+    getrlimit(RLIMIT_STACK, &limit);
+    return limit.rlim_cur;
+  };
+  const rlim_t before = stack_limit();
+  const auto done = std::async(std::launch::async, [&] { compiler.compile({"", ""}); });
+  while (done.wait_for(std::chrono::microseconds(100)) != std::future_status::ready) {
+    ASSERT_EQ(stack_limit(), before);
+  }
 }
 
 TEST(PtxasLog, GivesEachKernelItsOwnFindings) {

@@ -19,6 +19,15 @@ constexpr std::array flags = {"-std=c++20", "-default-device", "--ptxas-options=
 constexpr int oldest_sm = 80;
 // From this version NVRTC keeps a cache of its own, whose hits lack the report of registers.
 constexpr std::pair<int, int> first_caching_version = {12, 9};
+// Older ones lack instructions and builtins that the device headers use.
+constexpr std::pair<int, int> oldest_version = {12, 8};
+
+std::string advice_on_version() {
+  if (nvrtc().version() >= oldest_version) return "";
+  return fmt::format(
+      "  Tegula's headers need NVRTC {}.{} or later. Install it, and name it in TEGULA_NVRTC.\n",
+      oldest_version.first, oldest_version.second);
+}
 
 void check(nvrtcResult result) {
   if (result == NVRTC_SUCCESS) return;
@@ -102,8 +111,9 @@ class NvrtcCompiler final : public runtime::Compiler {
     if (!source.entry.empty()) program.instantiate(source.entry);
     const nvrtcResult result = program.compile(options(source));
     if (result != NVRTC_SUCCESS) {
-      fail(ErrorCode::compile_failed, "{} cannot compile {} for {} ({}):\n{}", version(),
-           source.file_name, arch_, nvrtc().nvrtcGetErrorString(result), program.log());
+      fail(ErrorCode::compile_failed, "{} cannot compile {} for {} ({}):\n{}{}", version(),
+           source.file_name, arch_, nvrtc().nvrtcGetErrorString(result), advice_on_version(),
+           program.log());
     }
     runtime::Binary binary = {program.cubin(), "", program.log(), {}};
     if (source.entry.empty()) return binary;
@@ -123,6 +133,9 @@ class NvrtcCompiler final : public runtime::Compiler {
   std::vector<std::string> options(const runtime::KernelSource& source) const {
     std::vector<std::string> all(flags.begin(), flags.end());
     all.push_back("-arch=" + arch_);
+    // By default NVRTC raises the whole process's limit while it runs, and two threads that compile
+    // at once can leave it raised.
+    all.emplace_back("-modify-stack-limit=false");
     if (nvrtc().version() >= first_caching_version) all.emplace_back("-no-cache");
     for (const std::string& define : source.defines) all.push_back("-D" + define);
     return all;

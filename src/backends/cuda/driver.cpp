@@ -11,6 +11,7 @@ ErrorCode code_of(CUresult result) {
     // A kernel's fault. The driver repeats it from every later call.
     case CUDA_ERROR_ASSERT:
     case CUDA_ERROR_ECC_UNCORRECTABLE:
+    case CUDA_ERROR_EXTERNAL_DEVICE:
     case CUDA_ERROR_HARDWARE_STACK_ERROR:
     case CUDA_ERROR_ILLEGAL_ADDRESS:
     case CUDA_ERROR_ILLEGAL_INSTRUCTION:
@@ -19,15 +20,28 @@ ErrorCode code_of(CUresult result) {
     case CUDA_ERROR_LAUNCH_FAILED:
     case CUDA_ERROR_LAUNCH_TIMEOUT:
     case CUDA_ERROR_MISALIGNED_ADDRESS:
+    case CUDA_ERROR_MPS_CLIENT_TERMINATED:
     case CUDA_ERROR_NVLINK_UNCORRECTABLE:
+#if CUDA_VERSION >= 12090
+    case CUDA_ERROR_CONTAINED:
+    case CUDA_ERROR_TENSOR_MEMORY_LEAK:
+#endif
       return ErrorCode::device_fault;
     case CUDA_ERROR_OUT_OF_MEMORY:
       return ErrorCode::out_of_memory;
     case CUDA_ERROR_NOT_SUPPORTED:
       return ErrorCode::unsupported;
     case CUDA_ERROR_DEINITIALIZED:
+    case CUDA_ERROR_DEVICE_NOT_LICENSED:
     case CUDA_ERROR_DEVICE_UNAVAILABLE:
+    case CUDA_ERROR_MPS_CONNECTION_FAILED:
+    case CUDA_ERROR_MPS_MAX_CLIENTS_REACHED:
+    case CUDA_ERROR_MPS_MAX_CONNECTIONS_REACHED:
+    case CUDA_ERROR_MPS_RPC_FAILURE:
+    case CUDA_ERROR_MPS_SERVER_NOT_READY:
     case CUDA_ERROR_NOT_INITIALIZED:
+    case CUDA_ERROR_OPERATING_SYSTEM:
+    case CUDA_ERROR_SYSTEM_NOT_READY:
     case CUDA_ERROR_UNKNOWN:
       return ErrorCode::unavailable;
     default:

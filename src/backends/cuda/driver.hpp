@@ -57,7 +57,8 @@
   X(cuStreamSynchronize, 2000)                         \
   X(cuTensorMapEncodeTiled, 12000)                     \
   X(cuThreadExchangeStreamCaptureMode, 10010)          \
-  X(cuUserObjectCreate, 11030)
+  X(cuUserObjectCreate, 11030)                         \
+  X(cuUserObjectRelease, 11030)
 
 // Looks up a function that the table lacks: TEGULA_DRIVER_FUNCTION(cuMemGetInfo, 3020)(&a, &b).
 #define TEGULA_DRIVER_FUNCTION(name, version) \

@@ -86,8 +86,10 @@ void GraphWorkspaces::lend(Block& block, const Capture& capture) {
         "tie a workspace to the graph");
   block.lent = true;
   block.borrower = {};
-  check(driver().cuGraphRetainUserObject(capture.graph, loan, 1, CU_GRAPH_USER_OBJECT_MOVE),
-        "tie a workspace to the graph");
+  const CUresult retained = driver().cuGraphRetainUserObject(capture.graph, loan, 1, 0);
+  // If the graph took no reference, this gives the block back.
+  driver().cuUserObjectRelease(loan, 1);
+  check(retained, "tie a workspace to the graph");
   block.borrower = capture;
 }
 
