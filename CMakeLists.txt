@@ -62,6 +62,7 @@ endif()
 if(TEGULA_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  add_subdirectory(examples)
 endif()
 
 include(cmake/install.cmake)

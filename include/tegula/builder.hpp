@@ -30,6 +30,19 @@ constexpr bool is_same_element() {
   return false;
 }
 
+template <class A, class B, class C, class Accumulator>
+constexpr bool has_kernels_for() {
+  const bool is_16_bit = is_same_element<A, half_t>() || is_same_element<A, bfloat16_t>();
+  const bool output_fits = is_same_element<C, A>() || std::is_same_v<C, float>;
+  return is_16_bit && is_same_element<A, B>() && output_fits && std::is_same_v<Accumulator, float>;
+}
+
+template <class... Layouts>
+inline constexpr bool are_layouts = (is_one_of<Layouts, RowMajor, ColMajor> && ...);
+
+// GemmBuilder refuses a T that is no element type. The code below accepts one, so that the user
+// reads that one error alone.
+
 // A pointer to T, or to a vendor's name for T.
 template <class T>
 struct ElementPointer {
@@ -42,7 +55,7 @@ struct ElementPointer {
   template <class U>
   ElementPointer(U* pointer) : address(const_cast<std::remove_const_t<U>*>(pointer)) {
     static_assert(
-        is_same_element<T, U>(),
+        is_same_element<T, U>() || !ElementType<T>,
         "A pointer given to the GEMM has another element type than its Types struct names.");
     static_assert(std::is_const_v<T> || !std::is_const_v<U>,
                   "The GEMM writes to c, so that pointer cannot be const.");
@@ -52,15 +65,17 @@ struct ElementPointer {
 template <class Layout, class T>
 MatrixOf<T> view_of(ElementPointer<T> pointer, int64_t rows, int64_t columns,
                     std::optional<int64_t> leading, int64_t batch, std::optional<int64_t> stride) {
-  constexpr bool by_rows = std::is_same_v<Layout, RowMajor>;
-  static_assert(by_rows || std::is_same_v<Layout, ColMajor>,
-                "A layout must be tegula::RowMajor or tegula::ColMajor.");
-  T* const data = static_cast<T*>(pointer.address);
+  constexpr bool by_rows = is_one_of<Layout, RowMajor>;
   const int64_t pitch = leading.value_or(by_rows ? columns : rows);
   // Unsigned, so that absurd sizes wrap here and are then refused by name.
   const auto packed = static_cast<int64_t>(static_cast<uint64_t>(by_rows ? rows : columns) * pitch);
-  return (by_rows ? row_major(data, rows, columns, pitch) : col_major(data, rows, columns, pitch))
-      .batched(batch, stride.value_or(packed));
+  MatrixOf<T> view = {.data = pointer.address,
+                      .rows = rows,
+                      .columns = columns,
+                      .row_stride = by_rows ? pitch : 1,
+                      .column_stride = by_rows ? 1 : pitch};
+  if constexpr (ElementType<T>) view.type = data_type_of<T>;
+  return view.batched(batch, stride.value_or(packed));
 }
 
 void check_leading(const char* name, std::optional<int64_t> leading, int64_t least);
@@ -105,7 +120,7 @@ class Gemm {
  private:
   template <class Layout>
   static constexpr int64_t line(int64_t rows, int64_t columns) {
-    return std::is_same_v<Layout, RowMajor> ? columns : rows;
+    return detail::is_one_of<Layout, RowMajor> ? columns : rows;
   }
 
   static GemmArgs untyped(const Args& x) {
@@ -133,18 +148,14 @@ class Gemm {
 // CLayout.
 template <class Types, class Layouts, class Tile = AnyTile>
 struct GemmBuilder {
- private:
-  using A = typename Types::ADataType;
-  using C = typename Types::CDataType;
-  static_assert((detail::is_same_element<A, half_t>() ||
-                 detail::is_same_element<A, bfloat16_t>()) &&
-                    detail::is_same_element<A, typename Types::BDataType>() &&
-                    (detail::is_same_element<C, A>() ||
-                     std::is_same_v<C, float>)&&std::is_same_v<typename Types::AccDataType, float>,
+  static_assert(detail::has_kernels_for<typename Types::ADataType, typename Types::BDataType,
+                                        typename Types::CDataType, typename Types::AccDataType>(),
                 "A and B must both be half_t or both bfloat16_t, C that type or float, and the "
                 "accumulator float.");
+  static_assert(detail::are_layouts<typename Layouts::ALayout, typename Layouts::BLayout,
+                                    typename Layouts::CLayout>,
+                "A layout must be tegula::RowMajor or tegula::ColMajor.");
 
- public:
   using value = Gemm<Types, Layouts, Tile>;
 };
 

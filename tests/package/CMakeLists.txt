@@ -37,6 +37,23 @@ add_test(NAME package_without_cuda COMMAND test_without_cuda)
 set_tests_properties(package_without_cuda PROPERTIES
   PASS_REGULAR_EXPRESSION "product: 3 3.*built without the CUDA toolkit")
 
+# Each misuse of GemmBuilder must be one compile error, which holds this sentence.
+function(tegula_test_misuse name define sentence)
+  add_test(NAME builder_refuses_${name}
+    COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only -I${PROJECT_SOURCE_DIR}/include
+            -D${define} ${CMAKE_CURRENT_SOURCE_DIR}/builder_misuse.cpp)
+  set_tests_properties(builder_refuses_${name} PROPERTIES ENVIRONMENT LC_ALL=C
+    PASS_REGULAR_EXPRESSION "error: static.assert[^\n]*${sentence}"
+    FAIL_REGULAR_EXPRESSION "error: .*error: ")
+endfunction()
+
+tegula_test_misuse(mixed_inputs A_TYPE=double "A and B must")
+tegula_test_misuse(an_unknown_type A_TYPE=Layouts "A and B must")
+tegula_test_misuse(a_narrow_accumulator ACCUMULATOR=short "A and B must")
+tegula_test_misuse(an_unknown_layout LAYOUT=int "A layout must be tegula::RowMajor")
+tegula_test_misuse(a_pointer_of_another_type C_POINTEE=tegula::bfloat16_t "another element type")
+tegula_test_misuse(a_const_output "C_POINTEE=const float" "cannot be const")
+
 # The first C++ sample of a page of the manual is a whole program, which must exit with 0.
 function(tegula_test_sample page)
   set(path ${PROJECT_SOURCE_DIR}/${page})
