@@ -2,8 +2,12 @@
 
 #include "base/fail.hpp"
 #include "output.hpp"
+#include "tune/timing.hpp"
 
 namespace tegula::cli {
+
+using tuning::Contender;
+using tuning::Workbench;
 
 std::unique_ptr<Baseline> find_baseline(Device device) {
   std::string reason = device.name() + " is not a GPU";
@@ -21,6 +25,31 @@ std::unique_ptr<Baseline> find_baseline(Device device) {
   }
   note("Timing Tegula alone, without cuBLASLt: " + reason);
   return nullptr;
+}
+
+std::optional<Contender> fastest_algorithm(const Workbench& workbench,
+                                           const std::vector<Contender>& algorithms,
+                                           double round_seconds) {
+  constexpr size_t finalist_count = 3;
+  std::vector<Contender> working;
+  std::vector<double> seconds;
+  for (const Contender& algorithm : algorithms) {
+    try {
+      // The first call may load code or allocate, which a capture does not allow.
+      algorithm(workbench.args());
+    } catch (const Error& error) {
+      note(fmt::format("passing over an algorithm: {}", error.what()));
+      continue;
+    }
+    workbench.device().synchronize();
+    working.push_back(algorithm);
+    seconds.push_back(time_briefly(workbench, algorithm, round_seconds / 16));
+  }
+  if (working.empty()) return std::nullopt;
+  std::vector<Contender> finalists;
+  for (const size_t i : tuning::fastest(seconds, finalist_count)) finalists.push_back(working[i]);
+  if (finalists.size() == 1) return finalists[0];
+  return finalists[tuning::fastest(race(workbench, finalists, {3, round_seconds / 8}), 1)[0]];
 }
 
 }  // namespace tegula::cli

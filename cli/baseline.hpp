@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -23,6 +24,11 @@ class Baseline {
 
 // Null, with a note of the reason, if the device has none.
 std::unique_ptr<Baseline> find_baseline(Device device);
+
+// Times every algorithm briefly, then races the best few. Empty if none of them works.
+std::optional<tuning::Contender> fastest_algorithm(const tuning::Workbench& workbench,
+                                                   const std::vector<tuning::Contender>& algorithms,
+                                                   double round_seconds);
 
 // Defined only in a build that found cuBLASLt's header. Throws ErrorCode::unavailable.
 std::unique_ptr<Baseline> load_cublaslt(Device device);

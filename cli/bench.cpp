@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <cmath>
-#include <optional>
 
 #include "base/fail.hpp"
 #include "baseline.hpp"
@@ -29,32 +28,6 @@ struct Row {
 
   double ratio_to(double seconds) const { return seconds > 0 ? baseline / seconds : 0; }
 };
-
-// Times every algorithm briefly, then races the best few.
-std::optional<Contender> fastest_algorithm(const Workbench& workbench,
-                                           const std::vector<Contender>& algorithms,
-                                           double round_seconds) {
-  constexpr size_t finalist_count = 3;
-  std::vector<Contender> working;
-  std::vector<double> seconds;
-  for (const Contender& algorithm : algorithms) {
-    try {
-      // The first call may load code or allocate, which a capture does not allow.
-      algorithm(workbench.args());
-    } catch (const Error& error) {
-      note(fmt::format("passing over an algorithm: {}", error.what()));
-      continue;
-    }
-    workbench.device().synchronize();
-    working.push_back(algorithm);
-    seconds.push_back(time_briefly(workbench, algorithm, round_seconds / 16));
-  }
-  if (working.empty()) return std::nullopt;
-  std::vector<Contender> finalists;
-  for (const size_t i : tuning::fastest(seconds, finalist_count)) finalists.push_back(working[i]);
-  if (finalists.size() == 1) return finalists[0];
-  return finalists[tuning::fastest(race(workbench, finalists, {3, round_seconds / 8}), 1)[0]];
-}
 
 void measure(Row& row, Workbench& workbench, Baseline* baseline, const BenchFlags& flags) {
   const tuning::Rounds rounds = {flags.rounds, flags.round_ms / 1e3};
