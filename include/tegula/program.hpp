@@ -15,6 +15,14 @@
 
 namespace tegula {
 
+namespace runtime {
+struct KernelSource;
+}
+
+namespace tile {
+class Kernel;
+}
+
 struct LaunchArgs {
   Dim3 grid = {};   // in blocks; with an extent of 0, nothing runs
   Dim3 block = {};  // in threads
@@ -89,6 +97,10 @@ class Program {
   CompiledProgram compile(std::string_view arch, std::string_view entry = {}) const;
 
  private:
+  friend class tile::Kernel;
+
+  runtime::KernelSource source_of(std::string_view entry) const;
+
   std::string source_;
   std::string file_name_ = "kernel.cu";
   std::vector<std::string> defines_;

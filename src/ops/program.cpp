@@ -127,18 +127,21 @@ Program Program::from_file(const std::string& path, std::vector<std::string> def
   return program;
 }
 
-Kernel Program::kernel(Device device, std::string_view entry) const {
+runtime::KernelSource Program::source_of(std::string_view entry) const {
   require_one_line("entry", entry);
+  return {source_, std::string(entry), file_name_, defines_};
+}
+
+Kernel Program::kernel(Device device, std::string_view entry) const {
   if (entry.empty()) fail(ErrorCode::invalid_argument, "entry: it is empty.\n  Name the kernel.");
-  const runtime::KernelSource source = {source_, std::string(entry), file_name_, defines_};
+  const runtime::KernelSource source = source_of(entry);
   return Kernel(std::make_shared<Kernel::State>(Kernel::State{
       &device.backend(), source.entry, runtime::load_with_parameters(device.backend(), source)}));
 }
 
 CompiledProgram Program::compile(std::string_view arch, std::string_view entry) const {
-  require_one_line("entry", entry);
-  const runtime::Binary binary = runtime::compile_cached(
-      backends::compiler_for(arch), {source_, std::string(entry), file_name_, defines_});
+  const runtime::Binary binary =
+      runtime::compile_cached(backends::compiler_for(arch), source_of(entry));
   std::vector<KernelResources> kernels = runtime::kernel_resources(binary.log);
   if (!entry.empty()) {
     std::erase_if(kernels, [&](const auto& kernel) { return kernel.symbol != binary.symbol; });

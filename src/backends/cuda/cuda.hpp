@@ -19,4 +19,7 @@ runtime::Backend* owner_of(const void* pointer);
 
 const runtime::Compiler& compiler_for(std::string_view arch);
 
+// Wraps the cudaKernel_t of a kernel that nvcc has compiled into this process.
+std::unique_ptr<runtime::Kernel> adopt(const runtime::Backend& backend, void* handle);
+
 }  // namespace tegula::backends::cuda

@@ -90,6 +90,12 @@ class CudaKernel final : public runtime::Kernel {
     allow_every_launch();
   }
 
+  CudaKernel(const Gpu& gpu, CUkernel kernel) : gpu_(gpu), kernel_(kernel) {
+    const ContextScope scope(gpu_);
+    const RelaxedCapture relaxed;
+    allow_every_launch();
+  }
+
   CudaKernel(const CudaKernel&) = delete;
   CudaKernel& operator=(const CudaKernel&) = delete;
 
@@ -176,6 +182,10 @@ class CudaKernel final : public runtime::Kernel {
 
 std::unique_ptr<runtime::Kernel> load_kernel(const Gpu& gpu, const runtime::Binary& binary) {
   return std::make_unique<CudaKernel>(gpu, binary);
+}
+
+std::unique_ptr<runtime::Kernel> adopt(const runtime::Backend& backend, void* handle) {
+  return std::make_unique<CudaKernel>(gpu_of(backend), static_cast<CUkernel>(handle));
 }
 
 }  // namespace tegula::backends::cuda

@@ -28,6 +28,10 @@ const runtime::Compiler& compiler_for(std::string_view arch) {
        status());
 }
 
+std::unique_ptr<runtime::Kernel> adopt(const runtime::Backend& /*backend*/, void* /*handle*/) {
+  fail(ErrorCode::unavailable, "cannot launch a CUDA kernel: {}.", status());
+}
+
 // NOLINTBEGIN(readability-convert-member-functions-to-static)
 GraphTimer::GraphTimer(Device /*device*/) { refuse_timing(); }
 

@@ -1,0 +1,30 @@
+// The grid in three dimensions, and the shared memory that its blocks can have.
+#pragma once
+
+#include <tegula/device/arch/arch.hpp>
+
+namespace tegula::arch {
+
+#ifdef TEGULA_EMULATED
+inline Dim3 block_position() { return emulated::machine->position().block; }
+
+inline Dim3 grid_size() { return emulated::machine->position().grid_size; }
+#else
+TEGULA_DEVICE Dim3 block_position() { return {blockIdx.x, blockIdx.y, blockIdx.z}; }
+
+TEGULA_DEVICE Dim3 grid_size() { return {gridDim.x, gridDim.y, gridDim.z}; }
+#endif
+
+// The most that each of `blocks` blocks on one SM can have. The driver keeps 1 KiB for each.
+TEGULA_HOST_DEVICE constexpr int shared_bytes_per_block(int blocks) {
+  // A binary for sm_80 also runs on sm_86 and sm_89, but run-time compilation never sends it there.
+#if defined(__CUDACC_RTC__) || defined(TEGULA_EMULATED)
+  constexpr bool is_a100 = TEGULA_SM == 80;
+#else
+  constexpr bool is_a100 = false;
+#endif
+  constexpr int kib_per_sm = TEGULA_SM >= 90 && TEGULA_SM < 120 ? 228 : is_a100 ? 164 : 100;
+  return (kib_per_sm / blocks - 1) * 1024;
+}
+
+}  // namespace tegula::arch

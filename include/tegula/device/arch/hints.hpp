@@ -1,0 +1,25 @@
+// Hints to the compiler, which change no result.
+#pragma once
+
+#include <tegula/device/core/traits.hpp>
+
+// Follows a lambda's parameters. A call among wgmmas in flight would serialise them.
+// TEGULA_KEPT_IN_BINARY marks a constant that the host reads, although no device code does.
+#ifdef TEGULA_GPU_COMPILER
+#define TEGULA_INLINE_LAMBDA __attribute__((always_inline))
+#define TEGULA_KEPT_IN_BINARY __attribute__((device)) __attribute__((used))
+#else
+#define TEGULA_INLINE_LAMBDA
+#define TEGULA_KEPT_IN_BINARY __attribute__((used))
+#endif
+
+namespace tegula::arch {
+
+// Tells the compiler of a fact that it cannot see.
+TEGULA_DEVICE void assume([[maybe_unused]] bool fact) {
+#ifdef TEGULA_GPU_PASS
+  __builtin_assume(fact);
+#endif
+}
+
+}  // namespace tegula::arch

@@ -1,0 +1,52 @@
+// Math functions, which differ between compilers but not between GPUs.
+#pragma once
+
+#include <tegula/device/core/traits.hpp>
+
+namespace tegula::arch {
+
+#ifdef TEGULA_GPU_COMPILER
+#define TEGULA_LIBM(name) ::name
+#else
+#define TEGULA_LIBM(name) __builtin_##name
+#endif
+
+#define TEGULA_UNARY(name)                                              \
+  TEGULA_DEVICE float name(float x) { return TEGULA_LIBM(name##f)(x); } \
+  TEGULA_DEVICE double name(double x) { return TEGULA_LIBM(name)(x); }
+#define TEGULA_BINARY(name)                                                         \
+  TEGULA_DEVICE float name(float x, float y) { return TEGULA_LIBM(name##f)(x, y); } \
+  TEGULA_DEVICE double name(double x, double y) { return TEGULA_LIBM(name)(x, y); }
+
+TEGULA_UNARY(floor)
+TEGULA_UNARY(ceil)
+TEGULA_UNARY(sqrt)
+TEGULA_UNARY(exp)
+TEGULA_UNARY(exp2)
+TEGULA_UNARY(log)
+TEGULA_UNARY(log2)
+TEGULA_UNARY(sin)
+TEGULA_UNARY(cos)
+TEGULA_UNARY(tanh)
+TEGULA_UNARY(erf)
+TEGULA_BINARY(pow)
+TEGULA_BINARY(fmin)
+TEGULA_BINARY(fmax)
+
+#undef TEGULA_BINARY
+#undef TEGULA_UNARY
+#undef TEGULA_LIBM
+
+// Within 2 units in the last place, and 0 in place of a subnormal result. Unlike a division it has
+// no branch, so many can overlap.
+TEGULA_DEVICE float reciprocal(float x) {
+#ifdef TEGULA_GPU_PASS
+  return __fdividef(1, x);
+#else
+  return 1 / x;
+#endif
+}
+
+TEGULA_DEVICE double reciprocal(double x) { return 1 / x; }
+
+}  // namespace tegula::arch

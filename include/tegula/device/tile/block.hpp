@@ -1,0 +1,107 @@
+// The block that runs a tile kernel: its hints, its threads and its scratch memory.
+#pragma once
+
+#include <tegula/device/arch/grid.hpp>
+#include <tegula/device/arch/hints.hpp>
+#include <tegula/device/core/tile_signature.hpp>
+
+// How many thread blocks act as one, each with its share of the rows of tall tiles.
+#ifndef TEGULA_TILE_CLUSTER
+#define TEGULA_TILE_CLUSTER 1
+#endif
+
+// How many thread blocks should fit on an SM, which limits their registers. With 0, the compiler
+// chooses.
+#ifndef TEGULA_TILE_OCCUPANCY
+#define TEGULA_TILE_OCCUPANCY 0
+#endif
+
+namespace tegula::tile {
+namespace detail {
+
+inline constexpr int cluster_blocks = TEGULA_TILE_CLUSTER;
+static_assert(cluster_blocks == 1 || cluster_blocks == 2 || cluster_blocks == 4,
+              "TEGULA_TILE_CLUSTER is 1, 2 or 4.");
+
+inline constexpr int occupancy = TEGULA_TILE_OCCUPANCY;
+static_assert(occupancy >= 0 && occupancy <= 8, "TEGULA_TILE_OCCUPANCY is from 0 to 8.");
+
+// TMA and wgmma come together.
+#ifdef TEGULA_HAS_WGMMA
+inline constexpr bool has_tma = true;
+#else
+inline constexpr bool has_tma = false;
+#endif
+
+// The threads that hold tiles. A kernel that feeds mma by TMA has a producer beyond them.
+inline constexpr int tile_threads = 256;
+inline constexpr int warps_per_group = warpgroup_threads / arch::warp_size;
+
+// The producer runs the kernel's body too, and skips all but its loads. The entry tells the
+// compiler which thread is which, so this costs nothing.
+TEGULA_DEVICE bool holds_tiles() { return !has_tma || arch::thread_index() < tile_threads; }
+
+TEGULA_DEVICE int block_rank() {
+  return static_cast<int>(static_cast<uint32_t>(arch::block_index()) % cluster_blocks);
+}
+
+// This thread's number among all that hold a cluster's tiles.
+TEGULA_DEVICE int holder_index() { return block_rank() * tile_threads + arch::thread_index(); }
+
+// Named barriers.
+inline constexpr int holders_barrier = 1;
+inline constexpr int first_warpgroup_barrier = 2;
+
+TEGULA_DEVICE void sync_holders() { arch::sync_named(holders_barrier, tile_threads); }
+
+// Before each access to memory that the kernel may write. Another thread may hold the same element
+// next time, so this is what makes a block's accesses happen in the order of its source.
+TEGULA_DEVICE void order_accesses() {
+  if (holds_tiles()) sync_holders();
+}
+
+// The start of shared memory, through which threads trade elements.
+struct Scratch {
+  static constexpr int bytes = 16384;
+
+  // Every holder calls write(start), then read(start), which sees all that was written.
+  template <class Write, class Read>
+  TEGULA_DEVICE static void trade(Write write, Read read) {
+    if constexpr (has_tma) {
+      // TMA stores are staged in the same place.
+      arch::wait_for_tma_stores<0>();
+      sync_holders();
+    }
+    write(arch::shared_memory());
+    sync_holders();
+    read(arch::shared_memory());
+    sync_holders();
+  }
+};
+
+}  // namespace detail
+
+using tegula::access_property;
+using tegula::bfloat16_t;
+using tegula::half_t;
+
+struct index3 {
+  int x;
+  int y;
+  int z;
+};
+
+// This block's place in the grid. A cluster counts as one block.
+TEGULA_DEVICE index3 bid() {
+  const Dim3 at = arch::block_position();
+  return {static_cast<int>(at.x / detail::cluster_blocks), static_cast<int>(at.y),
+          static_cast<int>(at.z)};
+}
+
+TEGULA_DEVICE index3 num_blocks() {
+  const Dim3 size = arch::grid_size();
+  return {static_cast<int>(size.x / detail::cluster_blocks), static_cast<int>(size.y),
+          static_cast<int>(size.z)};
+}
+
+}  // namespace tegula::tile

@@ -1,0 +1,137 @@
+// Turns a function on tiles into a kernel.
+#pragma once
+
+#include <tegula/device/tile/mma_tensors.hpp>
+
+namespace tegula::tile {
+namespace detail {
+
+// How the host passes a parameter, and how it becomes what the function takes.
+template <class P>
+struct Passing {
+  using Stored = P;
+  static constexpr Parameter parameter = {type_of<P>};
+
+  TEGULA_DEVICE static P bind(const Stored& stored, Feed /*feed*/, int /*number*/) {
+    return stored;
+  }
+};
+
+template <class P, class Span>
+struct MappedPassing {
+  using Stored = MappedSpan<Span>;
+  static constexpr Parameter parameter = {.type = type_of<Span>, .is_mapped = true};
+
+  TEGULA_DEVICE static P bind(const Stored& stored, Feed feed, int number) {
+    return {stored.span, {feed, &stored.map, number}};
+  }
+};
+
+template <class T, int Rank>
+struct Passing<mma_input<T, Rank>> : MappedPassing<mma_input<T, Rank>, tensor_span<const T, Rank>> {
+};
+
+template <class T, int Rank>
+struct Passing<mma_output<T, Rank>> : MappedPassing<mma_output<T, Rank>, tensor_span<T, Rank>> {};
+
+template <class P>
+struct Passing<const P&> : Passing<P> {};
+
+// For a kernel with nothing to feed.
+struct NoFeed {
+  static constexpr int threads = tile_threads;
+  static constexpr int blocks_per_sm = occupancy;
+  static constexpr int shared_bytes = Scratch::bytes;
+};
+
+template <class Runner, class... Parameters>
+TEGULA_HOST_DEVICE constexpr Signature signature_of() {
+  static_assert(sizeof...(Parameters) <= max_parameters,
+                "A tile kernel has at most 32 parameters: pass some in a struct.");
+  Signature signature = {.threads = Runner::threads,
+                         .shared_bytes = Runner::shared_bytes,
+                         .cluster = cluster_blocks,
+                         .uses_tma = is_same<Runner, TmaFeed>};
+  const auto add = [&](Parameter parameter, int bytes, int alignment) {
+    parameter.offset = round_up(signature.argument_bytes, alignment);
+    signature.argument_bytes = parameter.offset + bytes;
+    signature.parameters[signature.parameter_count++] = parameter;
+  };
+  (add(Passing<Parameters>::parameter, sizeof(typename Passing<Parameters>::Stored),
+       alignof(typename Passing<Parameters>::Stored)),
+   ...);
+  signature.argument_bytes = round_up(signature.argument_bytes + 1, alignof(EncodedTensorMap));
+  return signature;
+}
+
+template <auto Body, bool MayUseTma, class Function = decltype(Body)>
+struct Entry {
+  static_assert(sizeof(Function) == 0, "A tile kernel is a function that returns void.");
+};
+
+template <auto Body, bool MayUseTma, class... Parameters>
+struct Entry<Body, MayUseTma, void (*)(Parameters...) noexcept>
+    : Entry<Body, MayUseTma, void (*)(Parameters...)> {};
+
+template <auto Body, bool MayUseTma, class... Parameters>
+struct Entry<Body, MayUseTma, void (*)(Parameters...)> {
+  static constexpr bool is_fed = (Passing<Parameters>::parameter.is_mapped || ...);
+  using Runner = conditional<is_fed, conditional<has_tma && MayUseTma, TmaFeed, CopyFeed>, NoFeed>;
+  static constexpr Signature signature = signature_of<Runner, Parameters...>();
+
+  struct Arguments {
+    alignas(EncodedTensorMap) char bytes[signature.argument_bytes];
+  };
+
+  TEGULA_DEVICE static void run(const Arguments& arguments) {
+    constexpr List<Parameters...> all;
+    if constexpr (is_same<Runner, TmaFeed>) {
+      Runner::run([&](TmaFeed& feed)
+                      TEGULA_INLINE_LAMBDA { call<0>(arguments, {.by_tma = &feed}, all); });
+    } else if constexpr (is_fed) {
+      arch::assume(holds_tiles());
+      Runner::run([&](CopyFeed& feed)
+                      TEGULA_INLINE_LAMBDA { call<0>(arguments, {.by_copies = &feed}, all); });
+    } else {
+      arch::assume(holds_tiles());
+      call<0>(arguments, {}, all);
+    }
+  }
+
+ private:
+  template <class...>
+  struct List {};
+
+  // Binds one parameter after another, then calls the body.
+
+  template <int Number, class... Bound>
+  TEGULA_DEVICE static void call(const Arguments& /*arguments*/, Feed /*feed*/, List<> /*rest*/,
+                                 const Bound&... bound) {
+    Body(bound...);
+  }
+
+  template <int Number, class Next, class... Rest, class... Bound>
+  TEGULA_DEVICE static void call(const Arguments& arguments, Feed feed,
+                                 List<Next, Rest...> /*rest*/, const Bound&... bound) {
+    constexpr int offset = signature.parameters[Number].offset;
+    const auto& stored =
+        *reinterpret_cast<const typename Passing<Next>::Stored*>(arguments.bytes + offset);
+    call<Number + 1>(arguments, feed, List<Rest...>{}, bound...,
+                     Passing<Next>::bind(stored, feed, Number));
+  }
+};
+
+template <auto Body, bool MayUseTma>
+TEGULA_KEPT_IN_BINARY const Signature kept_signature = Entry<Body, MayUseTma>::signature;
+
+}  // namespace detail
+
+// The kernel that runs `Body`. tile::Kernel names it for you.
+template <auto Body, bool MayUseTma = true, class Entry = detail::Entry<Body, MayUseTma>>
+TEGULA_KERNEL(Entry::Runner::threads, Entry::Runner::blocks_per_sm)
+entry(const TEGULA_GRID_CONSTANT typename Entry::Arguments arguments) {
+  static_cast<void>(&detail::kept_signature<Body, MayUseTma>);
+  Entry::run(arguments);
+}
+
+}  // namespace tegula::tile

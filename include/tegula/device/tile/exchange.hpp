@@ -1,0 +1,60 @@
+// Moves a tile's elements from one layout to another.
+#pragma once
+
+#include <tegula/device/tile/layout.hpp>
+
+namespace tegula::tile::detail {
+
+// Where an element lies in scratch memory. Folding the high bits of its number onto the low ones
+// spreads rows and columns alike over the banks. It is linear: place(a ^ b) == place(a) ^ place(b).
+template <class T>
+TEGULA_DEVICE constexpr uint32_t place(uint32_t element) {
+  constexpr uint32_t bank_mask = swizzle_bytes - detail::max<uint32_t>(sizeof(T), 4);
+  const uint32_t byte = element * sizeof(T) % Scratch::bytes;
+  return byte ^ ((byte >> 5 ^ byte >> 10) & bank_mask);
+}
+
+// Calls visit(register, place) for those of this thread's elements that are in the given pass.
+template <class T, Layout L, class Visit>
+TEGULA_DEVICE void for_each_in_pass(int pass, Visit visit) {
+  constexpr int count = L.registers.count();
+  constexpr int per_pass = Scratch::bytes / sizeof(T);
+  const int first = first_element<L>();
+  TEGULA_UNROLL
+  for (int i = 0; i < count; ++i) {
+    const int offset = spread<L.registers>(i);
+    if (static_cast<uint32_t>(first | offset) / per_pass == pass) {
+      visit(i, place<T>(first) ^ place<T>(offset));
+    }
+  }
+}
+
+template <Dims D, Layout From, Layout To, class T, int FromCount, int ToCount>
+TEGULA_DEVICE void exchange(const T (&from)[FromCount], T (&to)[ToCount]) {
+  if constexpr (From.threads == To.threads) {
+    TEGULA_UNROLL
+    for (int i = 0; i < ToCount; ++i) {
+      to[i] = from[spread<source_registers(To.registers, From.registers)>(i)];
+    }
+  } else {
+    static_assert(From.block_weights() == 0 || From.block_weights() == To.block_weights(),
+                  "The blocks of a cluster hold different rows of this tile, and cannot trade "
+                  "them. Use TEGULA_TILE_CLUSTER=1, or fewer than 64 rows for each block.");
+    constexpr int passes = ceil_div(D.size() * sizeof(T), Scratch::bytes);
+    TEGULA_UNROLL
+    for (int pass = 0; pass < passes; ++pass) {
+      Scratch::trade(
+          [&](arch::SharedAddress start) {
+            if (!is_first_holder<From>(arch::thread_index())) return;
+            for_each_in_pass<T, From>(
+                pass, [&](int i, uint32_t at) { arch::store_shared(start + at, from[i]); });
+          },
+          [&](arch::SharedAddress start) {
+            for_each_in_pass<T, To>(
+                pass, [&](int i, uint32_t at) { to[i] = arch::load_shared<T>(start + at); });
+          });
+    }
+  }
+}
+
+}  // namespace tegula::tile::detail

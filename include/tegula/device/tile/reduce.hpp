@@ -1,0 +1,115 @@
+// Reductions along an axis. The order is fixed, so results repeat bit for bit.
+#pragma once
+
+#include <tegula/device/tile/elementwise.hpp>
+
+namespace tegula::tile {
+namespace detail {
+
+template <class T>
+TEGULA_DEVICE T from_lane(T value, int lane) {
+  auto words = bit_cast<Vector<uint32_t, sizeof(T) / 4>>(value);
+  TEGULA_UNROLL
+  for (uint32_t& word : words.values) word = arch::shuffle(word, lane);
+  return bit_cast<T>(words);
+}
+
+// Combines each value with those of the threads whose index differs only in `Bits`.
+
+template <int Bits, class T, int Count, class Combine>
+TEGULA_DEVICE void reduce_lanes(T (&values)[Count], Combine combine) {
+  TEGULA_UNROLL
+  for (int bit = 1; bit < arch::warp_size; bit *= 2) {
+    if ((Bits & bit) == 0) continue;
+    TEGULA_UNROLL
+    for (T& value : values) value = combine(value, from_lane(value, arch::lane_index() ^ bit));
+  }
+}
+
+template <int Bits, class T, int Count, class Combine>
+TEGULA_DEVICE void reduce_warps(T (&values)[Count], Combine combine) {
+  constexpr int per_pass = detail::min<int>(Count, Scratch::bytes / tile_threads / sizeof(T));
+  constexpr int partners = bits_of(Bits).count();
+  const auto place_of = [](int i, int thread) { return (i * tile_threads + thread) * sizeof(T); };
+  const int thread = arch::thread_index();
+  TEGULA_UNROLL
+  for (int first = 0; first < Count; first += per_pass) {
+    Scratch::trade(
+        [&](arch::SharedAddress start) {
+          TEGULA_UNROLL
+          for (int i = 0; i < per_pass; ++i) {
+            arch::store_shared(start + place_of(i, thread), values[first + i]);
+          }
+        },
+        [&](arch::SharedAddress start) {
+          TEGULA_UNROLL
+          for (int n = 0; n < per_pass * partners; ++n) {
+            const int partner = (thread & ~Bits) + spread<bits_of(Bits)>(n % partners);
+            const T theirs = arch::load_shared<T>(start + place_of(n / partners, partner));
+            T& value = values[first + n / partners];
+            value = n % partners == 0 ? theirs : combine(value, theirs);
+          }
+        });
+  }
+}
+
+TEGULA_HOST_DEVICE constexpr Dims collapsed(Dims dims, int axis) {
+  dims.extents[axis] = 1;
+  return dims;
+}
+
+template <int Axis, class Result, Tile Source, class Combine>
+TEGULA_DEVICE auto reduce(const Source& source, Combine combine) {
+  constexpr Dims dims = Source::shape_type::dims;
+  static_assert(Axis >= -dims.rank && Axis < dims.rank, "The tile has no such axis.");
+  constexpr int axis = axes + (Axis < 0 ? Axis : Axis - dims.rank);
+  constexpr int along = (dims.extents[axis] - 1) * dims.stride(axis);
+  static_assert((Source::layout.block_weights() & along) == 0,
+                "The blocks of a cluster hold different rows of this tile, and cannot combine "
+                "them. Use TEGULA_TILE_CLUSTER=1, or fewer than 64 rows for each block.");
+
+  constexpr Layout merged = relabelled(Source::layout, dims, collapsed(dims, axis));
+  constexpr Layout layout = without_repeats(merged);
+  constexpr int register_bits = Source::layout.registers.bits_for(along);
+  constexpr int thread_bits = Source::layout.threads.bits_for(along);
+  constexpr int warp_bits = thread_bits & -arch::warp_size;
+  using Reduced = tile<Result, typename ShapeFrom<collapsed(dims, axis)>::type, layout>;
+
+  const auto values = held(source);
+  Total<ElementOf<Source>> totals[Reduced::count];
+  if (holds_tiles()) {
+    TEGULA_UNROLL
+    for (int i = 0; i < values.count; ++i) {
+      const Total<ElementOf<Source>> value = values.registers[i];
+      auto& total = totals[spread<source_registers(merged.registers, layout.registers)>(i)];
+      total = (i & register_bits) == 0 ? value : combine(total, value);
+    }
+    reduce_lanes<thread_bits>(totals, combine);
+    if constexpr (warp_bits != 0) reduce_warps<warp_bits>(totals, combine);
+  }
+  return generate<Reduced>([&](int i) { return static_cast<Result>(totals[i]); });
+}
+
+}  // namespace detail
+
+// Each leaves the axis with extent 1, so that its result broadcasts. Axis -1 is the last.
+
+// Narrow integers and bools give ints.
+template <int Axis, detail::Tile Source>
+TEGULA_DEVICE auto sum(const Source& source) {
+  using T = typename Source::element_type;
+  using Result = detail::conditional<detail::is_floating<T>, T, detail::Total<T>>;
+  return detail::reduce<Axis, Result>(source, [](auto a, auto b) { return a + b; });
+}
+
+template <int Axis, detail::Tile Source>
+TEGULA_DEVICE auto max(const Source& source) {
+  return detail::reduce<Axis, typename Source::element_type>(source, detail::Larger{});
+}
+
+template <int Axis, detail::Tile Source>
+TEGULA_DEVICE auto min(const Source& source) {
+  return detail::reduce<Axis, typename Source::element_type>(source, detail::Smaller{});
+}
+
+}  // namespace tegula::tile

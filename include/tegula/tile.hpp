@@ -1,0 +1,17 @@
+// The tile language: kernels written on whole tiles, with no thread indices and no barriers.
+// A kernel's source sees the language here, and host code sees tile::Kernel, which launches one.
+#pragma once
+
+#include <tegula/device/core/tensor_span.hpp>
+
+#if defined(TEGULA_GPU_COMPILER) || defined(TEGULA_EMULATED)
+#include <tegula/device/tile/entry.hpp>
+#include <tegula/device/tile/gather.hpp>
+#include <tegula/device/tile/mma.hpp>
+#include <tegula/device/tile/ranges.hpp>
+#include <tegula/device/tile/reduce.hpp>
+#endif
+
+#if !defined(__CUDACC_RTC__) && !defined(__HIPCC_RTC__) && !defined(TEGULA_EMULATED)
+#include <tegula/tile_kernel.hpp>
+#endif

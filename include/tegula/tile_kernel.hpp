@@ -1,0 +1,105 @@
+// Launches a tile kernel. Include <tegula/tile.hpp>, which includes this in host code.
+#pragma once
+
+#include <array>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <type_traits>
+
+#include <tegula/device/core/tile_signature.hpp>
+#include <tegula/error.hpp>
+#include <tegula/program.hpp>
+#include <tegula/types.hpp>
+
+#ifdef __CUDACC__
+#include <tegula/device/tile/entry.hpp>
+#endif
+
+namespace tegula::tile {
+namespace detail {
+
+struct Argument {
+  ParameterType type;
+  const void* value;
+};
+
+// A kernel that nvcc has compiled into this program.
+struct LinkedForm {
+  void* handle;
+  Signature signature;
+};
+
+}  // namespace detail
+
+struct LaunchArgs {
+  Dim3 grid = {};  // as bid() counts; with an extent of 0, nothing runs
+  Stream stream = nullptr;
+};
+
+// A tile kernel on one device. It is cheap to copy, and any thread may launch it.
+class Kernel {
+ public:
+  // `function` is the C++ name of a function on tiles, with its template arguments if it has any.
+  // Throws ErrorCode::compile_failed with the compiler's log.
+  Kernel(Device device, const Program& program, std::string_view function);
+
+#ifdef __CUDACC__
+  // A function that nvcc compiles with this file, on the current CUDA device.
+  template <auto Function>
+  static Kernel ahead_of_time() {
+    int ordinal = 0;
+    require_success(cudaGetDevice(&ordinal));
+    constexpr bool has_one_form = !detail::Entry<Function, true>::is_fed;
+    return Kernel(Device("cuda:" + std::to_string(ordinal)), linked<Function, true>(),
+                  linked<Function, has_one_form>());
+  }
+#endif
+
+  // Each argument has its parameter's type; an mma_input or mma_output takes a tensor_span. The
+  // first call with a tensor that TMA cannot describe may compile a second form of the kernel.
+  template <class... Args>
+  void launch(const LaunchArgs& launch, const Args&... args) const {
+    static_assert(((std::is_trivially_copyable_v<Args> && !std::is_array_v<Args>)&&...),
+                  "A kernel's arguments are copied bit for bit: pass a Buffer or an array as a "
+                  "pointer or a tensor_span.");
+    const std::array<detail::Argument, sizeof...(Args)> arguments = {
+        detail::Argument{detail::type_of<Args>, std::addressof(args)}...};
+    launch_erased(launch, arguments);
+  }
+
+  // How many blocks the device holds at once: the grid of a persistent kernel.
+  uint32_t resident_blocks() const;
+
+ private:
+  struct State;
+
+  Kernel(Device device, const detail::LinkedForm& best, const detail::LinkedForm& without_tma);
+
+  void launch_erased(const LaunchArgs& launch, std::span<const detail::Argument> arguments) const;
+
+#ifdef __CUDACC__
+  static void require_success(cudaError_t status) {
+    if (status == cudaSuccess) return;
+    throw Error(ErrorCode::unavailable, std::string("cannot load the tile kernel: ") +
+                                            cudaGetErrorString(status) +
+                                            ".\n  It needs a GPU that nvcc's -arch covers.");
+  }
+
+  // The signature depends on the architecture, so only the device's copy of it is right.
+  template <auto Function, bool MayUseTma>
+  static detail::LinkedForm linked() {
+    cudaKernel_t handle = nullptr;
+    require_success(cudaGetKernel(&handle, entry<Function, MayUseTma>));
+    detail::Signature signature;
+    require_success(cudaMemcpyFromSymbol(&signature, detail::kept_signature<Function, MayUseTma>,
+                                         sizeof(signature)));
+    return {handle, signature};
+  }
+#endif
+
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace tegula::tile

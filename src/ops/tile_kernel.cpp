@@ -1,0 +1,132 @@
+#include <cstring>
+#include <limits>
+#include <mutex>
+#include <optional>
+
+#include <tegula/tile_kernel.hpp>
+
+#include "backends/cuda/cuda.hpp"
+#include "base/fail.hpp"
+#include "ops/tile_arguments.hpp"
+#include "runtime/kernel_cache.hpp"
+
+namespace tegula::tile {
+namespace {
+
+using detail::Signature;
+
+constexpr Dim3 max_grid = {std::numeric_limits<int>::max(), 65535, 65535};
+
+Signature signature_in(std::string_view image) {
+  Signature signature;
+  const std::string_view tag(signature.tag, sizeof(signature.tag));
+  const auto bytes_at = [&](size_t start) { return image.substr(start, sizeof(signature)); };
+  const size_t start = image.find(tag);
+  // Debugging information may repeat it.
+  bool is_unique = start != std::string::npos && bytes_at(start).size() == sizeof(signature);
+  for (size_t at = start; is_unique && at != std::string::npos; at = image.find(tag, at + 1)) {
+    is_unique = bytes_at(at) == bytes_at(start);
+  }
+  if (!is_unique) {
+    fail(ErrorCode::invalid_argument,
+         "program: it holds more than one tile kernel.\n"
+         "  Do not name tile::entry in a source that tile::Kernel compiles.");
+  }
+  std::memcpy(&signature, image.data() + start, sizeof(signature));
+  return signature;
+}
+
+// One compilation of a kernel.
+class Form {
+ public:
+  Form(runtime::Backend& backend, const runtime::KernelSource& source) {
+    const runtime::Binary binary = runtime::compile_cached(backend.compiler(), source);
+    signature_ = signature_in(binary.image);
+    kernel_ = backend.load(binary);
+  }
+
+  Form(runtime::Backend& backend, const detail::LinkedForm& linked)
+      : signature_(linked.signature), kernel_(backends::cuda::adopt(backend, linked.handle)) {}
+
+  const Signature& signature() const { return signature_; }
+
+  void launch(const LaunchArgs& args, void* arguments) const {
+    kernel_->launch(launch_of(args), &arguments);
+  }
+
+  uint32_t resident_blocks() const {
+    return std::max(kernel_->resident_blocks(launch_of({})) / signature_.cluster, 1);
+  }
+
+ private:
+  // Without TMA the blocks of a cluster share nothing, so they need not run together.
+  runtime::Launch launch_of(const LaunchArgs& args) const {
+    return {.grid = {args.grid.x * signature_.cluster, args.grid.y, args.grid.z},
+            .block = {static_cast<uint32_t>(signature_.threads)},
+            .cluster = signature_.uses_tma ? signature_.cluster : 1,
+            .shared_bytes = signature_.shared_bytes,
+            .dependent = signature_.uses_tma,
+            .stream = args.stream};
+  }
+
+  Signature signature_;
+  std::unique_ptr<runtime::Kernel> kernel_;
+};
+
+}  // namespace
+
+struct Kernel::State {
+  State(runtime::Backend& backend, std::string_view function, Form best)
+      : backend(backend), function(function), best(std::move(best)) {}
+
+  const Form& form_without_tma() {
+    const std::lock_guard lock(mutex);
+    if (!without_tma) without_tma.emplace(backend, source_without_tma);
+    return *without_tma;
+  }
+
+  runtime::Backend& backend;
+  const std::string function;
+  const Form best;
+  runtime::KernelSource source_without_tma;
+  std::mutex mutex;
+  std::optional<Form> without_tma;
+};
+
+Kernel::Kernel(Device device, const Program& program, std::string_view function) {
+  if (function.empty()) {
+    fail(ErrorCode::invalid_argument, "function: it is empty.\n  Name the function on tiles.");
+  }
+  runtime::KernelSource source =
+      program.source_of(fmt::format("tegula::tile::entry<&{}>", function));
+  source.defines.emplace_back("TEGULA_TILE_FIRST_FORM_ONLY");
+  state_ = std::make_shared<State>(device.backend(), function, Form(device.backend(), source));
+  state_->source_without_tma =
+      program.source_of(fmt::format("tegula::tile::entry<&{}, false>", function));
+}
+
+Kernel::Kernel(Device device, const detail::LinkedForm& best, const detail::LinkedForm& without_tma)
+    : state_(std::make_shared<State>(device.backend(), "the tile kernel",
+                                     Form(device.backend(), best))) {
+  if (best.signature.uses_tma) state_->without_tma.emplace(device.backend(), without_tma);
+}
+
+uint32_t Kernel::resident_blocks() const { return state_->best.resident_blocks(); }
+
+void Kernel::launch_erased(const LaunchArgs& launch,
+                           std::span<const detail::Argument> arguments) const {
+  const Signature& signature = state_->best.signature();
+  const Dim3& grid = launch.grid;
+  const uint32_t max_x = max_grid.x / signature.cluster;
+  if (grid.x > max_x || grid.y > max_grid.y || grid.z > max_grid.z) {
+    fail(ErrorCode::invalid_argument, "grid: {} x {} x {} exceeds the limit of {} x {} x {}.",
+         grid.x, grid.y, grid.z, max_x, max_grid.y, max_grid.z);
+  }
+  ops::TileArguments packed(signature, state_->function, arguments);
+  if (grid.x == 0 || grid.y == 0 || grid.z == 0) return;
+
+  const bool falls_back = signature.uses_tma && !packed.encode_maps(state_->backend);
+  (falls_back ? state_->form_without_tma() : state_->best).launch(launch, packed.data());
+}
+
+}  // namespace tegula::tile
