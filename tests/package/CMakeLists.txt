@@ -72,3 +72,4 @@ function(tegula_test_sample page)
 endfunction()
 
 tegula_test_sample(docs/run-time-compilation.md)
+tegula_test_sample(docs/tiles.md)
