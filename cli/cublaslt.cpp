@@ -24,7 +24,7 @@ SharedLibrary open_library() {
   }
 }
 
-#define TEGULA_CUBLASLT(name) \
+#define TEGULA_CUBLASLT(name) /* NOLINTNEXTLINE(bugprone-macro-parentheses) */ \
   decltype(&cublasLt##name) name = library.find<decltype(&cublasLt##name)>("cublasLt" #name)
 
 struct Api {

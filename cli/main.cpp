@@ -196,13 +196,13 @@ int run(int argc, char** argv) {
 }  // namespace tegula::cli
 
 int main(int argc, char** argv) {
-  using namespace tegula;
+  namespace cli = tegula::cli;
   try {
     return cli::run(argc, argv);
   } catch (const std::exception& exception) {
     cli::note(std::string("tegula: ") + exception.what());
-    const auto* error = dynamic_cast<const Error*>(&exception);
-    const bool is_usage = error != nullptr && error->code() == ErrorCode::invalid_argument;
+    const auto* error = dynamic_cast<const tegula::Error*>(&exception);
+    const bool is_usage = error != nullptr && error->code() == tegula::ErrorCode::invalid_argument;
     return is_usage ? cli::exit_usage : cli::exit_failed;
   }
 }

@@ -31,12 +31,12 @@ struct GemmCase {
   bool integers = true;
 };
 
-std::string to_string(const GemmCase& product);
+std::string to_string(const GemmCase& x);
 
 // The matrices of a case. C holds NaN unless it is read.
 class GemmData {
  public:
-  GemmData(Device device, const GemmCase& product);
+  GemmData(Device device, const GemmCase& x);
 
   GemmArgs args() const;
 

@@ -58,6 +58,10 @@ TEST(ShapeFile, ReadsFilesAsPeopleSaveThem) {
     for (const char c : clean) text += c == old ? replacement : std::string_view(&c, 1);
     return text;
   };
+  const std::string reordered =
+      "K;N;M;Batch Size;Name;Family;Data Type;Layout B;A layout\n"
+      "512,00;4096.0;16;1;first;big;BFloat16;Column-Major;ROW\n"
+      "\"7\";5;3;8;\"second\";odd;torch.float16;row_major;Col\n";
   const std::vector<std::string> variants = {
       with('\n', "\r\n"),
       with('\n', "\r"),
@@ -70,9 +74,7 @@ TEST(ShapeFile, ReadsFilesAsPeopleSaveThem) {
       "\xEF\xBB\xBF" + clean,
       "Shapes of M x N x K, 2nd \"try\n\nsep=,\n" + clean,
       clean + clean.substr(0, clean.find('\n')),
-      "K;N;M;Batch Size;Name;Family;Data Type;Layout B;A layout\n"
-      "512,00;4096.0;16;1;first;big;BFloat16;Column-Major;ROW\n"
-      "\"7\";5;3;8;\"second\";odd;torch.float16;row_major;Col\n"};
+      reordered};
   for (const std::string& text : variants) {
     const ShapeFile file = parse_shapes(text, "f.csv");
     EXPECT_EQ(file.shapes, shapes_of(clean)) << text;

@@ -133,8 +133,8 @@ class NvrtcCompiler final : public runtime::Compiler {
   std::vector<std::string> options(const runtime::KernelSource& source) const {
     std::vector<std::string> all(flags.begin(), flags.end());
     all.push_back("-arch=" + arch_);
-    // By default NVRTC raises the whole process's limit while it runs, and two threads that compile
-    // at once can leave it raised.
+    // By default NVRTC lifts the whole process's limit while it runs, and a child would inherit
+    // that.
     all.emplace_back("-modify-stack-limit=false");
     if (nvrtc().version() >= first_caching_version) all.emplace_back("-no-cache");
     for (const std::string& define : source.defines) all.push_back("-D" + define);
