@@ -3,6 +3,8 @@
 
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
+build_folder=build
+python_tools=build/python-tools/bin
 
 # Installs those of the Debian packages that are missing. Elsewhere it does nothing, and CMake
 # fetches the libraries that it cannot find.
@@ -23,13 +25,25 @@ install_packages() {
   fi
 }
 
+install_python_tools() {
+  local packages=(matplotlib==3.11.2 mypy==1.11.2 ruff==0.6.9) stamp=$python_tools/installed
+  [[ -e $stamp && $(<$stamp) == "${packages[*]}" ]] && return
+  install_packages python3 python3-venv
+  echo "Installing from PyPI into ${python_tools%/*}: ${packages[*]}"
+  python3 -m venv "${python_tools%/*}"
+  $python_tools/pip install --quiet --disable-pip-version-check "${packages[@]}"
+  echo "${packages[*]}" >$stamp
+}
+
 # Arguments go to CMake.
 configure() {
   install_packages cmake g++ ninja-build libboost-context-dev libcli11-dev libeigen3-dev \
     libfmt-dev libxxhash-dev nlohmann-json3-dev
   local generator=()
-  if [[ ! -e build/CMakeCache.txt ]] && command -v ninja >/dev/null; then generator=(-G Ninja); fi
-  cmake -B build "${generator[@]}" "$@"
+  if [[ ! -e $build_folder/CMakeCache.txt ]] && command -v ninja >/dev/null; then
+    generator=(-G Ninja)
+  fi
+  cmake -B "$build_folder" "${generator[@]}" "$@"
 }
 
 configure_with_tests() {
@@ -39,5 +53,5 @@ configure_with_tests() {
 
 # Arguments go to `cmake --build`.
 build() {
-  cmake --build build --parallel "$(nproc)" "$@"
+  cmake --build "$build_folder" --parallel "$(nproc)" "$@"
 }
