@@ -73,3 +73,4 @@ endfunction()
 
 tegula_test_sample(docs/run-time-compilation.md)
 tegula_test_sample(docs/tiles.md)
+tegula_test_sample(docs/tuning.md)
