@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include <tegula/device/core/checking.hpp>
+#include <tegula/device/kernels/checking_params.hpp>
 
 #include "runtime/backend.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include <tegula/device/core/checking.hpp>
+#include <tegula/device/kernels/checking_params.hpp>
 
 namespace tegula::tuning {
 

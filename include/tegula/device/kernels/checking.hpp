@@ -3,7 +3,7 @@
 #pragma once
 
 #include <tegula/device/arch/arch.hpp>
-#include <tegula/device/core/checking.hpp>
+#include <tegula/device/kernels/checking_params.hpp>
 
 namespace tegula::detail::checking {
 
