@@ -79,7 +79,7 @@ TEST(ConformanceKernels, CompileForHopper) {
       {"cuda_style.cu", "reverse_and_rotate<int>"},
       {"pipeline.cu", "gemm<Bug::none>"},
       {"sm80.cu", "ldmatrix<true>"},
-      {"sm80.cu", "mma<half_t>"},
+      {"atoms.cu", "atoms"},
       {"sm90.cu", "stmatrix<true, 2>"},
       {"sm90.cu", "warpgroup_mma<half_t, false, true, 256>"}};
   try {
