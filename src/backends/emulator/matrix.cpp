@@ -27,14 +27,26 @@ struct Matrix {
   }
 };
 
-template <class Register>
+template <class Register, class Row = SharedAddress>
 struct MatrixMove {
-  SharedAddress row;
+  Row row;
   Register* registers;
 };
 
-void load_matrices(SharedAddress row, uint32_t* registers, int count, bool transposed) {
-  using Move = MatrixMove<uint32_t>;
+const void* read_row(Block& block, SharedAddress row) {
+  return block.shared.read(row, chunk_bytes);
+}
+
+const void* read_row(Block& /*block*/, const void* row) {
+  if (reinterpret_cast<uintptr_t>(row) % chunk_bytes != 0) {
+    report("misaligned access: ldmatrix reads {}, which is not a multiple of 16.", row);
+  }
+  return row;
+}
+
+template <class Row>
+void load_matrices(Row row, uint32_t* registers, int count, bool transposed) {
+  using Move = MatrixMove<uint32_t, Row>;
   Thread& thread = running_thread();
   const Move own = {row, registers};
   if (!converge_whole_warp(thread, "ldmatrix", &own)) return;
@@ -42,8 +54,8 @@ void load_matrices(SharedAddress row, uint32_t* registers, int count, bool trans
   for (int i = 0; i < count; ++i) {
     Matrix matrix;
     for (int r = 0; r < matrix_rows; ++r) {
-      const SharedAddress address = operands_of<Move>(lanes[i * matrix_rows + r]).row;
-      std::memcpy(&matrix.rows[r], thread.block->shared.read(address, chunk_bytes), chunk_bytes);
+      const Row address = operands_of<Move>(lanes[i * matrix_rows + r]).row;
+      std::memcpy(&matrix.rows[r], read_row(*thread.block, address), chunk_bytes);
     }
     if (transposed) matrix.transpose();
     for (int lane = 0; lane < matrix_lanes; ++lane) {
@@ -119,6 +131,7 @@ void decode_elements(DataType type, const void* elements, int count, float* valu
 
 void add_matrix_instructions(Machine& machine) {
   machine.load_matrices = load_matrices;
+  machine.load_matrices_at = load_matrices;
   machine.store_matrices = store_matrices;
   machine.mma_sync = mma_sync;
 }

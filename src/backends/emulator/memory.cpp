@@ -18,6 +18,17 @@ void check_global(const void* address, int bytes) {
   check_global_access(address, bytes);
 }
 
+bool is_shared(const void* pointer) {
+  Block& block = *running_thread().block;
+  const Grid& grid = block.cluster.grid;
+  const auto is_in = [&](std::span<const std::byte> memory) {
+    return reinterpret_cast<uintptr_t>(pointer) - reinterpret_cast<uintptr_t>(memory.data()) <
+           memory.size();
+  };
+  return is_in({block.shared.data(), static_cast<size_t>(grid.launch.shared_bytes)}) ||
+         is_in(grid.module.static_shared_memory());
+}
+
 void load_shared(SharedAddress address, void* value, int bytes) {
   check_size(bytes);
   std::memcpy(value, running_thread().block->shared.read(address, bytes), bytes);
@@ -102,6 +113,7 @@ void add_memory_instructions(Machine& machine) {
   machine.wait_for_prior_kernel = [] { running_thread().has_waited_for_prior_kernel = true; };
   machine.check_global = check_global;
   machine.shared_pointer = []() -> void* { return running_thread().block->shared.data(); };
+  machine.is_shared = is_shared;
   machine.load_shared = load_shared;
   machine.store_shared = store_shared;
   machine.in_block = in_block;

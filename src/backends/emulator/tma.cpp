@@ -1,5 +1,8 @@
 // TMA's loads and stores. Global memory is touched when a copy ends.
+#include <algorithm>
 #include <cstring>
+
+#include <fmt/format.h>
 
 #include "backends/emulator/cluster.hpp"
 #include "backends/emulator/instructions.hpp"
@@ -8,10 +11,8 @@
 namespace tegula::backends::emulator {
 namespace {
 
-using arch::BoxOrigin;
-
-void tma_load(SharedAddress destination, const EncodedTensorMap& map, BoxOrigin at,
-              SharedAddress barrier, uint32_t ranks) {
+void tma_load(SharedAddress destination, const EncodedTensorMap& map, Box at, SharedAddress barrier,
+              uint32_t ranks) {
   running_on_sm90("TMA");
   check_global_access(tensor_address(map), chunk_bytes);
   if (ranks == 0) report("illegal instruction: a multicast has no block in its mask.");
@@ -28,12 +29,12 @@ void tma_load(SharedAddress destination, const EncodedTensorMap& map, BoxOrigin 
   }
 }
 
-void tma_store(const EncodedTensorMap& map, BoxOrigin at, SharedAddress source) {
+void tma_store(const EncodedTensorMap& map, Box at, SharedAddress source) {
   Thread& thread = running_on_sm90("TMA");
   check_global_access(tensor_address(map), chunk_bytes);
-  if (at.x < 0 || at.y < 0 || at.z < 0) {
-    report("illegal instruction: a TMA store starts at ({}, {}, {}); only loads may be negative.",
-           at.x, at.y, at.z);
+  if (std::ranges::min(at.coordinates) < 0) {
+    report("illegal instruction: a TMA store starts at ({}); only loads may be negative.",
+           fmt::join(at.coordinates, at.coordinates + at.rank, ", "));
   }
   TmaCopy store = start_copy(map, at, source);
   for (const ChunkCopy& chunk : store.chunks) {

@@ -73,6 +73,14 @@ TEGULA_DEVICE SharedAddress shared_memory() {
   return static_cast<SharedAddress>(__cvta_generic_to_shared(tegula_shared_memory));
 }
 
+// The compiler usually knows, and then this costs nothing.
+TEGULA_DEVICE bool is_shared(const void* pointer) { return __isShared(pointer) != 0; }
+
+// For tests of alignment. Only in this form does the compiler know a shared array's.
+TEGULA_DEVICE uint32_t low_bits(const void* pointer) {
+  return is_shared(pointer) ? __cvta_generic_to_shared(pointer) : reinterpret_cast<size_t>(pointer);
+}
+
 template <class T>
 TEGULA_DEVICE T load_shared(SharedAddress address) {
   return *static_cast<const T*>(__cvta_shared_to_generic(address));
@@ -149,6 +157,11 @@ TEGULA_DEVICE Vector<uint32_t, 4> load_matrices(SharedAddress row) {
                : "r"(row), "C"(PtxTranspose<Transposed>::name)
                : "memory");
   return x;
+}
+
+template <bool Transposed>
+TEGULA_DEVICE Vector<uint32_t, 4> load_matrices(const void* row) {
+  return load_matrices<Transposed>(static_cast<SharedAddress>(__cvta_generic_to_shared(row)));
 }
 
 }  // namespace tegula::arch

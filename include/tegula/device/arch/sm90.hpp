@@ -139,6 +139,47 @@ TEGULA_DEVICE void tma_store(const EncodedTensorMap& map, BoxOrigin at, SharedAd
       : "memory");
 }
 
+// The load and the store on a map of any rank. An asm may have operands that its text leaves out.
+
+#define TEGULA_FOR_EACH_RANK(INSTRUCTION)                       \
+  const int* const c = at.coordinates;                          \
+  if constexpr (Rank == 1) INSTRUCTION("1d", "%4");             \
+  if constexpr (Rank == 2) INSTRUCTION("2d", "%4, %5");         \
+  if constexpr (Rank == 3) INSTRUCTION("3d", "%4, %5, %6");     \
+  if constexpr (Rank == 4) INSTRUCTION("4d", "%4, %5, %6, %7"); \
+  if constexpr (Rank == 5) INSTRUCTION("5d", "%4, %5, %6, %7, %8")
+#define TEGULA_TMA_OPERANDS(shared, barrier)                                      \
+  "r"(shared), "l"(&map), "r"(barrier), "l"(policy), "r"(c[0]), "r"(c[1 % Rank]), \
+      "r"(c[2 % Rank]), "r"(c[3 % Rank]), "r"(c[4 % Rank])
+#define TEGULA_TMA_LOAD(rank, coordinates)                                            \
+  asm volatile("cp.async.bulk.tensor." rank                                           \
+               ".shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint " \
+               "[%0], [%1, {" coordinates                                             \
+               "}], [%2], %3;" ::TEGULA_TMA_OPERANDS(destination, barrier)            \
+               : "memory")
+#define TEGULA_TMA_STORE(rank, coordinates)                                          \
+  asm volatile("cp.async.bulk.tensor." rank                                          \
+               ".global.shared::cta.bulk_group.L2::cache_hint "                      \
+               "[%1, {" coordinates "}], [%0], %3;" ::TEGULA_TMA_OPERANDS(source, 0) \
+               : "memory")
+
+template <int Rank>
+TEGULA_DEVICE void tma_load(SharedAddress destination, const EncodedTensorMap& map, Origin<Rank> at,
+                            SharedAddress barrier, CachePolicy policy) {
+  TEGULA_FOR_EACH_RANK(TEGULA_TMA_LOAD);
+}
+
+template <int Rank>
+TEGULA_DEVICE void tma_store(const EncodedTensorMap& map, Origin<Rank> at, SharedAddress source,
+                             CachePolicy policy) {
+  TEGULA_FOR_EACH_RANK(TEGULA_TMA_STORE);
+}
+
+#undef TEGULA_TMA_STORE
+#undef TEGULA_TMA_LOAD
+#undef TEGULA_TMA_OPERANDS
+#undef TEGULA_FOR_EACH_RANK
+
 TEGULA_DEVICE void commit_tma_stores() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
 
 // Waits until at most `Pending` of this thread's committed groups still read shared memory.

@@ -24,6 +24,13 @@ struct BoxOrigin {
   int z;
 };
 
+// The same in a tensor of rank 1 to 5.
+template <int Rank>
+struct Origin {
+  static_assert(Rank >= 1 && Rank <= 5, "A tensor map has a rank of 1 to 5.");
+  int coordinates[Rank];
+};
+
 // The values are those of a matrix descriptor's swizzle field.
 enum class Swizzle { none = 0, bytes128 = 1, bytes64 = 2, bytes32 = 3 };
 

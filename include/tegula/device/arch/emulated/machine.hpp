@@ -21,6 +21,21 @@ struct Position {
   SharedAddress shared_memory;
 };
 
+// The first element of a TMA box, in a tensor of any rank.
+struct Box {
+  static constexpr int max_rank = 5;
+
+  Box(BoxOrigin at) : rank(3), coordinates{at.x, at.y, at.z} {}
+
+  template <int Rank>
+  Box(Origin<Rank> at) : rank(Rank) {
+    __builtin_memcpy(coordinates, at.coordinates, sizeof(at));
+  }
+
+  int rank;
+  int coordinates[max_rank] = {};
+};
+
 struct MmaOperand {
   DataType type;  // f32 stands for tf32
   bool is_unsigned;
@@ -61,6 +76,7 @@ struct Machine {
   void (*wait_for_prior_kernel)();
   void (*check_global)(const void* address, int bytes);
   void* (*shared_pointer)();
+  bool (*is_shared)(const void* pointer);
   void (*load_shared)(SharedAddress address, void* value, int bytes);
   void (*store_shared)(SharedAddress address, const void* value, int bytes);
   ClusterAddress (*in_block)(SharedAddress address, int rank);
@@ -76,14 +92,15 @@ struct Machine {
   void (*wait_barrier)(SharedAddress barrier, int parity);
 
   void (*check_tensor_map)(const EncodedTensorMap& map);
-  void (*tma_prefetch)(const EncodedTensorMap& map, BoxOrigin at);
-  void (*tma_load)(SharedAddress destination, const EncodedTensorMap& map, BoxOrigin at,
+  void (*tma_prefetch)(const EncodedTensorMap& map, Box at);
+  void (*tma_load)(SharedAddress destination, const EncodedTensorMap& map, Box at,
                    SharedAddress barrier, uint32_t ranks);
-  void (*tma_store)(const EncodedTensorMap& map, BoxOrigin at, SharedAddress source);
+  void (*tma_store)(const EncodedTensorMap& map, Box at, SharedAddress source);
   void (*commit_tma_stores)();
   void (*wait_for_tma_stores)(int pending);
 
   void (*load_matrices)(SharedAddress row, uint32_t* registers, int count, bool transposed);
+  void (*load_matrices_at)(const void* row, uint32_t* registers, int count, bool transposed);
   void (*store_matrices)(SharedAddress row, const uint32_t* registers, int count, bool transposed);
   void (*mma_sync)(const MmaSync& operands);
 

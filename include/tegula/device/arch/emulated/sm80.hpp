@@ -58,6 +58,10 @@ inline void allow_next_kernel() {}
 
 inline SharedAddress shared_memory() { return emulated::machine->position().shared_memory; }
 
+inline bool is_shared(const void* pointer) { return emulated::machine->is_shared(pointer); }
+
+inline uint32_t low_bits(const void* pointer) { return reinterpret_cast<size_t>(pointer); }
+
 template <class T>
 T load_shared(SharedAddress address) {
   T value;
@@ -99,6 +103,13 @@ template <bool Transposed>
 Vector<uint32_t, 4> load_matrices(SharedAddress row) {
   Vector<uint32_t, 4> x;
   emulated::machine->load_matrices(row, x.values, 4, Transposed);
+  return x;
+}
+
+template <bool Transposed>
+Vector<uint32_t, 4> load_matrices(const void* row) {
+  Vector<uint32_t, 4> x;
+  emulated::machine->load_matrices_at(row, x.values, 4, Transposed);
   return x;
 }
 

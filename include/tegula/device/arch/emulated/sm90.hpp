@@ -75,6 +75,18 @@ inline void tma_store(const EncodedTensorMap& map, BoxOrigin at, SharedAddress s
   emulated::machine->tma_store(map, at, source);
 }
 
+template <int Rank>
+void tma_load(SharedAddress destination, const EncodedTensorMap& map, Origin<Rank> at,
+              SharedAddress barrier, CachePolicy /*policy*/) {
+  emulated::machine->tma_load(destination, map, at, barrier, 1U << rank_in_cluster());
+}
+
+template <int Rank>
+void tma_store(const EncodedTensorMap& map, Origin<Rank> at, SharedAddress source,
+               CachePolicy /*policy*/) {
+  emulated::machine->tma_store(map, at, source);
+}
+
 inline void commit_tma_stores() { emulated::machine->commit_tma_stores(); }
 
 template <int Pending>
