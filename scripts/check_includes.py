@@ -18,6 +18,8 @@ LAYERS = [
 ]
 
 INCLUDE = re.compile(r'\s*#\s*include\s*[<"]([^>"]+)[>"]')
+# Only a CUDA compiler sees these. The header stands in for <mma.h>, which brings them.
+VENDOR_INCLUDES = {(f"{PUBLIC}wmma.hpp", header) for header in ("cuda_bf16.h", "cuda_fp16.h")}
 STANDARD_HEADER = re.compile(r"[a-z_]+")
 
 
@@ -43,6 +45,8 @@ def objection(root: Path, source: str, header: str) -> str | None:
         return f"{LAYERS[own]} may not depend on it" if other is None or other > own else None
     if source.startswith(DEVICE):
         return "device headers include nothing outside Tegula"
+    if (source, header) in VENDOR_INCLUDES:
+        return None
     if source.startswith(PUBLIC) and not STANDARD_HEADER.fullmatch(header):
         return "public headers include only Tegula and the standard library"
     return None

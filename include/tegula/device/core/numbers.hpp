@@ -81,6 +81,14 @@ struct SmallFloat {
 
   TEGULA_HOST_DEVICE operator float() const { return Format::decode(bits); }
 #endif
+
+  TEGULA_HOST_DEVICE SmallFloat& operator+=(float other) { return *this = *this + other; }
+
+  TEGULA_HOST_DEVICE SmallFloat& operator-=(float other) { return *this = *this - other; }
+
+  TEGULA_HOST_DEVICE SmallFloat& operator*=(float other) { return *this = *this * other; }
+
+  TEGULA_HOST_DEVICE SmallFloat& operator/=(float other) { return *this = *this / other; }
 };
 
 namespace detail {

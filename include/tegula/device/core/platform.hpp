@@ -28,3 +28,8 @@
 #if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
 #define TEGULA_GPU_PASS 1
 #endif
+
+// Defined where there is no standard library: in a kernel that is compiled at run time.
+#if defined(__CUDACC_RTC__) || defined(__HIPCC_RTC__) || defined(TEGULA_EMULATED)
+#define TEGULA_FREESTANDING 1
+#endif
