@@ -1,6 +1,7 @@
 #include <cstdint>
 
 #include <tegula/device.hpp>
+#include <tegula/l2_reservation.hpp>
 
 #include "backends/registry.hpp"
 #include "base/fail.hpp"
@@ -20,6 +21,9 @@ Device Device::preferred() { return Device(backends::preferred()); }
 const std::string& Device::name() const { return backend_->name(); }
 
 void Device::synchronize(Stream stream) const { backend_->synchronize(stream); }
+
+L2Reservation::L2Reservation(Device device, size_t bytes)
+    : granted_(device.backend().reserve_l2(bytes)) {}
 
 namespace detail {
 

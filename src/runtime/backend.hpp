@@ -59,6 +59,9 @@ class Backend {
   virtual void with_workspace(Stream stream, size_t bytes,
                               const std::function<void(std::byte*)>& enqueue) = 0;
 
+  // Sets up to `bytes` of L2 aside for persisting lines while the result lives. It holds how many.
+  virtual std::shared_ptr<const size_t> reserve_l2(size_t /*bytes*/) { return nullptr; }
+
   // The CPU runs no kernels, and throws ErrorCode::unsupported from these three.
   virtual const Compiler& compiler() = 0;
   virtual std::unique_ptr<Kernel> load(const Binary& binary) = 0;

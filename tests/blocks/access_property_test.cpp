@@ -1,13 +1,17 @@
 #include <bit>
 #include <cmath>
+#include <optional>
 #include <string>
 #include <type_traits>
 
 #include <gtest/gtest.h>
 
 #include <tegula/access_property.hpp>
+#include <tegula/program.hpp>
 
 #include "blocks/csv.hpp"
+#include "runtime/backend.hpp"
+#include "support/devices.hpp"
 
 namespace tegula {
 namespace {
@@ -29,6 +33,13 @@ static_assert(sizeof(access_property::shared) == 1 && sizeof(global) == 1 && siz
 static_assert(!std::is_constructible_v<access_property, access_property::shared>);
 static_assert(!std::is_constructible_v<access_property, streaming, float, persisting>);
 static_assert(!std::is_convertible_v<persisting, int>);
+static_assert(alignof(access_property::shared) == 1 && alignof(global) == 1 &&
+              alignof(normal) == 1 && alignof(streaming) == 1 && alignof(persisting) == 1);
+static_assert(sizeof(annotated_ptr<int, streaming>) == 8 && sizeof(annotated_ptr<int>) == 16);
+static_assert(std::is_convertible_v<annotated_ptr<int, streaming>, annotated_ptr<const int>>);
+static_assert(!std::is_convertible_v<annotated_ptr<const int>, annotated_ptr<int>>);
+static_assert(access_property(persisting{}, 0.5F).persists() &&
+              !access_property(normal{}).persists());
 
 template <class Primary, class Secondary>
 access_property property_of(const test::CsvRow& row) {
@@ -73,6 +84,44 @@ TEST(AccessProperty, FallsBackToTheDefaultForAnImpossibleRange) {
   EXPECT_EQ(word({nullptr, 0xFFFFFFFFF, 0xFFFFFFFF, persisting{}, streaming{}}), word({}));
   EXPECT_EQ(word({nullptr, 0, 0, persisting{}, streaming{}}), word({}));
 }
+
+class CachePolicies : public test::OnDevice {
+ protected:
+  const Program program = Program::from_file("tests/blocks/kernels/annotated.cu");
+};
+
+TEST_P(CachePolicies, AreTheSameWordsInAKernel) {
+  const Buffer<uint64_t> words(device(), 2);
+  const auto* const start = std::bit_cast<const void*>(0x7f1234567000UL);
+  program.kernel(device(), "make_words").launch({}, start, 0.3F, words.data());
+  EXPECT_EQ(words.read(),
+            (std::vector{word({persisting{}, 0.3F, streaming{}}),
+                         word({start, 1 << 20, 3 << 20, persisting{}, streaming{}})}));
+}
+
+TEST_P(CachePolicies, ChangeNoResult) {
+  const Buffer table(device(), std::vector<std::array<int, 2>>{{1, 10}, {2, 20}, {3, 30}});
+  const Buffer indices(device(), std::vector{2, 0, 1, 2});
+  const Buffer<int> out(device(), 4);
+  const L2Reservation reservation(device(), 1 << 20);
+  program.kernel(device(), "look_up")
+      .launch({.block = {4}}, annotated_ptr(table.data(), access_property(persisting{})), 3,
+              annotated_ptr(indices.data(), streaming{}), annotated_ptr(out.data(), streaming{}));
+  EXPECT_EQ(out.read(), (std::vector{30, 10, 20, 30}));
+}
+
+TEST_P(CachePolicies, ReserveWhatThereIsAndGiveItBackInAnyOrder) {
+  const size_t most = L2Reservation(device(), SIZE_MAX).bytes();
+  EXPECT_LT(most, device().backend().description().l2_bytes);
+  EXPECT_EQ(most == 0, device().backend().uses_host_memory());
+  std::optional<L2Reservation> first(std::in_place, device(), most / 4);
+  const L2Reservation second(device(), SIZE_MAX);
+  EXPECT_EQ(first->bytes() + second.bytes(), most);
+  first.reset();
+  EXPECT_EQ(L2Reservation(device(), SIZE_MAX).bytes(), most / 4);
+}
+
+TEGULA_TEST_ON(CachePolicies, "emulated:sm_80", "cuda:0");
 
 }  // namespace
 }  // namespace tegula

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "backends/cuda/kernel.hpp"
+#include "backends/cuda/l2_reservation.hpp"
 #include "backends/cuda/workspaces.hpp"
 #include "base/fail.hpp"
 #include "runtime/tensor_map_rules.hpp"
@@ -61,6 +62,10 @@ class CudaBackend final : public runtime::Backend {
       workspaces_.make_room();
       workspaces_.use(static_cast<CUstream>(stream), bytes, enqueue);
     }
+  }
+
+  std::shared_ptr<const size_t> reserve_l2(size_t bytes) override {
+    return cuda::reserve_l2(gpu_, bytes);
   }
 
   const runtime::Compiler& compiler() override { return compiler_for(description().arch); }

@@ -11,8 +11,11 @@
 #define TEGULA_DRIVER_FUNCTIONS(X)                     \
   X(cuCtxGetCurrent, 4000)                             \
   X(cuCtxGetDevice, 2000)                              \
+  X(cuCtxGetLimit, 3010)                               \
   X(cuCtxPopCurrent, 4000)                             \
   X(cuCtxPushCurrent, 4000)                            \
+  X(cuCtxResetPersistingL2Cache, 11000)                \
+  X(cuCtxSetLimit, 3010)                               \
   X(cuDeviceGet, 2000)                                 \
   X(cuDeviceGetAttribute, 2000)                        \
   X(cuDeviceGetCount, 2000)                            \

@@ -57,10 +57,14 @@ class access_property {
 
   constexpr access_property() = default;
 
+  template <detail::PrimaryEviction Primary>
+  TEGULA_HOST_DEVICE constexpr access_property(Primary)
+      : word_(default_word | evictions(Primary::eviction, global::eviction)) {}
+
   // `Primary` applies to a fraction of the accesses, rounded up to sixteenths, and `Secondary` to
   // the rest.
   template <detail::PrimaryEviction Primary, detail::SecondaryEviction Secondary = global>
-  TEGULA_HOST_DEVICE constexpr access_property(Primary, float fraction = 1, Secondary = {})
+  TEGULA_HOST_DEVICE constexpr access_property(Primary, float fraction, Secondary = {})
       : word_(fraction > 0
                   ? evictions(Primary::eviction, Secondary::eviction) | fraction_fields(fraction)
                   : default_word) {}
@@ -77,6 +81,11 @@ class access_property {
 
   // The word that instructions take as their cache hint.
   TEGULA_HOST_DEVICE constexpr explicit operator uint64_t() const { return word_; }
+
+  // Whether the primary policy is `persisting`.
+  TEGULA_HOST_DEVICE constexpr bool persists() const {
+    return (word_ >> primary & 3) == static_cast<uint64_t>(detail::Eviction::last);
+  }
 
   TEGULA_HOST_DEVICE constexpr bool operator==(const access_property& other) const {
     return word_ == other.word_;
