@@ -71,6 +71,29 @@ struct CacheFlags {
   std::string folder;
 };
 
+struct CompileFlags {
+  std::string file;
+  std::string arch;
+  std::string output;
+  std::string entry;
+  std::vector<std::string> defines;
+};
+
+// The arguments of cuTensorMapEncodeTiled, with the innermost dimension first.
+struct TmaFlags {
+  std::string dtype;
+  std::string address = "0";
+  std::string dims;
+  std::string strides;
+  std::string box;
+  std::string element_strides;
+  std::string interleave = "none";
+  std::string swizzle = "none";
+  std::string oob_fill = "zero";
+  bool run = false;
+  std::string device;
+};
+
 int run_info();
 int run_gemm(const ProductFlags& flags);
 int run_explain(const ExplainFlags& flags);
@@ -79,5 +102,7 @@ int run_latency(const ProductFlags& flags);
 int run_tune(const TuneFlags& flags);
 int run_warm(const WarmFlags& flags);
 int run_cache(const CacheFlags& flags);
+int run_compile(const CompileFlags& flags);
+int run_tma(const TmaFlags& flags);
 
 }  // namespace tegula::cli

@@ -167,14 +167,40 @@ void add_cache(CLI::App& app, int& status) {
       ->check(CLI::Validator(CLI::ExistingDirectory).description(""));
 }
 
+void add_compile(CLI::App& app, int& status) {
+  auto [command, flags] = add_command(app, status, "compile", run_compile,
+                                      "Compile your kernels with no GPU, and say what they need");
+  command.add_option("FILE", flags.file, "The source")->required();
+  command.add_option("--arch", flags.arch, "sm_80, sm_90a, ...")->required();
+  command.add_option("-o,--output", flags.output, "Write the binary to this file");
+  command.add_option("--entry", flags.entry, "One kernel, such as \"scale<float, 4>\"");
+  command.add_option("-D,--define", flags.defines, "NAME or NAME=VALUE")->allow_extra_args(false);
+}
+
+void add_tma(CLI::App& app, int& status) {
+  auto [command, flags] =
+      add_command(app, status, "tma", run_tma, "Check a tensor map's arguments, and mend them");
+  command.add_option("--dtype", flags.dtype, "u8, u16, f16, bf16, f32, tf32, ...")->required();
+  command.add_option("--dims", flags.dims, "The tensor's extents, innermost first")->required();
+  command.add_option("--strides", flags.strides, "In bytes, without the innermost dimension");
+  command.add_option("--box", flags.box, "The extents of one copy")->required();
+  command.add_option("--element-strides", flags.element_strides, "Steps; all 1 by default");
+  command.add_option("--address", flags.address, "Of the tensor; only its alignment matters");
+  command.add_option("--interleave", flags.interleave, "none, 16 or 32");
+  command.add_option("--swizzle", flags.swizzle, "none, 32, 64 or 128");
+  command.add_option("--oob-fill", flags.oob_fill, "zero or nan");
+  command.add_flag("--run", flags.run, "Copy a box through the map, and check it");
+  add_device(command, flags.device);
+}
+
 int run(int argc, char** argv) {
   CLI::App app("Fast matrix products on GPUs.", "tegula");
   app.set_version_flag("--version", "tegula " TEGULA_VERSION);
   app.require_subcommand(0, 1);
   app.option_defaults()->always_capture_default();
   int status = exit_fine;
-  for (const auto add :
-       {add_info, add_gemm, add_explain, add_bench, add_latency, add_tune, add_warm, add_cache}) {
+  for (const auto add : {add_info, add_gemm, add_explain, add_bench, add_latency, add_tune,
+                         add_warm, add_cache, add_compile, add_tma}) {
     add(app, status);
   }
   try {

@@ -4,9 +4,12 @@
 #include <array>
 #include <cstdint>
 #include <string>
+#include <type_traits>
 #include <vector>
 
+#include <tegula/device.hpp>
 #include <tegula/device/core/tensor_map.hpp>
+#include <tegula/matrix.hpp>
 
 namespace tegula {
 
@@ -55,5 +58,73 @@ struct TensorMapVerdict {
 
 // Lists every broken rule. Needs no GPU.
 TensorMapVerdict check(const TensorMapArgs& args);
+
+// A typed view of a tensor of rank 1 to 5. Its lists have the outermost dimension first, as a C
+// array's do, and count elements.
+class TensorView {
+ public:
+  // With no strides, the tensor is packed. The last stride must be 1.
+  template <class T>
+  TensorView(const T* data, std::vector<int64_t> extents, std::vector<int64_t> strides = {})
+      : TensorView(data, type_for<T>(), std::move(extents), std::move(strides)) {}
+
+  // Of rank 3: the batch, the rows and the columns. Transpose a column-major matrix first.
+  TensorView(const ConstMatrix& matrix);
+
+  TensorView(const Matrix& matrix) : TensorView(ConstMatrix(matrix)) {}
+
+ private:
+  friend class TensorMap;
+  using Type = TensorMapArgs::Type;
+
+  TensorView(const void* data, Type type, std::vector<int64_t> extents,
+             std::vector<int64_t> strides);
+
+  static Type type_for(DataType type);
+
+  template <class T>
+  static Type type_for() {
+    if constexpr (ElementType<T>) {
+      return type_for(data_type_of<T>);
+    } else {
+      static_assert(sizeof(T) == 1 || sizeof(T) == 2 || sizeof(T) == 4 || sizeof(T) == 8,
+                    "TMA moves elements of 1, 2, 4 or 8 bytes.");
+      if (sizeof(T) == 8) return std::is_signed_v<T> ? Type::i64 : Type::u64;
+      return sizeof(T) == 4 ? Type::u32 : sizeof(T) == 2 ? Type::u16 : Type::u8;
+    }
+  }
+
+  const void* data_;
+  Type type_;
+  std::vector<int64_t> extents_;
+  std::vector<int64_t> strides_;
+};
+
+struct TensorMapOptions {
+  TensorMapArgs::Swizzle swizzle = TensorMapArgs::Swizzle::none;
+  TensorMapArgs::L2Promotion l2_promotion = TensorMapArgs::L2Promotion::none;
+  TensorMapArgs::OobFill oob_fill = TensorMapArgs::OobFill::zero;
+};
+
+// Arguments that the driver accepts. Making one needs no GPU, and throws
+// ErrorCode::invalid_argument with every broken rule and its fix.
+class TensorMap {
+ public:
+  // `box` counts elements, outermost first. Outer extents that it leaves out are 1.
+  TensorMap(const TensorView& view, const std::vector<int64_t>& box, TensorMapOptions options = {});
+
+  explicit TensorMap(const TensorMapArgs& args);
+
+  const TensorMapArgs& args() const { return args_; }
+
+  // The bytes that one copy moves, which its barrier must expect.
+  int box_bytes() const;
+
+  // What a kernel takes, as `const TEGULA_GRID_CONSTANT EncodedTensorMap`. It is a CUtensorMap.
+  EncodedTensorMap encode(Device device) const;
+
+ private:
+  TensorMapArgs args_;
+};
 
 }  // namespace tegula
