@@ -30,7 +30,9 @@ struct BasicMatrix {
     return {data, type, columns, rows, column_stride, row_stride, batch, batch_stride};
   }
 
-  constexpr operator BasicMatrix<const void>() const requires(!std::is_const_v<Void>) {
+  // A template, since nvcc warns of an operator that converts ConstMatrix to itself.
+  template <class Const>
+  constexpr operator BasicMatrix<Const>() const requires std::is_const_v<Const> {
     return {data, type, rows, columns, row_stride, column_stride, batch, batch_stride};
   }
 
