@@ -74,11 +74,11 @@ Eigen::ArrayXd measured(const Sweep& sweep) {
 // error that they all share weighs little.
 Eigen::VectorXd residuals(std::span<const Sweep> sweeps, const Change& change) {
   constexpr double emphasis = 3;
-  constexpr double shared_error_forgiven = 0.8;
+  constexpr double shared_error_forgiven = 0.5;
   constexpr double outlier = 0.05;
   constexpr double indifference = 0.015;  // the planner might pick any prediction this close
   constexpr double loss_weight = 5;
-  constexpr double inertia = 0.1;  // holds the constants that the sweeps say nothing about
+  constexpr double inertia = 0.35;  // holds the constants that the sweeps say nothing about
 
   std::vector<double> all;
   for (const Sweep& sweep : sweeps) {
@@ -97,17 +97,28 @@ Eigen::VectorXd residuals(std::span<const Sweep> sweeps, const Change& change) {
 }
 
 void report(std::span<const Sweep> sweeps, const Change& change) {
-  double loss = 0;
-  double error = 0;
+  constexpr double notable_loss = 0.05;
+  double losses = 0;
+  double errors = 0;
   for (const Sweep& sweep : sweeps) {
     const Eigen::ArrayXd times = predicted(sweep, change);
     const auto choice = std::ranges::min_element(times) - times.begin();
-    loss += measured(sweep)[choice] - measured(sweep).minCoeff();
-    error += std::abs(times[choice] - measured(sweep)[choice]);
+    const auto best = std::ranges::min_element(sweep.measured) - sweep.measured.begin();
+    const double loss = sweep.measured[choice] - sweep.measured[best];
+    losses += loss;
+    errors += std::abs(times[choice] - sweep.measured[choice]);
+    if (loss < notable_loss) continue;
+    fmt::print("{}\n", to_string(sweep.problem));
+    for (const auto i : {choice, best}) {
+      fmt::print("  {:.1f} us, predicted {:.1f}: {}\n", 1e6 * std::exp(sweep.measured[i]),
+                 1e6 * std::exp(times[i]), to_string(sweep.configs[i]));
+    }
   }
-  const auto percent = [&](double sum) { return 100 * std::expm1(sum / std::ssize(sweeps)); };
+  const auto percent = [&](double sum) {
+    return 100 * std::expm1(sum / static_cast<double>(sweeps.size()));
+  };
   fmt::print("The model's choice is {:.2f}% slower than the best, and predicted within {:.1f}%.\n",
-             percent(loss), percent(error));
+             percent(losses), percent(errors));
 }
 
 // Levenberg-Marquardt.
@@ -118,7 +129,6 @@ Change fit(std::span<const Sweep> sweeps) {
   Change change = Change::Zero(count);
   double damping = 1;
   for (int iteration = 0; iteration < iterations; ++iteration) {
-    report(sweeps, change);
     const Eigen::VectorXd now = residuals(sweeps, change);
     Eigen::MatrixXd slopes(now.size(), count);
     for (int i = 0; i < count; ++i) {
@@ -161,7 +171,9 @@ int main(int count, char** arguments) try {
   }
   std::vector<Sweep> sweeps;
   for (int i = 1; i < count; i += 2) read_sweeps(arguments[i], arguments[i + 1], sweeps);
-  rewrite(TEGULA_SOURCE_DIR "/src/plan/calibration.hpp", changed(fit(sweeps)));
+  const Change change = fit(sweeps);
+  report(sweeps, change);
+  rewrite(TEGULA_SOURCE_DIR "/src/plan/calibration.hpp", changed(change));
 
 } catch (const std::exception& error) {
   std::fputs(error.what(), stderr);

@@ -2,55 +2,56 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 
+#include "plan/hints.hpp"
 #include "plan/rules.hpp"
 
 namespace tegula::plan {
 namespace {
 
-using detail::ceil_div;
+// Each kernel here is the fastest for some sizes. The list is short, so that a workload with any
+// number of rows needs few of them.
+constexpr auto hopper_kernels = [] {
+  enum Flags { plain = 0, swapped = 1, ping_pong = 2 };
+  const auto kernel = [](int m, int n, int k, int consumers, Flags flags = plain) {
+    return Config{.tile_m = m,
+                  .tile_n = n,
+                  .tile_k = k,
+                  .consumers = consumers,
+                  .ping_pong = flags == ping_pong,
+                  .swapped = flags == swapped};
+  };
+  // clang-format off
+  return std::array{
+      // Few rows, then few columns.
+      kernel(16, 64, 128, 1, swapped),  kernel(16, 128, 64, 2, swapped),
+      kernel(32, 64, 128, 1, swapped),  kernel(32, 128, 64, 2, swapped),
+      kernel(64, 16, 128, 1),           kernel(64, 32, 128, 1),
+      // One wave of small tiles.
+      kernel(64, 64, 64, 1),            kernel(64, 64, 128, 1),
+      kernel(64, 96, 64, 1),            kernel(96, 64, 64, 1, swapped),
+      kernel(64, 128, 64, 1),           kernel(128, 64, 64, 1, swapped),
+      kernel(64, 192, 64, 1),           kernel(96, 128, 64, 2, swapped),
+      kernel(128, 96, 64, 2),           kernel(128, 128, 64, 2),
+      // Large tiles, in sizes that fill the last wave.
+      kernel(128, 160, 64, 2),          kernel(160, 128, 64, 2, swapped),
+      kernel(128, 192, 64, 2),          kernel(192, 192, 64, 3),
+      kernel(128, 208, 64, 2),          kernel(208, 128, 64, 2, swapped),
+      kernel(128, 256, 64, 2),          kernel(256, 128, 64, 2, swapped),
+      kernel(256, 144, 64, 2),          kernel(144, 256, 64, 2, swapped),
+      kernel(256, 160, 64, 2),          kernel(160, 256, 64, 2, swapped),
+      // Short K, where storing a tile takes as long as multiplying it.
+      kernel(64, 64, 64, 2, ping_pong), kernel(64, 128, 64, 2, ping_pong),
+      kernel(128, 128, 64, 2, ping_pong), kernel(128, 192, 64, 2, ping_pong),
+  };
+  // clang-format on
+}();
 
-// A Hopper kernel, in wgmma's own orientation. Each is tried with the operands swapped, too.
-struct HopperTile {
-  int rows;
-  int columns;
-  int k;
-  int consumers;
-  bool ping_pong = false;
-};
-
-constexpr auto hopper_tiles = std::to_array<HopperTile>({
-    {64, 16, 128, 1},       {64, 32, 128, 1},        {64, 64, 64, 1},
-    {64, 64, 128, 1},       {64, 96, 64, 1},         {64, 128, 64, 1},
-    {64, 192, 64, 1},       {128, 16, 64, 2},        {128, 32, 64, 2},
-    {128, 64, 64, 2},       {128, 96, 64, 2},        {128, 128, 64, 2},
-    {128, 160, 64, 2},      {128, 192, 64, 2},       {128, 208, 64, 2},
-    {128, 224, 64, 2},      {128, 256, 64, 2},       {256, 96, 64, 2},
-    {256, 112, 64, 2},      {256, 128, 64, 2},       {256, 144, 64, 2},
-    {256, 160, 64, 2},      {256, 192, 64, 2},       {192, 128, 64, 3},
-    {192, 192, 64, 3},      {64, 64, 64, 2, true},   {64, 128, 64, 2, true},
-    {64, 256, 64, 2, true}, {128, 128, 64, 2, true}, {128, 192, 64, 2, true},
-});
-
-constexpr auto clusters = std::to_array<ClusterShape>({{1, 1, 1},
-                                                       {2, 1, 1},
-                                                       {1, 2, 1},
-                                                       {2, 2, 1},
-                                                       {1, 1, 2},
-                                                       {1, 1, 3},
-                                                       {1, 1, 4},
-                                                       {1, 1, 6},
-                                                       {1, 1, 8},
-                                                       {2, 1, 2},
-                                                       {1, 2, 2}});
+constexpr auto clusters = std::to_array<ClusterShape>(
+    {{1, 1, 1}, {2, 1, 1}, {1, 2, 1}, {1, 1, 2}, {1, 1, 3}, {1, 1, 4}, {1, 1, 6}, {1, 1, 8}});
 
 constexpr auto portable_tiles =
     std::to_array<TileShape>({{16, 64}, {32, 128}, {64, 64}, {64, 128}, {128, 128}, {128, 256}});
-
-constexpr int prefetch_bytes_per_sm = 80 * 1024;
-// A product whose operands arrive sooner than this is bound by the time that a launch takes.
-constexpr double early_launch_seconds = 2e-6;
 
 class Enumerator {
  public:
@@ -63,17 +64,9 @@ class Enumerator {
       add_portable(tile, false);
       if (can_repack) add_portable(tile, true);
     }
-    for (const HopperTile& tile : hopper_tiles) {
-      for (const bool swapped : {false, true}) {
-        add_hopper({.family = Family::hopper,
-                    .tile_m = swapped ? tile.columns : tile.rows,
-                    .tile_n = swapped ? tile.rows : tile.columns,
-                    .tile_k = tile.k,
-                    .consumers = tile.consumers,
-                    .ping_pong = tile.ping_pong,
-                    .swapped = swapped,
-                    .repack = can_repack});
-      }
+    for (Config config : hopper_kernels) {
+      config.repack = can_repack;
+      add_hopper(config);
     }
     return std::move(found_);
   }
@@ -107,7 +100,8 @@ class Enumerator {
         if (problem_.n <= config.tile_n * (cluster.n - 1)) continue;
         config.blocks_per_sm = 1;
         const bool fits = tile_count(config, problem_) <= worker_limit(config, problem_, device_);
-        if (fits || cluster.k == 1) add_schedules(config);
+        // Over several waves, blocks that paired up on one SM would fall far behind the rest.
+        if (fits || (cluster.k == 1 && share == 1)) add_schedules(config);
         config.blocks_per_sm = share;
         if (share > 1 && !fits) add_schedules(config);
       }
@@ -117,8 +111,6 @@ class Enumerator {
   void add_schedules(Config config) {
     const int workers = worker_limit(config, problem_, device_);
     if (workers == 0) return;
-    choose_order(config, workers);
-    choose_hints(config);
     add(config);
 
     const int64_t left_over = tile_count(config, problem_) % workers;
@@ -132,43 +124,8 @@ class Enumerator {
   }
 
   void add(const Config& config) {
-    if (broken_rule(config, problem_, device_) == nullptr) found_.push_back(config);
-  }
-
-  // A wave reads the fewest bytes when its tiles form a square. The bands cut the smaller operand,
-  // so that the larger one, which passes once for each band, passes seldom.
-  void choose_order(Config& config, int workers) const {
-    const int height = config.tile_m * config.cluster.m;
-    const int width = config.tile_n * config.cluster.n;
-    config.column_bands = problem_.n < problem_.m;
-    const int line = config.column_bands ? width : height;
-    const int lines = ceil_div(config.column_bands ? problem_.n : problem_.m, line);
-    const double square = std::sqrt(static_cast<double>(workers) * height * width) / line;
-    const int bands = std::max(1, static_cast<int>(std::lround(lines / square)));
-    config.group = ceil_div(lines, bands);
-  }
-
-  void choose_hints(Config& config) const {
-    if (config.family != Family::hopper) return;
-    const auto is_read_once = [&](const Operand& operand, int other_extent, int other_tile) {
-      return other_extent <= other_tile && !(operand.broadcast && problem_.batch > 1);
-    };
-    const bool a_once = is_read_once(problem_.a, problem_.n, config.tile_n * config.cluster.n);
-    const bool b_once = is_read_once(problem_.b, problem_.m, config.tile_m * config.cluster.m);
-    config.keep_a = a_once ? Keep::briefly : Keep::normal;
-    config.keep_b = b_once ? Keep::briefly : Keep::normal;
-    const double outputs = 1.0 * problem_.batch * problem_.m * problem_.n;
-    const bool d_outgrows_l2 = outputs * size_of(problem_.output) > 1.0 * device_.l2_bytes;
-    config.keep_d = d_outgrows_l2 ? Keep::briefly : Keep::normal;
-
-    // Enough to keep memory busy between two kernels. More would delay the prior one's last loads.
-    const int step_bytes = tile_of(config, problem_).stage_bytes() * config.blocks_per_sm;
-    const int steps = ceil_div(problem_.k, config.tile_k * config.cluster.k);
-    config.prefetch_a = config.prefetch_b =
-        std::clamp(std::min(prefetch_bytes_per_sm / step_bytes, steps / 3), 2, 4);
-    const double inputs = 1.0 * problem_.batch * problem_.k * (1.0 * problem_.m + problem_.n);
-    config.early_launch =
-        inputs * size_of(problem_.input) < early_launch_seconds * device_.memory_bandwidth;
+    if (broken_rule(config, problem_, device_) == nullptr)
+      found_.push_back(with_hints(config, problem_, device_));
   }
 
   const Problem& problem_;

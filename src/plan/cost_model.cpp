@@ -7,6 +7,7 @@ namespace tegula::plan {
 namespace {
 
 constexpr int sector_bytes = 32;
+constexpr double power_sharpness = 6;
 constexpr int instruction_depth_bytes = 32;  // of K, in one wgmma or mma.sync
 
 // A maximum with a rounded corner: limits that are close to each other also hinder each other.
@@ -41,7 +42,7 @@ class Model {
         memory_bytes_(memory_bytes()) {}
 
   Estimate estimate() const {
-    const double multiply = crowd_ * steps_ * multiply_step();
+    const double multiply = sharing() * steps_ * multiply_step();
     const double load = loads();
     const double memory = memory_time();
     const double power = energy() / device_.sm_count;
@@ -56,10 +57,11 @@ class Model {
                     : launch) +
         c_.memory_idle_reduce_share * reduce + c_.memory_idle_fix_up_share * fix_up;
     const double unthrottled =
-        slowest({launch + busy + reduce + fix_up, memory + memory_idle}, c_.memory_sharpness);
+        slowest({launch + busy + reduce + fix_up, memory + memory_idle}, c_.memory_sharpness) +
+        c_.l2_friction * l2_time() + c_.memory_friction * memory + c_.sm_friction * busy;
     const double repack = repack_time();
     const double cycle = 1 / device_.clock_rate;
-    return {.seconds = (repack + slowest({unthrottled, power}, c_.power_sharpness)) * cycle,
+    return {.seconds = (repack + slowest({unthrottled, power}, power_sharpness)) * cycle,
             .multiply = multiply * cycle,
             .load = load * cycle,
             .memory = memory * cycle,
@@ -70,6 +72,17 @@ class Model {
  private:
   int resident_workers() const {
     return std::min(schedule_.workers, worker_limit(config_, problem_, device_));
+  }
+
+  bool two_fit() const {
+    return is_hopper_ && hopper_shape(config_, problem_).blocks_per_sm() > 1 &&
+           shared_bytes(config_, problem_) <= shared_bytes_available(device_, 2);
+  }
+
+  // Blocks that start while the prior kernel's are still there tend to pair up on the idle SMs.
+  double sharing() const {
+    if (crowd_ > 1 || !two_fit()) return crowd_;
+    return 1 + c_.pairing * std::min(1.0, 2 * blocks_ / device_.sm_count);
   }
 
   double input_bytes(int lines) const { return 1.0 * lines * problem_.k * size_of(problem_.input); }
@@ -117,15 +130,25 @@ class Model {
            (operand.pitch_alignment < sector_bytes ? c_.split_sector_penalty : 0);
   }
 
-  // Multicast reads once for a cluster, and nothing is read outside the matrices.
+  // Multicast reads once for a cluster. Other loads of the same lines are merged on their way, the
+  // more so the more blocks ask for them at once.
   double l2_bytes() const {
+    const auto unmerged = [&](int multicast, int sharers) {
+      if (multicast > 1 || !is_hopper_) return 1.0;
+      return c_.never_merged + (1 - c_.never_merged) / (1 + (sharers - 1) / c_.sharers_to_merge);
+    };
     const TileOrder& order = schedule_.order;
-    return problem_.batch * (input_bytes(problem_.m) * order.columns * line_factor(problem_.a) +
-                             input_bytes(problem_.n) * order.rows * line_factor(problem_.b));
+    const Coordinate wave = wave_shape(schedule_);
+    const double a = input_bytes(problem_.m) * order.columns * line_factor(problem_.a);
+    const double b = input_bytes(problem_.n) * order.rows * line_factor(problem_.b);
+    return problem_.batch * (a * unmerged(config_.cluster.n, wave.column) +
+                             b * unmerged(config_.cluster.m, wave.row));
   }
 
+  double l2_time() const { return l2_bytes() / (c_.l2_bytes_per_sm_cycle * device_.sm_count); }
+
   double loads() const {
-    const double through_l2 = l2_bytes() / (c_.l2_bytes_per_sm_cycle * device_.sm_count);
+    const double through_l2 = l2_time();
     const double bytes =
         tile_.a().bytes() * line_factor(problem_.a) + tile_.b().bytes() * line_factor(problem_.b);
     const double latency =
@@ -140,7 +163,7 @@ class Model {
              steps_ * elements / c_.elements_per_cycle;
     }
     const int boxes = tile_.a().panels() + tile_.b().panels();
-    return slowest({through_l2, waiting, crowd_ * steps_ * bytes / c_.sm_bytes_per_cycle,
+    return slowest({through_l2, waiting, sharing() * steps_ * bytes / c_.sm_bytes_per_cycle,
                     steps_ * (c_.producer_step_cycles + boxes * c_.producer_box_cycles)},
                    c_.loop_sharpness);
   }
@@ -187,7 +210,13 @@ class Model {
     const OperandLayout larger = b_is_larger ? tile_.b() : tile_.a();
     const double run_bytes = larger.panels() * swizzle_bytes;
     const double reads = memory_bytes_ * (1 + c_.short_run_bytes / run_bytes);
-    return (reads + output_bytes() * c_.write_slowdown) * c_.memory_slowdown / memory_rate();
+    const double streaming =
+        (reads + output_bytes() * c_.write_slowdown) * c_.memory_slowdown / memory_rate();
+    const double mean_steps = all_steps_ / std::min<double>(blocks_, device_.sm_count);
+    const double imbalance =
+        1 + c_.imbalance_share * (crowd_ * steps_ / std::max(mean_steps, 1.0) - 1);
+    return slowest({streaming * imbalance, steps_ * c_.memory_latency / config_.stages},
+                   c_.in_flight_sharpness);
   }
 
   double memory_rate() const { return device_.memory_bandwidth / device_.clock_rate; }
@@ -204,9 +233,7 @@ class Model {
 
   // The share of the blocks that must wait for room until the prior call's blocks have left.
   double exposed_set_up() const {
-    const bool two_fit = hopper_shape(config_, problem_).blocks_per_sm() > 1 &&
-                         shared_bytes(config_, problem_) <= shared_bytes_available(device_, 2);
-    const double room = device_.sm_count * (two_fit ? 2 : 1) - blocks_;
+    const double room = device_.sm_count * (two_fit() ? 2 : 1) - blocks_;
     return std::clamp(1 - room / blocks_, 0.0, 1.0);
   }
 
@@ -222,8 +249,11 @@ class Model {
 
   double reduce_time() const {
     if (config_.cluster.k == 1) return 0;
-    return waves_ * (c_.reduce_cycles + c_.reduce_cycles_per_block * config_.cluster.k +
-                     crowd_ * tile_sum_bytes() / c_.reduce_bytes_per_cycle);
+    const double remote_share = 1 - 1.0 / config_.cluster.k;
+    return waves_ *
+           (c_.reduce_cycles + c_.reduce_cycles_per_block * config_.cluster.k +
+            crowd_ * tile_sum_bytes() *
+                (remote_share / c_.reduce_bytes_per_cycle + 1 / c_.own_reduce_bytes_per_cycle));
   }
 
   int streamed_tiles() const { return schedule_.order.count() - schedule_.whole_tiles; }

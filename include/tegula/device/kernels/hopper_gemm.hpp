@@ -25,8 +25,10 @@ class HopperGemm {
 
   TEGULA_DEVICE void run() const {
     if (params_.early_launch) arch::allow_next_kernel();
-    initialize_barriers();
     const uint32_t warp = arch::warp_index();
+    if (warp == producer_warp && arch::elect_one()) prefetch();
+    arch::sync_warp();
+    initialize_barriers();
     if (warp >= producer_warp) {
       if constexpr (Shape.consumers > 1) arch::shrink_registers<Shape.producer_registers()>();
       if (warp == producer_warp && arch::elect_one()) produce();
@@ -61,27 +63,50 @@ class HopperGemm {
     }
   }
 
-  TEGULA_DEVICE void produce() const {
+  TEGULA_DEVICE auto loader_of_a() const {
+    return pipeline::TmaLoader<Shape.tile.a()>(params_.a_map, params_.a.policy,
+                                               place_.sharers_of_a());
+  }
+
+  TEGULA_DEVICE auto loader_of_b() const {
+    return pipeline::TmaLoader<Shape.tile.b()>(params_.b_map, params_.b.policy,
+                                               place_.sharers_of_b());
+  }
+
+  // Brings the first steps into L2, while the prior kernel ends and this one sets itself up. The
+  // clusters that need the same ones take turns.
+  TEGULA_DEVICE void prefetch() const {
     arch::prefetch_tensor_map(params_.a_map);
     arch::prefetch_tensor_map(params_.b_map);
-    const pipeline::TmaLoader<Shape.tile.a()> a(params_.a_map, params_.a.policy,
-                                                place_.sharers_of_a());
-    const pipeline::TmaLoader<Shape.tile.b()> b(params_.b_map, params_.b.policy,
-                                                place_.sharers_of_b());
+    pipeline::Work work;
+    if (!pipeline::Scheduler(params_.schedule, place_).next(work)) return;
+    const pipeline::TileOrigin tile = origin_of(work);
+    const auto fetch = [&](const auto& loader, const TmaOperandParams& operand, int line,
+                           uint32_t turn) {
+      const int steps = detail::min(work.steps, operand.prefetch_steps);
+      TEGULA_NO_UNROLL
+      for (int step = turn % operand.prefetch_turns; step < steps; step += operand.prefetch_turns) {
+        loader.prefetch(tile.batch * operand.batch_step, line,
+                        (work.first_step + step) * Shape.tile.k);
+      }
+    };
+    const TileIndex index = params_.schedule.order[work.tile];
+    fetch(loader_of_a(), params_.a, tile.row, index.column);
+    fetch(loader_of_b(), params_.b, tile.column, index.row);
+  }
+
+  TEGULA_DEVICE void produce() const {
+    const auto a = loader_of_a();
+    const auto b = loader_of_b();
     pipeline::RingWriter writer(ring_);
     pipeline::Scheduler scheduler(params_.schedule, place_);
 
-    bool is_first = true;
-    for (pipeline::Work work; scheduler.next(work); is_first = false) {
+    for (pipeline::Work work; scheduler.next(work);) {
       const pipeline::TileOrigin tile = origin_of(work);
       const int a_batch = tile.batch * params_.a.batch_step;
       const int b_batch = tile.batch * params_.b.batch_step;
-      if (is_first) {
-        const TileIndex index = params_.schedule.order[work.tile];
-        prefetch(a, params_.a, a_batch, tile.row, work, index.column);
-        prefetch(b, params_.b, b_batch, tile.column, work, index.row);
-        arch::wait_for_prior_kernel();
-      }
+      // As late as can be. After the first tile it returns at once.
+      arch::wait_for_prior_kernel();
       TEGULA_NO_UNROLL
       for (int step = 0; step < work.steps; ++step) {
         const int stage = writer.acquire(stage_bytes);
@@ -93,18 +118,6 @@ class HopperGemm {
     // Now, and not at the start, so that the next kernel's prefetch fills the gap between the two.
     arch::allow_next_kernel();
     if (place_.shape.sharing_operands() > 1) writer.drain();
-  }
-
-  // Brings the first steps into L2. The clusters that need the same ones each take their `turn`.
-  template <class Loader>
-  TEGULA_DEVICE static void prefetch(const Loader& loader, const TmaOperandParams& operand,
-                                     int batch, int line, const pipeline::Work& work,
-                                     uint32_t turn) {
-    const int steps = detail::min(work.steps, operand.prefetch_steps);
-    TEGULA_NO_UNROLL
-    for (int step = turn % operand.prefetch_turns; step < steps; step += operand.prefetch_turns) {
-      loader.prefetch(batch, line, (work.first_step + step) * Shape.tile.k);
-    }
   }
 
   TEGULA_DEVICE void consume(int consumer) const {
