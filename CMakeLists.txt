@@ -43,6 +43,8 @@ file(GLOB sources CONFIGURE_DEPENDS
   src/base/*.cpp src/plan/*.cpp src/runtime/*.cpp src/backends/*.cpp src/backends/cpu/*.cpp
   src/backends/emulator/*.cpp src/ops/*.cpp src/tune/*.cpp)
 target_sources(tegula PRIVATE ${sources})
+# A fiber's first frame never returns, and would stay on ThreadSanitizer's stack until that overflows.
+set_property(SOURCE src/backends/emulator/fiber.cpp PROPERTY COMPILE_OPTIONS -fno-sanitize=thread)
 
 if(TEGULA_HAS_CUDA)
   file(GLOB cuda_sources CONFIGURE_DEPENDS src/backends/cuda/*.cpp)

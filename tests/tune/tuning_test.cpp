@@ -89,9 +89,12 @@ TEST_F(Tuning, StoringKeepsEveryOtherEntry) {
   install(plan::to_json(expected, card.model));
   std::vector<std::jthread> writers;
   for (int m = 1; m <= 8; ++m) {
-    const plan::Problem own = ops::problem_of(model({.m = m, .n = 64, .k = 64}));
-    expected[to_string(own)] = to_string(unusual);
-    writers.emplace_back([this, own] { ops::store_tuned(own, card, unusual); });
+    const GemmArgs own = model({.m = m, .n = 64, .k = 64});
+    expected[to_string(ops::problem_of(own))] = to_string(unusual);
+    writers.emplace_back([this, own] {
+      ops::store_tuned(ops::problem_of(own), card, unusual);
+      EXPECT_EQ(kernel_of(own), to_string(unusual));
+    });
   }
   writers.clear();
   EXPECT_EQ(ops::read_tuned(folder, card), expected);
