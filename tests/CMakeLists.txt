@@ -30,5 +30,7 @@ endif()
 tegula_add_tests(tile)
 if(TEGULA_HAS_CUDA)
   tegula_add_tests(cuda tegula_cuda_headers)
+  # It measures the GPU's free memory, which other tests would change.
+  set_tests_properties(cuda PROPERTIES RUN_SERIAL ON)
 endif()
 add_subdirectory(package)
