@@ -12,6 +12,6 @@
 #include <tegula/device/tile/reduce.hpp>
 #endif
 
-#if !defined(__CUDACC_RTC__) && !defined(__HIPCC_RTC__) && !defined(TEGULA_EMULATED)
+#ifndef TEGULA_FREESTANDING
 #include <tegula/tile_kernel.hpp>
 #endif

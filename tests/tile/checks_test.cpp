@@ -113,6 +113,7 @@ TEST_P(TileRefusal, MisuseIsACompileErrorThatNamesTheFix) {
       {"partition_view(out, shape<8, 8>{}).store(load<4, 16>(in), 0, 0)", "use reshape"},
       {"partition_view(out, shape<8, 8>{}).store(load<8, 8>(a), 0, 0)", "use element_cast"},
       {"partition_view(a, shape<8, 8>{}, 1)", "always padded with zeros"},
+      {"mma_input<float, 2> own{in}", "Connection"},
       {"load<64, 64>(c)", "An mma_output cannot be read"},
       {"auto x = load<8, 8>(in); x = x + 1", "name its type"},
       {"store(in.data() + iota<tile<int, shape<8>>>(), 1)", "elements are const"},

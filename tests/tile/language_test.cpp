@@ -38,7 +38,7 @@ TEST_P(TileLanguage, ArithmeticAndComparisons) {
   for (const std::string type : {"half_t", "int8_t"}) {
     const auto a = matrix(7, 30);
     const auto b = matrix(7, 30);
-    Tensor<float> out(device(), 17, 7, 30);
+    Tensor<float> out(device(), 18, 7, 30);
     kernel("arithmetic<" + type + ">").launch({}, a.span<2>(), b.span<2>(), out.span<3>());
     EXPECT_TRUE(out.holds([&](int result, int row, int column) {
       const auto x = static_cast<int>(a(0, row, column));
@@ -47,7 +47,7 @@ TEST_P(TileLanguage, ArithmeticAndComparisons) {
       const double half = type == "half_t" ? x / 2.0 : std::trunc(x / 2.0);
       return nth(result, x + y, x - y, x * y, half, 7 - x, -x, 3 * (x + y), std::max(x, y),
                  std::min(x, 1), x < y, x >= 0 && y != 2, x == y || x <= -3, x <= y ? x : 9, x % j,
-                 x / j, (x & 6) | (j << 3), ~x ^ (j >> 1));
+                 x / j, (x & 6) | (j << 3), ~x ^ (j >> 1), x >= y);
     })) << type;
   }
 }
@@ -196,6 +196,20 @@ TEST_P(TileLanguage, AClusterCountsAsOneBlock) {
   EXPECT_TRUE(out.holds([](int z, int y, int x) { return 234000 + 100 * z + 10 * y + x; }));
 }
 
+TEST_P(TileLanguage, RangesEndWithoutOverflow) {
+  const tile::Kernel count = kernel("count_steps<>");
+  for (const std::array range : {std::array{0, 5, 1, 5},
+                                 {3, 3, 1, 0},
+                                 {4, -4, 2, 0},
+                                 {-3, 7, 5, 2},
+                                 {1, INT32_MAX, 1 << 30, 2},
+                                 {INT32_MIN, INT32_MAX, 1 << 30, 4}}) {
+    Tensor<float> out(device(), 1, 1, 1);
+    count.launch({}, out.span<1>(), range[0], range[1], range[2]);
+    EXPECT_TRUE(out.holds([&](int, int, int) { return range[3]; })) << range[0];
+  }
+}
+
 TEST_P(TileLanguage, GroupedOrderVisitsEachTileOnce) {
   const tile::Kernel visit = kernel("count_visits<>");
   for (const int group : {-1, 0, 1, 3, 100}) {
@@ -283,7 +297,7 @@ TEST_P(TileLanguage, TwoProductsInOneLoop) {
   }));
 }
 
-TEST_P(TileLanguage, SumsInFlightAreValuesAndTilesOutsideAreZeros) {
+TEST_P(TileLanguage, SumsAreValuesAndTilesOutsideAreZeros) {
   const tile::Kernel forked = product("forked<128, 64>");
   const auto a = matrix<half_t>(100, 50);
   const auto b = matrix<half_t>(50, 60);
@@ -292,6 +306,15 @@ TEST_P(TileLanguage, SumsInFlightAreValuesAndTilesOutsideAreZeros) {
     forked.launch({}, a.span<2>(), b.span<2>(), c.span<2>(), outside);
     EXPECT_TRUE(c.holds([&](int, int i, int j) { return 121 * dot(a, b, 0, i, j); })) << outside;
   }
+}
+
+TEST_P(TileLanguage, DroppedSumsLeaveTheNextTileAlone) {
+  const auto a = matrix<half_t>(260, 64);
+  const auto b = matrix<half_t>(64, 260);
+  Tensor<float> c(device(), 1, 260, 260);
+  product("lower_tiles<128>").launch({}, a.span<2>(), b.span<2>(), c.span<2>());
+  EXPECT_TRUE(
+      c.holds([&](int, int i, int j) { return j / 128 <= i / 128 ? dot(a, b, 0, i, j) : NAN; }));
 }
 
 TEST_P(TileLanguage, Attention) {

@@ -35,7 +35,7 @@ TEGULA_DEVICE void arithmetic(In a, In b, Out out) {
   z *= 3;
   Results<8, 32>{out}.add_all(x + y, x - y, x * y, x / 2, 7 - x, -x, z, max(x, y), min(x, 1), x < y,
                               x >= 0 && y != 2, x == y || !(x > -3), select(x <= y, x, 9), i % j,
-                              i / j, (i & 6) | (j << 3), ~i ^ (j >> 1));
+                              i / j, (i & 6) | (j << 3), ~i ^ (j >> 1), ~(x < y));
 }
 
 template <class T>
@@ -114,6 +114,13 @@ TEGULA_DEVICE void grid_places(Out out) {
   const index3 size = num_blocks();
   const int digits = ((((size.z * 10 + size.y) * 10 + size.x) * 10 + z) * 10 + y) * 10 + x;
   partition_view(out, shape<1, 1, 1>{}).store(full<tile<float, shape<1, 1, 1>>>(digits), z, y, x);
+}
+
+template <int = 0>
+TEGULA_DEVICE void count_steps(tensor_span<float, 1> out, int first, int end, int step) {
+  auto count = zeros<tile<float, shape<1>>>();
+  for ([[maybe_unused]] const int i : irange(first, end, step)) count += 1;
+  partition_view(out, shape<1>{}).store(count, 0);
 }
 
 template <int = 0>

@@ -74,6 +74,19 @@ TEGULA_DEVICE void forked(mma_input<half_t, 2> a, mma_input<half_t, 2> b, mma_ou
   out.store_masked(zero, outside, 0);
 }
 
+// Only the tiles on and below the diagonal are stored. The others' sums are dropped.
+template <int Size>
+TEGULA_DEVICE void lower_tiles(mma_input<half_t, 2> a, mma_input<half_t, 2> b,
+                               mma_output<float, 2> c) {
+  const partition_view c_tiles(c, shape<Size, Size>{});
+  for (const auto [batch, row, column] : grouped_order(c_tiles)) {
+    const auto sums =
+        mma(operand<Size, 64, false>(a, row, 0), operand<64, Size, false>(b, 0, column),
+            zeros<tile<float, shape<Size, Size>>>());
+    if (column <= row) c_tiles.store_masked(sums, row, column);
+  }
+}
+
 // softmax(q * transpose(k)) * v, with a running maximum.
 template <int Rows, int Keys, int Width>
 TEGULA_DEVICE void attention(mma_input<half_t, 2> q, mma_input<half_t, 2> k,

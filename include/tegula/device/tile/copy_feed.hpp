@@ -24,7 +24,7 @@ class CopyFeed {
     arch::wait_for_copies<0>();
   }
 
-  template <class T, OperandLayout A, OperandLayout B, bool Async, class Multiply>
+  template <class T, OperandLayout A, OperandLayout B, class Multiply>
   TEGULA_DEVICE void step(const Step& now, const Step& next, Multiply multiply) {
     constexpr int a_bytes = A.bytes();
     constexpr int step_bytes = a_bytes + B.bytes();
@@ -47,7 +47,6 @@ class CopyFeed {
     const arch::SharedAddress full = address_of(buffer_);
     if constexpr (Scratch::bytes + 2 * step_bytes <= shared_bytes) start(next, buffer_ ^= 1);
     multiply(warp_, full, full + a_bytes);
-    if constexpr (Async) arch::wgmma_wait<0>();
   }
 
  private:

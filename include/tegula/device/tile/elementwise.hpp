@@ -261,7 +261,7 @@ TEGULA_BINARY(min, T, detail::Smaller{}(x, y))
 TEGULA_BINARY(pow, detail::Real<T>,
               arch::pow(detail::widen<detail::Real<T>>(x), detail::widen<detail::Real<T>>(y)))
 TEGULA_UNARY(operator-, T, -x)
-TEGULA_UNARY(operator~, T, ~x)
+TEGULA_UNARY(operator~, T, detail::is_same<T, bool> ? !x : ~+x)
 TEGULA_UNARY(operator!, bool, !x)
 TEGULA_UNARY(isnan, bool, x != x)
 TEGULA_UNARY(abs, T, x > 0 ? x : 0 - x)

@@ -22,13 +22,13 @@ struct Feed {
   TEGULA_DEVICE bool uses_tma() const { return has_tma && (!has_copy_feed || by_tma != nullptr); }
 
   // Calls multiply(warp, address of A, address of B) once the operands of `now` are there. `next`
-  // is a guess at the following step. If it is Async, multiply only starts one group of wgmmas.
-  template <class T, OperandLayout A, OperandLayout B, bool Async, class Multiply>
+  // is a guess at the following step.
+  template <class T, OperandLayout A, OperandLayout B, class Multiply>
   TEGULA_DEVICE void step(const Step& now, const Step& next, Multiply multiply) const {
     if constexpr (has_tma) {
-      if (uses_tma()) return by_tma->step<A, B, Async>(now, multiply);
+      if (uses_tma()) return by_tma->step<A, B>(now, multiply);
     }
-    if constexpr (has_copy_feed) by_copies->step<T, A, B, Async>(now, next, multiply);
+    if constexpr (has_copy_feed) by_copies->step<T, A, B>(now, next, multiply);
   }
 };
 

@@ -85,11 +85,6 @@ struct Layout {
   BitMap registers;
   BitMap threads;  // of holder_index(), so the last bits choose a block of the cluster
   Summer summer = Summer::none;
-  // wgmma may still be writing such a tile, so every use waits first.
-  bool may_be_in_flight = false;
-
-  // The same places, for values that are there already.
-  TEGULA_HOST_DEVICE constexpr Layout settled() const { return {registers, threads, summer}; }
 
   // Whether neighbours in a row lie together, as accesses to global memory want.
   TEGULA_HOST_DEVICE constexpr bool follows_rows(Dims dims) const {
@@ -212,6 +207,11 @@ struct Part {
   Summer summer;
   int rows;
   int columns;
+
+  // The rows of one instruction.
+  TEGULA_HOST_DEVICE constexpr int band_rows() const {
+    return summer == Summer::warpgroups ? wgmma_rows : Atom::m;
+  }
 };
 
 TEGULA_HOST_DEVICE constexpr Part part_of(Dims dims) {
@@ -228,14 +228,14 @@ TEGULA_HOST_DEVICE constexpr Part part_of(Dims dims) {
   return {Summer::warps, rows, columns};
 }
 
-// The order of the registers is that of fragment::WarpAccumulator and WarpgroupAccumulator.
+// A thread's registers go through an instruction's sums, then along a band, then down the bands.
 TEGULA_HOST_DEVICE constexpr Layout accumulator_layout(Dims dims) {
   const int row = dims.columns();
   const auto weight_of = [&](Coordinate at) { return at.row * row + at.column; };
   const Part part = part_of(dims);
-  const int band_rows = part.summer == Summer::warpgroups ? wgmma_rows : Atom::m;
+  const int band_rows = part.band_rows();
 
-  Layout layout{.summer = part.summer, .may_be_in_flight = part.summer == Summer::warpgroups};
+  Layout layout{.summer = part.summer};
   for (int index = 1; index < Atom::m * Atom::n / arch::warp_size; index *= 2) {
     layout.registers.add(weight_of(Atom::d_coordinate(0, index)));
   }

@@ -6,8 +6,11 @@
 namespace tegula::tile {
 namespace detail {
 
-// What ties a parameter to the pipeline.
+// What ties a parameter to the pipeline. Only the kernel's entry can make one.
 struct Connection {
+  TEGULA_DEVICE Connection(Feed feed, const EncodedTensorMap* map, int number)
+      : feed(feed), map(map), number(number) {}
+
   Feed feed;
   const EncodedTensorMap* map;
   int number;  // of the parameter

@@ -1,13 +1,18 @@
 // Adds the product of two operands in shared memory to one matrix of an accumulator tile.
 #pragma once
 
-#include <tegula/device/fragment/warp_accumulator.hpp>
 #include <tegula/device/fragment/warpgroup_accumulator.hpp>
-#include <tegula/device/tile/tile.hpp>
+#include <tegula/device/tile/elementwise.hpp>
 
 namespace tegula::tile::detail {
 
-// Starts one group of wgmmas.
+template <class T, class Sums>
+TEGULA_HOST_DEVICE constexpr bool suits_tensor_cores(int depth) {
+  return is_16_bit_float<T> && Sums::layout.summer != Summer::none && depth >= Atom::k;
+}
+
+// It waits for the result, so that a tile is always a plain value. Meanwhile the other warpgroup
+// keeps the tensor cores busy.
 template <class T, class Sums, OperandLayout A, OperandLayout B>
 TEGULA_DEVICE void multiply_by_warpgroups(Sums& sums, int matrix, int warp,
                                           fragment::SharedOperand<A> a,
@@ -21,43 +26,54 @@ TEGULA_DEVICE void multiply_by_warpgroups(Sums& sums, int matrix, int warp,
 
   TEGULA_UNROLL
   for (int i = 0; i < count; ++i) sum(i) = sums.registers[matrix * count + i];
+  // The sums are complete before wgmma's fence, and not just before the wgmma.
+  TEGULA_UNROLL
+  for (auto& band : own.sums) arch::wgmma_collect(band);
   own.multiply(a, fragment::SharedOperand<B>{b.start + b.offset(at.column, 0)}, true);
+  own.finish();
   TEGULA_UNROLL
   for (int i = 0; i < count; ++i) sums.registers[matrix * count + i] = sum(i);
 }
 
 // By mma.sync, which can sum into wgmma's layout too: there a warp has 16 rows of each band.
-template <class T, class Sums, OperandLayout A, OperandLayout B>
-TEGULA_DEVICE void multiply_by_warps(Sums& sums, int matrix, int warp, fragment::SharedOperand<A> a,
-                                     fragment::SharedOperand<B> b) {
+template <class T, class Sums, class A, class B>
+TEGULA_DEVICE void multiply_by_warps(Sums& sums, int matrix, int warp, A a, B b) {
   constexpr Dims dims = Sums::shape_type::dims;
   constexpr Part part = part_of(dims);
-  constexpr int bands = part.summer == Summer::warpgroups ? part.rows / wgmma_rows : 1;
-  constexpr int rows = part.summer == Summer::warpgroups ? Atom::m : part.rows;
-  constexpr int count = Sums::count / dims.matrices() / bands;
+  constexpr int band_rows = part.band_rows();
+  constexpr int bands = part.rows / band_rows;
+  constexpr int atoms = part.columns / Atom::n;  // in a band
   constexpr int per_atom = sizeof(Atom::D) / sizeof(float);
   const Coordinate at = origin_of_warp<dims, Sums::layout>(warp);
+  const auto add = [&](int band, int atom, const Atom::A& rows, const Atom::B& columns) {
+    float* own = sums.registers + ((matrix * bands + band) * atoms + atom) * per_atom;
+    Atom::D d = {own[0], own[1], own[2], own[3]};
+    fragment::Mma16x8x16<T>::multiply(d, rows, columns);
+    TEGULA_UNROLL
+    for (int i = 0; i < per_atom; ++i) own[i] = d[i];
+  };
 
   TEGULA_UNROLL
-  for (int band = 0; band < bands; ++band) {
-    fragment::WarpAccumulator<T, rows, part.columns> own{{at.row + band * wgmma_rows, at.column}};
-    const auto sum = [&](int i) -> float& {
-      return own
-          .sums[i / per_atom / own.column_blocks][i / per_atom % own.column_blocks][i % per_atom];
-    };
-    const int first = (matrix * bands + band) * count;
+  for (int k = 0; k < A::depth; k += Atom::k) {
+    Atom::A rows[bands];
     TEGULA_UNROLL
-    for (int i = 0; i < count; ++i) sum(i) = sums.registers[first + i];
-    own.multiply(a, b);
+    for (int band = 0; band < bands; ++band)
+      rows[band] = a.load_block(at.row + band * band_rows, k);
     TEGULA_UNROLL
-    for (int i = 0; i < count; ++i) sums.registers[first + i] = sum(i);
+    for (int atom = 0; atom < atoms; atom += 2) {
+      const auto two = b.load_block(at.column + atom * Atom::n, k);
+      TEGULA_UNROLL
+      for (int band = 0; band < bands; ++band) {
+        add(band, atom, rows[band], {two[0], two[2]});
+        add(band, atom + 1, rows[band], {two[1], two[3]});
+      }
+    }
   }
 }
 
 // For any types and any layout.
-template <class T, class Sums, OperandLayout A, OperandLayout B>
-TEGULA_DEVICE void multiply_by_threads(Sums& sums, int matrix, fragment::SharedOperand<A> a,
-                                       fragment::SharedOperand<B> b) {
+template <class Sums, class A, class B>
+TEGULA_DEVICE void multiply_by_threads(Sums& sums, int matrix, A a, B b) {
   using Sum = typename Sums::element_type;
   constexpr Dims dims = Sums::shape_type::dims;
   constexpr int rows = rows_per_block(dims);
@@ -68,10 +84,8 @@ TEGULA_DEVICE void multiply_by_threads(Sums& sums, int matrix, fragment::SharedO
     TEGULA_UNROLL
     for (int i = 0; i < Sums::count; ++i) {
       const int element = first | spread<Sums::layout.registers>(i);
-      const auto x = static_cast<Sum>(
-          arch::load_shared<T>(a.address({k, coordinate<dims, row_axis>(element) % rows})));
-      const auto y = static_cast<Sum>(
-          arch::load_shared<T>(b.address({k, coordinate<dims, column_axis>(element)})));
+      const auto x = static_cast<Sum>(a.load(coordinate<dims, row_axis>(element) % rows, k));
+      const auto y = static_cast<Sum>(b.load(coordinate<dims, column_axis>(element), k));
       if (element / matrix_size == matrix) sums.registers[i] += x * y;
     }
   }

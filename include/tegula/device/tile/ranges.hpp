@@ -21,7 +21,13 @@ class irange {
 
   TEGULA_DEVICE bool operator!=(Integer end) const { return next_ < end; }
 
-  TEGULA_DEVICE void operator++() { next_ += step_; }
+  // This cannot overflow. It also keeps the compiler from unrolling a loop of unknown length, which
+  // would cost compile time and gain nothing.
+  TEGULA_DEVICE void operator++() {
+    using Distance = detail::conditional<sizeof(Integer) == 8, uint64_t, uint32_t>;
+    const bool is_last = static_cast<Distance>(end_) - next_ <= static_cast<Distance>(step_);
+    next_ = is_last ? end_ : next_ + step_;
+  }
 
   TEGULA_DEVICE Integer operator*() const { return next_; }
 

@@ -64,42 +64,25 @@ class tile {
   using element_type = T;
   using shape_type = Shape;
   static constexpr bool is_lazy = false;
-  static constexpr detail::Layout layout = L.settled();
+  static constexpr detail::Layout layout = L;
   static constexpr int count = L.registers.count();
 
   static_assert(count * sizeof(T) <= detail::max_bytes_per_thread,
                 "This tile does not fit in registers. A block holds 128 KiB of one tile, such as "
                 "128 x 256 floats; with TEGULA_TILE_CLUSTER=2 it may have twice the rows.");
 
-  // This thread's share. Only the library reads it, after settle().
-  mutable T registers[count];
+  // This thread's share, which only the library touches.
+  T registers[count];
 
   tile() = default;
-  tile(tile&&) = default;
-  tile& operator=(tile&&) = default;
-
-  TEGULA_DEVICE tile(const tile& other) : tile(other.template in<L>()) {}
-
-  TEGULA_DEVICE tile& operator=(const tile& other) { return *this = other.template in<L>(); }
 
   template <detail::TileOfShape<Shape> Other>
   TEGULA_DEVICE tile(const Other& other) : tile(converted(other)) {}
 
-  // Waits for the multiplications that are still summing into this tile.
-  TEGULA_DEVICE void settle() const {
-    if constexpr (L.may_be_in_flight) {
-      arch::wgmma_wait<0>();
-      arch::wgmma_collect(registers);
-    }
-  }
-
   template <detail::Layout To>
   TEGULA_DEVICE tile<T, Shape, To> in() const {
     tile<T, Shape, To> result;
-    if (detail::holds_tiles()) {
-      settle();
-      detail::exchange<Shape::dims, L, To>(registers, result.registers);
-    }
+    if (detail::holds_tiles()) detail::exchange<Shape::dims, L, To>(registers, result.registers);
     return result;
   }
 
@@ -114,7 +97,7 @@ class tile {
 
 namespace detail {
 
-// The elements of a tile or a load, in registers and ready for use.
+// The elements of a tile or a load, in registers.
 template <Tile Source>
 TEGULA_DEVICE auto held(const Source& source) {
   return source.template in<Source::layout>();

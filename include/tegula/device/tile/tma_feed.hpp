@@ -47,7 +47,7 @@ class TmaFeed {
       arch::grow_registers<holder_registers>();
       arch::assume(holds_tiles());
       body(feed);
-      feed.rest();
+      arch::wait_for_tma_stores<0>();
     }
   }
 
@@ -58,27 +58,19 @@ class TmaFeed {
     return arch::shared_memory() + (2 * warpgroup + buffer) * box_bytes;
   }
 
-  template <OperandLayout A, OperandLayout B, bool Async, class Multiply>
+  template <OperandLayout A, OperandLayout B, class Multiply>
   TEGULA_DEVICE void step(const Step& now, Multiply multiply) {
     constexpr int a_bytes = A.bytes();
     constexpr int b_bytes = B.bytes();
     if (holds_tiles()) {
       const arch::SharedAddress start = address_of(reader_.wait());
       multiply(warp(), start, start + a_bytes);
-      arch::wgmma_wait<(Async ? 1 : 0)>();
-      reader_.release_previous();
+      reader_.release_last();
     } else {
       const int stage = writer_.acquire(a_bytes + b_bytes);
       load<A, 1>(now.a, address_of(stage), ring_.full(stage));
       load<B, cluster_blocks>(now.b, address_of(stage) + a_bytes, ring_.full(stage));
     }
-  }
-
-  // Hands the last stage back, and waits until the staging memory is free of this thread's stores.
-  TEGULA_DEVICE void rest() {
-    arch::wgmma_wait<0>();
-    reader_.release_last();
-    arch::wait_for_tma_stores<0>();
   }
 
  private:

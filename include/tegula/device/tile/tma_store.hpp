@@ -57,7 +57,7 @@ TEGULA_DEVICE void store_by_tma(const mma_output<T, Rank>& output, const Source&
       spread<layout.threads>(block_rank() * tile_threads + group * warpgroup_threads);
   const pipeline::TmaSink<staging> sink{*output.connection.map,
                                         static_cast<uint64_t>(output.property())};
-  feed.rest();
+  sink.finish();
   arch::sync_named(barrier, warpgroup_threads);
   TEGULA_UNROLL
   for (int first = 0; first < values.count; first += per_box) {

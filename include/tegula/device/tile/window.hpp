@@ -1,48 +1,10 @@
 // Moves a tile between registers and its place in a tensor.
 #pragma once
 
+#include <tegula/device/tile/packed.hpp>
 #include <tegula/device/tile/tile.hpp>
 
 namespace tegula::tile::detail {
-
-// A thread's elements on their way to or from memory, which takes them in runs. Narrow ones share a
-// register. The compiler would else unpack each run as it arrives, and so wait for it.
-template <class T, int Count, int Run>
-class Packed {
-  static constexpr int per_word = detail::max<int>(1, detail::min<int>(Run, 4 / sizeof(T)));
-  static constexpr int bits = 8 * sizeof(T);
-  using Bits = conditional<sizeof(T) == 1, uint8_t, uint16_t>;
-  using Word =
-      conditional<per_word == 1, T, conditional<per_word * bits == 16, uint16_t, uint32_t>>;
-
- public:
-  using Words = Vector<Word, Run / per_word>;
-
-  TEGULA_DEVICE Words& run_from(int i) { return runs_[i / Run]; }
-
-  TEGULA_DEVICE T get(int i) const {
-    const Word word = runs_[i / Run][i % Run / per_word];
-    if constexpr (per_word == 1) {
-      return word;
-    } else {
-      return bit_cast<T>(static_cast<Bits>(word >> i % per_word * bits));
-    }
-  }
-
-  // In the order of i.
-  TEGULA_DEVICE void set(int i, T value) {
-    Word& word = runs_[i / Run][i % Run / per_word];
-    if constexpr (per_word == 1) {
-      word = value;
-    } else {
-      const Word own = Word{bit_cast<Bits>(value)} << i % per_word * bits;
-      word = i % per_word == 0 ? own : word | own;
-    }
-  }
-
- private:
-  Words runs_[Count / Run];
-};
 
 // The part of a tensor that one tile covers. If it is Masked, the tile may overhang.
 template <class Element, class Shape, bool Masked>
@@ -66,7 +28,7 @@ class Window {
       return load<blocked_layout(dims, sizeof(T))>(padding).template in<L>();
     } else {
       using Result = tile<T, Shape, L>;
-      constexpr int run = run_of(L);
+      constexpr int run = run_of<T>(L, dims.columns());
       Packed<T, Result::count, run> packed;
       using Words = typename decltype(packed)::Words;
       const auto read_run = [&](int first, const T* address, bool inside) {
@@ -93,10 +55,8 @@ class Window {
     order_accesses();
     if (!holds_tiles() || !is_first_holder<layout>()) return;
 
-    Packed<T, count, run_of(layout)> packed;
+    Packed<T, count, run_of<T>(layout, dims.columns())> packed(values.registers);
     using Words = typename decltype(packed)::Words;
-    TEGULA_UNROLL
-    for (int i = 0; i < count; ++i) packed.set(i, values.registers[i]);
     const auto write_run = [&](int first, T* address, bool inside) {
       if (!inside) return;
       arch::store_global(reinterpret_cast<Words*>(address), packed.run_from(first), policy_);
@@ -142,17 +102,11 @@ class Window {
            reinterpret_cast<uint64_t>(origin_) % (run * sizeof(T)) == 0;
   }
 
-  // How many of a thread's elements can move as one.
-  TEGULA_HOST_DEVICE static constexpr int run_of(Layout layout) {
-    constexpr int widest = detail::min<int>(vector_bytes / sizeof(T), dims.columns());
-    return detail::min(layout.registers.contiguous(), widest);
-  }
-
   // Visits this thread's elements as (first register, address, whether it is inside): in runs if
   // the tensor allows that, and else one by one.
   template <Layout L, class VisitRun, class VisitOne>
   TEGULA_DEVICE void traverse(VisitRun visit_run, VisitOne visit_one) const {
-    constexpr int run = run_of(L);
+    constexpr int run = run_of<T>(L, dims.columns());
     if constexpr (run > 1) {
       if (has_runs_of(run)) return for_each<L, run>(1, visit_run);
     }
