@@ -1,7 +1,10 @@
 // Fits the cost model's constants to the output of `tegula tune --csv`, and rewrites
 // src/plan/calibration.hpp.
 //
-//   bench_calibrate h100 sweep-h100.csv h200 sweep-h200.csv
+//   bench_calibrate h100 brief.csv sustained.csv [h200 ...]
+//
+// Rounds of a millisecond or two stay below the power limit, and show all the other limits. Rounds
+// of 70 ms or more show that one.
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -30,11 +33,12 @@ using Change = Eigen::VectorXd;
 struct Sweep {
   plan::DeviceDescription device;
   plan::Problem problem;
+  bool is_brief;
   std::vector<plan::Config> configs = {};
   std::vector<double> measured = {};
 };
 
-void read_sweeps(const char* card, const char* path, std::vector<Sweep>& sweeps) {
+void read_sweeps(const char* card, const char* path, bool is_brief, std::vector<Sweep>& sweeps) {
   const std::string text = read_file(path, tuning::largest_shape_file);
   std::string_view rest = text;
   const std::vector<std::string> headings = tuning::take_record(rest, ',');
@@ -43,7 +47,7 @@ void read_sweeps(const char* card, const char* path, std::vector<Sweep>& sweeps)
   for (const tuning::Shape& shape : tuning::parse_shapes(text, path).shapes) {
     const plan::Problem problem = ops::problem_of(model_of(shape));
     if (sweeps.size() == first || sweeps.back().problem != problem) {
-      sweeps.push_back({plan::describe_architecture(card), problem});
+      sweeps.push_back({plan::describe_architecture(card), problem, is_brief});
     }
     const std::string microseconds = tuning::take_record(rest, ',').at(column);
     sweeps.back().configs.push_back(tuning::parse_config("config", shape.config));
@@ -61,7 +65,8 @@ Eigen::ArrayXd predicted(const Sweep& sweep, const Change& change) {
   const auto calibration = std::bit_cast<plan::Calibration>(changed(change));
   Eigen::ArrayXd times(sweep.configs.size());
   std::ranges::transform(sweep.configs, times.begin(), [&](const plan::Config& config) {
-    return std::log(estimate(config, sweep.problem, sweep.device, calibration).seconds);
+    const plan::Estimate time = estimate(config, sweep.problem, sweep.device, calibration);
+    return std::log(sweep.is_brief ? time.unthrottled : time.seconds);
   });
   return times;
 }
@@ -76,9 +81,9 @@ Eigen::VectorXd residuals(std::span<const Sweep> sweeps, const Change& change) {
   constexpr double emphasis = 3;
   constexpr double shared_error_forgiven = 0.5;
   constexpr double outlier = 0.05;
-  constexpr double indifference = 0.015;  // the planner might pick any prediction this close
-  constexpr double loss_weight = 5;
-  constexpr double inertia = 0.35;  // holds the constants that the sweeps say nothing about
+  constexpr double indifference = 0.02;  // the planner might pick any prediction this close
+  constexpr double loss_weight = 3;
+  constexpr double inertia = 0.25;  // holds the constants that the sweeps say nothing about
 
   std::vector<double> all;
   for (const Sweep& sweep : sweeps) {
@@ -97,7 +102,7 @@ Eigen::VectorXd residuals(std::span<const Sweep> sweeps, const Change& change) {
 }
 
 void report(std::span<const Sweep> sweeps, const Change& change) {
-  constexpr double notable_loss = 0.05;
+  constexpr double notable_loss = 0.08;
   double losses = 0;
   double errors = 0;
   for (const Sweep& sweep : sweeps) {
@@ -123,7 +128,7 @@ void report(std::span<const Sweep> sweeps, const Change& change) {
 
 // Levenberg-Marquardt.
 Change fit(std::span<const Sweep> sweeps) {
-  constexpr int iterations = 14;
+  constexpr int iterations = 30;
   constexpr double nudge = 1e-3;
   constexpr int count = std::tuple_size_v<Constants>;
   Change change = Change::Zero(count);
@@ -165,12 +170,15 @@ void rewrite(const std::filesystem::path& header, const Constants& constants) {
 
 int main(int count, char** arguments) try {
   using namespace tegula::bench;
-  if (count < 3 || count % 2 == 0) {
-    fmt::print(stderr, "usage: bench_calibrate CARD SWEEP.csv [CARD SWEEP.csv ...]\n");
+  if (count < 4 || count % 3 != 1) {
+    fmt::print(stderr, "usage: bench_calibrate CARD BRIEF.csv SUSTAINED.csv [CARD ...]\n");
     return 2;
   }
   std::vector<Sweep> sweeps;
-  for (int i = 1; i < count; i += 2) read_sweeps(arguments[i], arguments[i + 1], sweeps);
+  for (int i = 1; i < count; i += 3) {
+    read_sweeps(arguments[i], arguments[i + 1], true, sweeps);
+    read_sweeps(arguments[i], arguments[i + 2], false, sweeps);
+  }
   const Change change = fit(sweeps);
   report(sweeps, change);
   rewrite(TEGULA_SOURCE_DIR "/src/plan/calibration.hpp", changed(change));

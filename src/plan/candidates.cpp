@@ -28,6 +28,7 @@ constexpr auto hopper_kernels = [] {
       kernel(32, 64, 128, 1, swapped),  kernel(32, 128, 64, 2, swapped),
       kernel(64, 16, 128, 1),           kernel(64, 32, 128, 1),
       // One wave of small tiles.
+      kernel(64, 48, 128, 1),           kernel(64, 80, 64, 1),
       kernel(64, 64, 64, 1),            kernel(64, 64, 128, 1),
       kernel(64, 96, 64, 1),            kernel(96, 64, 64, 1, swapped),
       kernel(64, 128, 64, 1),           kernel(128, 64, 64, 1, swapped),

@@ -62,6 +62,7 @@ class Model {
     const double repack = repack_time();
     const double cycle = 1 / device_.clock_rate;
     return {.seconds = (repack + slowest({unthrottled, power}, power_sharpness)) * cycle,
+            .unthrottled = (repack + unthrottled) * cycle,
             .multiply = multiply * cycle,
             .load = load * cycle,
             .memory = memory * cycle,
@@ -74,10 +75,16 @@ class Model {
     return std::min(schedule_.workers, worker_limit(config_, problem_, device_));
   }
 
+  double busy_share() const { return std::min(1.0, blocks_ / device_.sm_count); }
+
   bool two_fit() const {
     return is_hopper_ && hopper_shape(config_, problem_).blocks_per_sm() > 1 &&
            shared_bytes(config_, problem_) <= shared_bytes_available(device_, 2);
   }
+
+  // Blocks that must wait for room take whichever SMs come free first. That fills some groups of
+  // SMs, which share a path to L2, and leaves others half empty.
+  bool is_scattered() const { return is_hopper_ && exposed_set_up() > 0; }
 
   // Blocks that start while the prior kernel's are still there tend to pair up on the idle SMs.
   double sharing() const {
@@ -145,12 +152,21 @@ class Model {
                              b * unmerged(config_.cluster.m, wave.row));
   }
 
-  double l2_time() const { return l2_bytes() / (c_.l2_bytes_per_sm_cycle * device_.sm_count); }
+  double l2_time() const {
+    return l2_bytes() / (c_.l2_bytes_per_sm_cycle * device_.sm_count) *
+           std::pow(busy_share(), -(is_scattered() ? c_.scattered_path_share : c_.idle_path_share));
+  }
 
   double loads() const {
     const double through_l2 = l2_time();
+    const auto cost = [&](const Operand& operand, const OperandLayout& layout, int lines) {
+      const int64_t row = layout.major == Major::k ? problem_.k : lines;
+      const int64_t span = int64_t{layout.panels()} * layout.panel_columns();
+      const double clipped = 1 - 1.0 * row / detail::round_up(std::max<int64_t>(row, 1), span);
+      return layout.bytes() * (line_factor(operand) + c_.clipping_penalty * clipped);
+    };
     const double bytes =
-        tile_.a().bytes() * line_factor(problem_.a) + tile_.b().bytes() * line_factor(problem_.b);
+        cost(problem_.a, tile_.a(), problem_.m) + cost(problem_.b, tile_.b(), problem_.n);
     const double latency =
         c_.load_latency + (config_.cluster.sharing_operands() > 1 ? c_.multicast_latency : 0);
     const double waiting = steps_ * latency / (config_.stages - 1);
@@ -214,7 +230,8 @@ class Model {
         (reads + output_bytes() * c_.write_slowdown) * c_.memory_slowdown / memory_rate();
     const double mean_steps = all_steps_ / std::min<double>(blocks_, device_.sm_count);
     const double imbalance =
-        1 + c_.imbalance_share * (crowd_ * steps_ / std::max(mean_steps, 1.0) - 1);
+        1 + c_.imbalance_share * (crowd_ * steps_ / std::max(mean_steps, 1.0) - 1) +
+        (is_scattered() ? c_.scattered_penalty : c_.idle_sm_penalty) * (1 - busy_share());
     return slowest({streaming * imbalance, steps_ * c_.memory_latency / config_.stages},
                    c_.in_flight_sharpness);
   }

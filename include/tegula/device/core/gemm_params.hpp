@@ -98,7 +98,7 @@ struct PortableParams {
   Schedule schedule;
 };
 
-inline constexpr int fix_up_threads = 256;
+inline constexpr int fix_up_threads = 128;
 
 struct FixUpParams {
   OutputParams output;

@@ -60,12 +60,18 @@ struct HopperShape {
     return consumers <= 2 && accumulator_registers() <= (consumers == 1 ? 64 : 32) ? 2 : 1;
   }
 
+  // Whether the producer gives registers to the consumers. Such a block takes all that it may have,
+  // and leaves none for the kernel before or after it.
+  TEGULA_HOST_DEVICE constexpr bool trades_registers() const {
+    return consumers > 1 && (blocks_per_sm() > 1 || consumers * accumulator_registers() > 128);
+  }
+
   TEGULA_HOST_DEVICE constexpr int producer_registers() const { return consumers == 3 ? 32 : 40; }
 
   // What each consumer thread can have once the producer has given up the rest.
   TEGULA_HOST_DEVICE constexpr int consumer_registers() const {
     const int at_launch = registers_per_sm / blocks_per_sm() / threads() / 8 * 8;
-    if (consumers == 1) return detail::min(at_launch, 255);
+    if (!trades_registers()) return detail::min(at_launch, 255);
     return (at_launch * (consumers + 1) - producer_registers()) / consumers / 8 * 8;
   }
 

@@ -30,10 +30,10 @@ class HopperGemm {
     arch::sync_warp();
     initialize_barriers();
     if (warp >= producer_warp) {
-      if constexpr (Shape.consumers > 1) arch::shrink_registers<Shape.producer_registers()>();
+      if constexpr (Shape.trades_registers()) arch::shrink_registers<Shape.producer_registers()>();
       if (warp == producer_warp && arch::elect_one()) produce();
     } else {
-      if constexpr (Shape.consumers > 1) arch::grow_registers<Shape.consumer_registers()>();
+      if constexpr (Shape.trades_registers()) arch::grow_registers<Shape.consumer_registers()>();
       consume(warp / warps_per_consumer);
     }
   }

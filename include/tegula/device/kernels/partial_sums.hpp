@@ -70,7 +70,7 @@ TEGULA_DEVICE void fix_up(const FixUpParams& params) {
     const int first_worker = tile * schedule.steps / schedule.streamed_steps;
     const int last_worker = ((tile + 1) * schedule.steps - 1) / schedule.streamed_steps;
     FourSums sums[1] = {};
-    add_parts<12>(sums, last_worker - first_worker + 1, [&](int, int part) {
+    add_parts<17>(sums, last_worker - first_worker + 1, [&](int, int part) {
       const uint32_t slot = schedule.partial_slot(first_worker + part, tile, rank);
       return arch::load_global(partials + (slot * quads_per_tile + quad));
     });
@@ -108,7 +108,7 @@ TEGULA_DEVICE void reduce_in_cluster(const Accumulator& accumulator, arch::Share
                         static_cast<int>(quad % quads_per_row * 4)};
     };
     FourSums sums[together] = {};
-    add_parts<together == 1 ? 4 : 2>(sums, place.shape.k, [&](int i, int k) {
+    add_parts<together == 1 ? 8 : 2>(sums, place.shape.k, [&](int i, int k) {
       return arch::load_cluster(
           arch::in_block(address(position(i)), place.rank_at(place.m, place.n, k)));
     });

@@ -26,11 +26,11 @@ struct TmaSink {
   const EncodedTensorMap& map;
   arch::CachePolicy policy;
 
-  // Before the barrier that ends a chunk's writing: the other buffer must be free after it.
-  TEGULA_DEVICE void prepare() const {
-    arch::fence_async_proxy();
-    finish();
-  }
+  // Before the barrier that starts a chunk's writing: the chunk before the last must have left.
+  TEGULA_DEVICE void make_room() const { arch::wait_for_tma_stores<1>(); }
+
+  // Before the barrier that ends it.
+  TEGULA_DEVICE void prepare() const { arch::fence_async_proxy(); }
 
   TEGULA_DEVICE void send(const StagedChunk<Layout>& chunk) const {
     constexpr Coordinate box = {Layout.box_rows(), Layout.box_columns()};
@@ -60,6 +60,8 @@ struct TmaSink {
 template <class T, StagingLayout Layout>
 struct PlainSink {
   const GlobalMatrix<void>& d;
+
+  TEGULA_DEVICE void make_room() const {}
 
   TEGULA_DEVICE void prepare() const {}
 

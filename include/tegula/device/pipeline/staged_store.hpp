@@ -60,6 +60,8 @@ class StagedStore {
             {tile.batch, tile.row + at.row, tile.column + at.column},
             Accumulator::oriented(wgmma_rows, detail::min(columns - first, +chunk_columns))};
         buffer_ ^= 1;
+        sink_.make_room();
+        arch::sync_named(barrier_, warpgroup_threads);
         fill(chunk, accumulator.sums[band] + first / 2);
         sink_.prepare();
         arch::sync_named(barrier_, warpgroup_threads);

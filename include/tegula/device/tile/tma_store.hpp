@@ -70,6 +70,7 @@ TEGULA_DEVICE void store_by_tma(const mma_output<T, Rank>& output, const Source&
         {box_rows, box_columns}};
     write_box(box, warp_row, values.registers, first);
     sink.prepare();
+    sink.finish();  // the other buffer must be free after the barrier
     arch::sync_named(barrier, warpgroup_threads);
     sink.send(box);
   }
