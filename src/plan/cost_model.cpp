@@ -140,16 +140,18 @@ class Model {
   // Multicast reads once for a cluster. Other loads of the same lines are merged on their way, the
   // more so the more blocks ask for them at once.
   double l2_bytes() const {
-    const auto unmerged = [&](int multicast, int sharers) {
+    const auto unmerged = [&](int multicast, int sharers, bool are_neighbours) {
       if (multicast > 1 || !is_hopper_) return 1.0;
-      return c_.never_merged + (1 - c_.never_merged) / (1 + (sharers - 1) / c_.sharers_to_merge);
+      return c_.never_merged +
+             (1 - c_.never_merged) / (1 + (sharers - 1) / (are_neighbours ? c_.neighbours_to_merge
+                                                                          : c_.sharers_to_merge));
     };
     const TileOrder& order = schedule_.order;
     const Coordinate wave = wave_shape(schedule_);
     const double a = input_bytes(problem_.m) * order.columns * line_factor(problem_.a);
     const double b = input_bytes(problem_.n) * order.rows * line_factor(problem_.b);
-    return problem_.batch * (a * unmerged(config_.cluster.n, wave.column) +
-                             b * unmerged(config_.cluster.m, wave.row));
+    return problem_.batch * (a * unmerged(config_.cluster.n, wave.column, order.column_bands) +
+                             b * unmerged(config_.cluster.m, wave.row, !order.column_bands));
   }
 
   double l2_time() const {
@@ -221,6 +223,15 @@ class Model {
     return problem_.batch * bytes;
   }
 
+  // Each line belongs to one half of L2, and crosses to the other if any of its readers is there.
+  double crossing_time() const {
+    const Coordinate wave = wave_shape(schedule_);
+    const double bytes = input_bytes(problem_.m) * (1 - std::exp2(-wave.column)) +
+                         input_bytes(problem_.n) * (1 - std::exp2(-wave.row));
+    return (problem_.batch * bytes + (output_bytes() + partial_bytes()) / 2) /
+           (c_.crossing_bytes_per_sm_cycle * device_.sm_count);
+  }
+
   double memory_time() const {
     const bool b_is_larger = problem_.n > problem_.m;
     const OperandLayout larger = b_is_larger ? tile_.b() : tile_.a();
@@ -232,8 +243,9 @@ class Model {
     const double imbalance =
         1 + c_.imbalance_share * (crowd_ * steps_ / std::max(mean_steps, 1.0) - 1) +
         (is_scattered() ? c_.scattered_penalty : c_.idle_sm_penalty) * (1 - busy_share());
-    return slowest({streaming * imbalance, steps_ * c_.memory_latency / config_.stages},
-                   c_.in_flight_sharpness);
+    return slowest(
+        {streaming * imbalance, crossing_time(), steps_ * c_.memory_latency / config_.stages},
+        c_.in_flight_sharpness);
   }
 
   double memory_rate() const { return device_.memory_bandwidth / device_.clock_rate; }

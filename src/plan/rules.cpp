@@ -50,6 +50,8 @@ const char* broken_hopper_rule(const Config& config, const Problem& problem,
   if (config.blocks_per_sm > shape.blocks_per_sm()) return "the registers allow fewer blocks";
 
   const ClusterShape& cluster = config.cluster;
+  if (!is_power_of_two(cluster.sharing_operands(), 1, max_cluster_size))
+    return "1, 2, 4 or 8 blocks share operands";
   if (!slices_evenly(shape.tile.a(), cluster.n) || !slices_evenly(shape.tile.b(), cluster.m)) {
     return "each block loads a multiple of 8 rows of a tile, up to 256";
   }

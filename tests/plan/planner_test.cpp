@@ -16,13 +16,30 @@ TEST(TileOrder, VisitsEachTileOnce) {
     for (int columns = 1; columns <= 40; ++columns) {
       for (const int group : {1, 2, 3, 7, 8, 16, 41}) {
         const TileOrder order = {2, rows, columns, group, (rows + group) % 2 == 0};
+        const detail::TileWalk<detail::Divisor> walk(order);
         std::vector<int> visits(order.count());
         for (int i = 0; i < order.count(); ++i) {
           const TileIndex tile = order[i];
+          ASSERT_TRUE(walk[i].batch == tile.batch && walk[i].row == tile.row &&
+                      walk[i].column == tile.column);
           ASSERT_TRUE(tile.row < rows && tile.column < columns);
           ASSERT_EQ(++visits.at((tile.batch * rows + tile.row) * columns + tile.column), 1);
         }
       }
+    }
+  }
+}
+
+TEST(Divisor, AgreesWithDivisionAroundEveryKindOfMultiple) {
+  constexpr uint32_t largest = INT32_MAX;
+  std::mt19937 random(5);
+  for (int round = 0; round < 100'000; ++round) {
+    const uint32_t near_power = (1U << random() % 31) + random() % 3 - 1;
+    const uint32_t by =
+        std::max<uint32_t>(1, round % 2 == 0 ? near_power : random() % largest >> random() % 31);
+    const uint32_t multiple = largest / by * by;
+    for (const uint32_t number : {0U, by - 1, by, multiple - 1, multiple, largest}) {
+      ASSERT_EQ(detail::Divisor(by).divide(number), number / by) << number << " / " << by;
     }
   }
 }

@@ -23,7 +23,7 @@ struct GlobalMatrix {
 };
 
 // Blocks along M share their tile of B, blocks along N their tile of A, and blocks along K a sum.
-// M varies fastest in a block's rank.
+// M varies fastest in a block's rank. M and N are powers of two.
 struct ClusterShape {
   int m = 1;
   int n = 1;
@@ -47,6 +47,10 @@ struct Schedule {
   int streamed_steps;  // for each worker
   // A worker's run leaves one partial tile for each tile that it touches, for the fix-up kernel.
   float* partials;
+
+  detail::TileWalk<detail::Divisor> walk{order};
+  detail::Divisor cluster_size = cluster.size();
+  detail::Divisor cluster_k = cluster.k;
 
   // Numbers the partial tiles. `tile` counts from the first streamed one.
   TEGULA_HOST_DEVICE constexpr int partial_slot(int worker, int tile, int rank) const {
@@ -73,7 +77,7 @@ struct TmaOperandParams {
   // How many steps to bring into L2 while the prior kernel is still running.
   int prefetch_steps;
   // So many clusters need the same tiles, and take turns to prefetch them.
-  int prefetch_turns;
+  detail::Divisor prefetch_turns;
 };
 
 struct HopperParams {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tegula/device/core/traits.hpp>
+#include <tegula/device/core/divisor.hpp>
 
 namespace tegula {
 
@@ -22,23 +22,51 @@ struct TileOrder {
 
   TEGULA_HOST_DEVICE constexpr int count() const { return batch * rows * columns; }
 
-  TEGULA_HOST_DEVICE constexpr TileIndex operator[](int number) const {
-    // Unsigned division is the cheaper one.
-    const uint32_t lines = column_bands ? columns : rows;
-    const uint32_t length = column_bands ? rows : columns;
-    const uint32_t full_height = detail::min<uint32_t>(group, lines);
-
-    const uint32_t matrix = number / (lines * length);
-    const uint32_t in_matrix = number - matrix * lines * length;
-    const uint32_t band = in_matrix / (full_height * length);
-    const uint32_t in_band = in_matrix - band * full_height * length;
-    const uint32_t height = detail::min(full_height, lines - band * full_height);
-    const uint32_t walked = in_band / height;
-
-    const auto line = static_cast<int>(band * full_height + in_band - walked * height);
-    const auto along = static_cast<int>(band % 2 == 0 ? walked : length - 1 - walked);
-    return {static_cast<int>(matrix), column_bands ? along : line, column_bands ? line : along};
-  }
+  TEGULA_HOST_DEVICE constexpr TileIndex operator[](int number) const;
 };
+
+namespace detail {
+
+// A TileOrder with its divisors worked out. Count is uint32_t, or Divisor if the host does that.
+template <class Count>
+class TileWalk {
+ public:
+  TEGULA_HOST_DEVICE constexpr explicit TileWalk(const TileOrder& order = {})
+      : column_bands_(order.column_bands),
+        lines_(column_bands_ ? order.columns : order.rows),
+        length_(column_bands_ ? order.rows : order.columns),
+        height_(max(1U, min<uint32_t>(order.group, lines_))),
+        last_height_(lines_ % height_),
+        per_band_(height_ * length_),
+        per_matrix_(lines_ * length_) {}
+
+  TEGULA_HOST_DEVICE constexpr TileIndex operator[](uint32_t number) const {
+    const uint32_t matrix = divide(number, per_matrix_);
+    const uint32_t in_matrix = number - matrix * per_matrix_;
+    const uint32_t band = divide(in_matrix, per_band_);
+    const uint32_t in_band = in_matrix - band * per_band_;
+    const Count height = (band + 1) * height_ <= lines_ ? height_ : last_height_;
+    const uint32_t walked = divide(in_band, height);
+
+    const auto line = static_cast<int>(band * height_ + in_band - walked * height);
+    const auto along = static_cast<int>(band % 2 == 0 ? walked : length_ - 1 - walked);
+    return {static_cast<int>(matrix), column_bands_ ? along : line, column_bands_ ? line : along};
+  }
+
+ private:
+  bool column_bands_;
+  uint32_t lines_;
+  uint32_t length_;
+  Count height_;
+  Count last_height_;
+  Count per_band_;
+  Count per_matrix_;
+};
+
+}  // namespace detail
+
+TEGULA_HOST_DEVICE constexpr TileIndex TileOrder::operator[](int number) const {
+  return detail::TileWalk<uint32_t>(*this)[number];
+}
 
 }  // namespace tegula

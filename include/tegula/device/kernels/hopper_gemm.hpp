@@ -26,12 +26,15 @@ class HopperGemm {
   TEGULA_DEVICE void run() const {
     if (params_.early_launch) arch::allow_next_kernel();
     const uint32_t warp = arch::warp_index();
-    if (warp == producer_warp && arch::elect_one()) prefetch();
-    arch::sync_warp();
+    if (warp == producer_warp) {
+      arch::prefetch_tensor_map(params_.a_map);
+      arch::prefetch_tensor_map(params_.b_map);
+    }
     initialize_barriers();
     if (warp >= producer_warp) {
       if constexpr (Shape.trades_registers()) arch::shrink_registers<Shape.producer_registers()>();
       if (warp == producer_warp && arch::elect_one()) produce();
+      if (warp == producer_warp + 1 && arch::elect_one()) prefetch();
     } else {
       if constexpr (Shape.trades_registers()) arch::grow_registers<Shape.consumer_registers()>();
       consume(warp / warps_per_consumer);
@@ -73,24 +76,23 @@ class HopperGemm {
                                                place_.sharers_of_b());
   }
 
-  // Brings the first steps into L2, while the prior kernel ends and this one sets itself up. The
-  // clusters that need the same ones take turns.
+  // Brings the first steps into L2, while the prior kernel ends. The clusters that need the same
+  // ones take turns.
   TEGULA_DEVICE void prefetch() const {
-    arch::prefetch_tensor_map(params_.a_map);
-    arch::prefetch_tensor_map(params_.b_map);
     pipeline::Work work;
     if (!pipeline::Scheduler(params_.schedule, place_).next(work)) return;
     const pipeline::TileOrigin tile = origin_of(work);
     const auto fetch = [&](const auto& loader, const TmaOperandParams& operand, int line,
                            uint32_t turn) {
       const int steps = detail::min(work.steps, operand.prefetch_steps);
+      const detail::Divisor& turns = operand.prefetch_turns;
       TEGULA_NO_UNROLL
-      for (int step = turn % operand.prefetch_turns; step < steps; step += operand.prefetch_turns) {
+      for (int step = turn - turns.divide(turn) * turns; step < steps; step += turns) {
         loader.prefetch(tile.batch * operand.batch_step, line,
                         (work.first_step + step) * Shape.tile.k);
       }
     };
-    const TileIndex index = params_.schedule.order[work.tile];
+    const TileIndex index = params_.schedule.walk[work.tile];
     fetch(loader_of_a(), params_.a, tile.row, index.column);
     fetch(loader_of_b(), params_.b, tile.column, index.row);
   }
@@ -105,12 +107,13 @@ class HopperGemm {
       const pipeline::TileOrigin tile = origin_of(work);
       const int a_batch = tile.batch * params_.a.batch_step;
       const int b_batch = tile.batch * params_.b.batch_step;
-      // As late as can be. After the first tile it returns at once.
-      arch::wait_for_prior_kernel();
+
       TEGULA_NO_UNROLL
       for (int step = 0; step < work.steps; ++step) {
         const int stage = writer.acquire(stage_bytes);
         const int k = (work.first_step + step) * Shape.tile.k;
+        // Inside the loop, so that all the arithmetic is done before the wait.
+        if (step == 0) arch::wait_for_prior_kernel();
         a.load(stage_address(stage), ring_.full(stage), a_batch, tile.row, k);
         b.load(stage_address(stage) + a_bytes, ring_.full(stage), b_batch, tile.column, k);
       }

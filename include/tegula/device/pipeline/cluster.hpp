@@ -7,7 +7,7 @@ namespace tegula::pipeline {
 
 // The blocks of a cluster that need the same tile. Each loads a slice of it for all of them.
 struct Sharers {
-  int count = 1;
+  int count = 1;       // a power of two
   int index = 0;       // of this block among them
   uint16_t ranks = 0;  // a bit for each
 };
@@ -20,7 +20,10 @@ struct ClusterPosition {
   int k;
 
   TEGULA_DEVICE ClusterPosition(ClusterShape shape, uint32_t rank)
-      : shape(shape), m(rank % shape.m), n(rank / shape.m % shape.n), k(rank / shape.m / shape.n) {}
+      : shape(shape),
+        m(rank & (shape.m - 1)),
+        n(detail::divide_by_power_of_two(rank, shape.m) & (shape.n - 1)),
+        k(detail::divide_by_power_of_two(rank, shape.sharing_operands())) {}
 
   TEGULA_DEVICE int rank_at(int at_m, int at_n, int at_k) const {
     return at_m + shape.m * (at_n + shape.n * at_k);

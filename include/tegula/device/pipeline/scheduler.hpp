@@ -20,7 +20,7 @@ struct TileOrigin {
 
 TEGULA_DEVICE TileOrigin origin_of(const Schedule& schedule, int tile, const ClusterPosition& place,
                                    int tile_m, int tile_n) {
-  const TileIndex index = schedule.order[tile];
+  const TileIndex index = schedule.walk[tile];
   return {index.batch, (index.row * place.shape.m + place.m) * tile_m,
           (index.column * place.shape.n + place.n) * tile_n};
 }
@@ -30,11 +30,11 @@ class Scheduler {
  public:
   TEGULA_DEVICE Scheduler(const Schedule& schedule, const ClusterPosition& place)
       : schedule_(schedule),
-        worker_(static_cast<uint32_t>(arch::block_index()) / schedule.cluster.size()),
+        worker_(schedule.cluster_size.divide(arch::block_index())),
         rank_(place.rank()),
         tile_(worker_),
-        first_step_(static_cast<uint32_t>(place.k * schedule.steps) / place.shape.k),
-        end_step_(static_cast<uint32_t>((place.k + 1) * schedule.steps) / place.shape.k),
+        first_step_(schedule.cluster_k.divide(place.k * schedule.steps)),
+        end_step_(schedule.cluster_k.divide((place.k + 1) * schedule.steps)),
         streamed_(worker_ * schedule.streamed_steps) {}
 
   // Returns false when nothing is left.

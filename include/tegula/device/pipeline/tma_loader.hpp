@@ -13,8 +13,8 @@ class TmaLoader {
   TEGULA_DEVICE TmaLoader(const EncodedTensorMap& map, arch::CachePolicy policy,
                           Sharers sharers = {})
       : map_(map), policy_(policy), ranks_(sharers.count > 1 ? sharers.ranks : 0) {
-    constexpr uint32_t panel_rows = Layout.panel_rows();
-    first_row_ = panel_rows / sharers.count * sharers.index;
+    constexpr int panel_rows = Layout.panel_rows();
+    first_row_ = detail::divide_by_power_of_two(panel_rows, sharers.count) * sharers.index;
   }
 
   // Starts to load the tile whose first element is at (line, k) in matrix `batch`.
