@@ -165,6 +165,7 @@ void PreparedGemm::repack(Product& product, const GemmArgs& args, std::byte* wor
 kernels::HopperParams PreparedGemm::hopper_params(const Product& product, const GemmArgs& args,
                                                   const Schedule& schedule) const {
   const kernels::HopperShape shape = hopper_shape(config_, problem_);
+  const kernels::GemmTile loaded = loaded_tile(config_, problem_);
   const auto operand_map = [&](const auto& matrix, const OperandLayout& layout, int sharers) {
     return backend_->encode(tensor_map_of(matrix, problem_.batch, problem_.input,
                                           {layout.panel_rows() / sharers, layout.panel_columns()}));
@@ -175,8 +176,8 @@ kernels::HopperParams PreparedGemm::hopper_params(const Product& product, const 
   const auto prefetch = [&](int steps) { return options.dependent_launch ? steps : 0; };
   const Coordinate wave = plan::wave_shape(schedule);
   const Coordinate d_box = {shape.staging().box_rows(), shape.staging().box_columns()};
-  return {.a_map = operand_map(product.a, shape.tile.a(), config_.cluster.n),
-          .b_map = operand_map(product.b, shape.tile.b(), config_.cluster.m),
+  return {.a_map = operand_map(product.a, loaded.a(), config_.cluster.n),
+          .b_map = operand_map(product.b, loaded.b(), config_.cluster.m),
           .d_map = shape.tma_store ? backend_->encode(tensor_map_of(
                                          product.output.d, problem_.batch, problem_.output, d_box))
                                    : EncodedTensorMap{},
@@ -192,6 +193,7 @@ kernels::HopperParams PreparedGemm::hopper_params(const Product& product, const 
           .output = product.output,
           .schedule = schedule,
           .stages = config_.stages,
+          .loaded_bytes = loaded.stage_bytes(),
           .early_launch = config_.early_launch};
 }
 

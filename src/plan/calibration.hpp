@@ -26,7 +26,8 @@ struct Calibration {
   double pairing = 0.8914;               // how much of an SM a block loses when two fit
   double split_line_penalty = 0.3942;    // for rows that straddle cache lines
   double split_sector_penalty = 0.4463;  // and that straddle their 32-byte sectors too
-  double clipping_penalty = 2.769;       // for the part of a row that lies outside the matrix
+  double clipped_row_penalty = 2;        // for rows that lie outside the matrix
+  double clipped_column_penalty = 2;     // and for the ends of rows that do
   double load_latency = 1632;
   double multicast_latency = 486.9;
   double producer_step_cycles = 171.1;

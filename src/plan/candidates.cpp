@@ -101,6 +101,7 @@ class Enumerator {
         if (problem_.n <= config.tile_n * (cluster.n - 1)) continue;
         config.blocks_per_sm = 1;
         const bool fits = tile_count(config, problem_) <= worker_limit(config, problem_, device_);
+        if (fits && config.ping_pong) continue;  // the second consumer would have no tile
         // Over several waves, blocks that paired up on one SM would fall far behind the rest.
         if (fits || (cluster.k == 1 && share == 1)) add_schedules(config);
         config.blocks_per_sm = share;
@@ -114,8 +115,11 @@ class Enumerator {
     if (workers == 0) return;
     add(config);
 
-    const int64_t left_over = tile_count(config, problem_) % workers;
-    if (left_over == 0 || config.cluster.k > 1) return;
+    // After many waves, the power that the idle SMs save makes up for the last one.
+    constexpr int most_waves = 5;
+    const int64_t tiles = tile_count(config, problem_);
+    const int64_t left_over = tiles % workers;
+    if (left_over == 0 || tiles / workers > most_waves || config.cluster.k > 1) return;
     // Equal parts keep the workers in step along K, so they share operands in L2.
     const int even = static_cast<int>(workers / left_over);
     for (const int stream : {even / 2, even, even + 1}) {

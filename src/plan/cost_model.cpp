@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 namespace tegula::plan {
 namespace {
@@ -29,6 +30,7 @@ class Model {
         device_(device),
         c_(calibration),
         tile_(tile_of(config, problem)),
+        loaded_(loaded_tile(config, problem)),
         schedule_(schedule_of(config, problem, worker_limit(config, problem, device))),
         workspace_(workspace_of(config, problem, schedule_)),
         is_hopper_(config.family == Family::hopper),
@@ -159,16 +161,27 @@ class Model {
            std::pow(busy_share(), -(is_scattered() ? c_.scattered_path_share : c_.idle_path_share));
   }
 
+  // The share of an operand's tiles that lies outside the matrix, along its rows and its columns.
+  std::pair<double, double> clipped(const OperandLayout& layout, int lines) const {
+    const auto outside = [](int64_t extent, int64_t span) {
+      return 1 - 1.0 * extent / detail::round_up(std::max<int64_t>(extent, 1), span);
+    };
+    const Coordinate extent = layout.in_memory(lines, problem_.k);
+    return {outside(extent.row, layout.panel_rows()),
+            outside(extent.column, layout.panels() * layout.panel_columns())};
+  }
+
+  // A tile's bytes, weighted by how slowly they load.
+  double load_bytes(const Operand& operand, const OperandLayout& layout, int lines) const {
+    const auto [rows, columns] = clipped(layout, lines);
+    return layout.bytes() * (line_factor(operand) + c_.clipped_row_penalty * rows +
+                             c_.clipped_column_penalty * columns);
+  }
+
   double loads() const {
     const double through_l2 = l2_time();
-    const auto cost = [&](const Operand& operand, const OperandLayout& layout, int lines) {
-      const int64_t row = layout.major == Major::k ? problem_.k : lines;
-      const int64_t span = int64_t{layout.panels()} * layout.panel_columns();
-      const double clipped = 1 - 1.0 * row / detail::round_up(std::max<int64_t>(row, 1), span);
-      return layout.bytes() * (line_factor(operand) + c_.clipping_penalty * clipped);
-    };
-    const double bytes =
-        cost(problem_.a, tile_.a(), problem_.m) + cost(problem_.b, tile_.b(), problem_.n);
+    const double bytes = load_bytes(problem_.a, loaded_.a(), problem_.m) +
+                         load_bytes(problem_.b, loaded_.b(), problem_.n);
     const double latency =
         c_.load_latency + (config_.cluster.sharing_operands() > 1 ? c_.multicast_latency : 0);
     const double waiting = steps_ * latency / (config_.stages - 1);
@@ -255,7 +268,7 @@ class Model {
     const double padded = tensor_cycles(all_steps_ * tile_.m * tile_.n * tile_.k);
     return c_.multiply_energy * real + c_.padding_energy * (padded - real) +
            all_steps_ * (c_.shared_read_energy * shared_read_bytes() +
-                         c_.shared_write_energy * tile_.stage_bytes()) +
+                         c_.shared_write_energy * loaded_.stage_bytes()) +
            c_.l2_energy * (l2_bytes() + 2 * partial_bytes()) +
            c_.memory_energy * (memory_bytes_ + output_bytes());
   }
@@ -315,6 +328,7 @@ class Model {
   const DeviceDescription& device_;
   const Calibration& c_;
   kernels::GemmTile tile_;
+  kernels::GemmTile loaded_;
   Schedule schedule_;
   Workspace workspace_;
   bool is_hopper_;

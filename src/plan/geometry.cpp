@@ -36,6 +36,14 @@ kernels::GemmTile tile_of(const Config& config, const Problem& problem) {
           .k = config.tile_k};
 }
 
+kernels::GemmTile loaded_tile(const Config& config, const Problem& problem) {
+  kernels::GemmTile tile = tile_of(config, problem);
+  if (config.family != Family::hopper) return tile;
+  if (tile.a_major == Major::k && config.cluster.n == 1) tile.m = std::min(tile.m, problem.m);
+  if (tile.b_major == Major::k && config.cluster.m == 1) tile.n = std::min(tile.n, problem.n);
+  return tile;
+}
+
 kernels::HopperShape hopper_shape(const Config& config, const Problem& problem) {
   return {.tile = tile_of(config, problem),
           .output = problem.output,

@@ -21,6 +21,11 @@ kernels::GemmTile tile_of(const Config& config, const Problem& problem);
 kernels::HopperShape hopper_shape(const Config& config, const Problem& problem);
 kernels::PortableShape portable_shape(const Config& config, const Problem& problem);
 
+// What each stage receives. TMA is slow to fill in rows that lie outside a matrix, so an operand
+// with fewer lines than the tile loads only those. The rest keep stale values, whose sums nobody
+// stores.
+kernels::GemmTile loaded_tile(const Config& config, const Problem& problem);
+
 int threads_per_block(const Config& config, const Problem& problem,
                       const DeviceDescription& device);
 int shared_bytes(const Config& config, const Problem& problem);

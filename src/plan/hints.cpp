@@ -60,7 +60,7 @@ bool is_bound_by_launch(const Config& config, const Problem& problem, const Sche
   constexpr double most_bytes_per_sm = 28 * 1024;
   const double loads = 1.0 * schedule.order.count() * config.cluster.size() * schedule.steps;
   return config.cluster.k == 1 && config.stream == 1 && !config.repack &&
-         loads * tile_of(config, problem).stage_bytes() <= most_bytes_per_sm * device.sm_count;
+         loads * loaded_tile(config, problem).stage_bytes() <= most_bytes_per_sm * device.sm_count;
 }
 
 }  // namespace

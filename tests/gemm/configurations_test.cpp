@@ -169,6 +169,20 @@ TEST_P(HopperConfigurations, StoresNarrowChunksBesideFourLargeStages) {
   expect_right(device(), cases);
 }
 
+TEST_P(HopperConfigurations, StaleLinesOfAStageReachNoResult) {
+  std::vector<GemmCase> cases;
+  for (const char* schedule : {"", " cluster=1x1x3", " stream=3", " cluster=1x2x1"}) {
+    for (const int lines : {1, 13}) {
+      cases.push_back({.m = lines,
+                       .n = 40 - lines,
+                       .k = 600,
+                       .batch = 2,
+                       .config = std::string("hopper tile=16x64x128 swapped stages=3") + schedule});
+    }
+  }
+  expect_right(device(), cases);
+}
+
 TEST_P(HopperConfigurations, RepacksAtEveryOffset) {
   std::vector<GemmCase> cases;
   for (int offset = 0; offset < 8; ++offset) {

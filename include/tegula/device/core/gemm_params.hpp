@@ -90,6 +90,7 @@ struct HopperParams {
   OutputParams output;
   Schedule schedule;
   int stages;
+  int loaded_bytes;  // of each stage, which is less than all when an operand has few lines
   // Let the next kernel start at once, and not after this one's last load.
   bool early_launch;
 };

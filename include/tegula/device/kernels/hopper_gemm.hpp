@@ -110,7 +110,7 @@ class HopperGemm {
 
       TEGULA_NO_UNROLL
       for (int step = 0; step < work.steps; ++step) {
-        const int stage = writer.acquire(stage_bytes);
+        const int stage = writer.acquire(params_.loaded_bytes);
         const int k = (work.first_step + step) * Shape.tile.k;
         // Inside the loop, so that all the arithmetic is done before the wait.
         if (step == 0) arch::wait_for_prior_kernel();
