@@ -77,12 +77,12 @@ Eigen::ArrayXd measured(const Sweep& sweep) {
 
 // The planner needs the order of a product's fastest configurations, so those weigh most, and an
 // error that they all share weighs little.
-Eigen::VectorXd residuals(std::span<const Sweep> sweeps, const Change& change) {
+Eigen::VectorXd residuals(std::span<const Sweep> sweeps, const Change& change, double loss_weight) {
   constexpr double emphasis = 3;
   constexpr double shared_error_forgiven = 0.5;
   constexpr double outlier = 0.05;
   constexpr double indifference = 0.02;  // the planner might pick any prediction this close
-  constexpr double loss_weight = 3;
+
   constexpr double inertia = 0.25;  // holds the constants that the sweeps say nothing about
 
   std::vector<double> all;
@@ -129,21 +129,24 @@ void report(std::span<const Sweep> sweeps, const Change& change) {
 // Levenberg-Marquardt.
 Change fit(std::span<const Sweep> sweeps) {
   constexpr int iterations = 30;
-  constexpr double nudge = 1e-3;
+  constexpr double nudge = 0.01;
   constexpr int count = std::tuple_size_v<Constants>;
   Change change = Change::Zero(count);
   double damping = 1;
   for (int iteration = 0; iteration < iterations; ++iteration) {
-    const Eigen::VectorXd now = residuals(sweeps, change);
+    // The loss of a wrong choice is a rough function, so it joins only once the times fit.
+    const double loss_weight = iteration < iterations / 2 ? 0 : 3;
+    const auto errors = [&](const Change& at) { return residuals(sweeps, at, loss_weight); };
+    const Eigen::VectorXd now = errors(change);
     Eigen::MatrixXd slopes(now.size(), count);
     for (int i = 0; i < count; ++i) {
-      slopes.col(i) = (residuals(sweeps, change + nudge * Change::Unit(count, i)) - now) / nudge;
+      slopes.col(i) = (errors(change + nudge * Change::Unit(count, i)) - now) / nudge;
     }
-    for (damping /= 4; damping < 1e6; damping *= 4) {
+    for (damping = std::min(damping / 4, 10.0); damping < 1e6; damping *= 4) {
       Eigen::MatrixXd curvature = slopes.transpose().lazyProduct(slopes);
       curvature.diagonal().array() += damping;
       const Change next = change - curvature.ldlt().solve(slopes.transpose().lazyProduct(now));
-      if (residuals(sweeps, next).squaredNorm() < now.squaredNorm()) {
+      if (errors(next).squaredNorm() < now.squaredNorm()) {
         change = next;
         break;
       }

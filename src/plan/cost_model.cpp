@@ -139,8 +139,15 @@ class Model {
            (operand.pitch_alignment < sector_bytes ? c_.split_sector_penalty : 0);
   }
 
-  // Multicast reads once for a cluster. Other loads of the same lines are merged on their way, the
-  // more so the more blocks ask for them at once.
+  // The bytes of A and of B that the SMs ask for. Multicast asks once for a cluster.
+  std::pair<double, double> requested() const {
+    return {
+        problem_.batch * input_bytes(problem_.m) * schedule_.order.columns *
+            line_factor(problem_.a),
+        problem_.batch * input_bytes(problem_.n) * schedule_.order.rows * line_factor(problem_.b)};
+  }
+
+  // Other requests for the same lines are merged on their way, the more so the more there are.
   double l2_bytes() const {
     const auto unmerged = [&](int multicast, int sharers, bool are_neighbours) {
       if (multicast > 1 || !is_hopper_) return 1.0;
@@ -150,10 +157,9 @@ class Model {
     };
     const TileOrder& order = schedule_.order;
     const Coordinate wave = wave_shape(schedule_);
-    const double a = input_bytes(problem_.m) * order.columns * line_factor(problem_.a);
-    const double b = input_bytes(problem_.n) * order.rows * line_factor(problem_.b);
-    return problem_.batch * (a * unmerged(config_.cluster.n, wave.column, order.column_bands) +
-                             b * unmerged(config_.cluster.m, wave.row, !order.column_bands));
+    const auto [a, b] = requested();
+    return a * unmerged(config_.cluster.n, wave.column, order.column_bands) +
+           b * unmerged(config_.cluster.m, wave.row, !order.column_bands);
   }
 
   double l2_time() const {
@@ -245,11 +251,22 @@ class Model {
            (c_.crossing_bytes_per_sm_cycle * device_.sm_count);
   }
 
+  double read_slowdown(const OperandLayout& layout, int sharers) const {
+    const double row_bytes = layout.panels() * swizzle_bytes;
+    const double short_runs = layout.major == Major::k
+                                  ? c_.short_run_bytes / (row_bytes * config_.stages)
+                                  : c_.short_panel_bytes / row_bytes;
+    return 1 + short_runs + c_.shared_read_penalty * (1 - 1.0 / sharers);
+  }
+
   double memory_time() const {
-    const bool b_is_larger = problem_.n > problem_.m;
-    const OperandLayout larger = b_is_larger ? tile_.b() : tile_.a();
-    const double run_bytes = larger.panels() * swizzle_bytes;
-    const double reads = memory_bytes_ * (1 + c_.short_run_bytes / run_bytes);
+    const Coordinate wave = wave_shape(schedule_);
+    const double a = input_bytes(problem_.m);
+    const double b = input_bytes(problem_.n);
+    const double reads =
+        memory_bytes_ *
+        (a * read_slowdown(tile_.a(), wave.column) + b * read_slowdown(tile_.b(), wave.row)) /
+        std::max(a + b, 1.0);
     const double streaming =
         (reads + output_bytes() * c_.write_slowdown) * c_.memory_slowdown / memory_rate();
     const double mean_steps = all_steps_ / std::min<double>(blocks_, device_.sm_count);
@@ -264,12 +281,13 @@ class Model {
   double memory_rate() const { return device_.memory_bandwidth / device_.clock_rate; }
 
   double energy() const {
+    const auto [a, b] = requested();
     const double real = tensor_cycles(1.0 * problem_.batch * problem_.m * problem_.n * problem_.k);
     const double padded = tensor_cycles(all_steps_ * tile_.m * tile_.n * tile_.k);
     return c_.multiply_energy * real + c_.padding_energy * (padded - real) +
            all_steps_ * (c_.shared_read_energy * shared_read_bytes() +
                          c_.shared_write_energy * loaded_.stage_bytes()) +
-           c_.l2_energy * (l2_bytes() + 2 * partial_bytes()) +
+           c_.l2_energy * (a + b + 2 * partial_bytes()) +
            c_.memory_energy * (memory_bytes_ + output_bytes());
   }
 
