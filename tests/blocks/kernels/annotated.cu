@@ -3,6 +3,10 @@
 using tegula::access_property;
 using tegula::annotated_ptr;
 
+// The host's sizes. Otherwise a launch would pass the wrong bytes.
+static_assert(sizeof(annotated_ptr<int, access_property::streaming>) == 8);
+static_assert(sizeof(annotated_ptr<int>) == 16);
+
 struct Entry {
   int key;
   int value;
