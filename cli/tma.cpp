@@ -126,8 +126,10 @@ int run_tma(const TmaFlags& flags) {
   print("error", verdict.errors);
   print("warning", verdict.warnings);
   if (verdict.accepted()) {
-    say(fmt::format("The driver accepts these arguments. A copy moves {} bytes.",
-                    runtime::box_bytes(verdict.corrected)));
+    say("The driver accepts these arguments.");
+    if (verdict.corrected.interleave == Args::Interleave::none) {
+      say(fmt::format("A copy moves {} bytes.", runtime::box_bytes(verdict.corrected)));
+    }
   } else {
     say("The driver refuses these arguments. These work:\n  " + command_for(verdict.corrected));
   }

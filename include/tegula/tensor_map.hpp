@@ -117,7 +117,7 @@ class TensorMap {
 
   const TensorMapArgs& args() const { return args_; }
 
-  // The bytes that one copy moves, which its barrier must expect.
+  // The bytes that one copy moves, which its barrier must expect. Not for interleaved layouts.
   int box_bytes() const;
 
   // What a kernel takes, as `const TEGULA_GRID_CONSTANT EncodedTensorMap`. It is a CUtensorMap.

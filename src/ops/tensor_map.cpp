@@ -114,7 +114,12 @@ TensorMap::TensorMap(const TensorView& view, const std::vector<int64_t>& box,
 
 TensorMap::TensorMap(const TensorMapArgs& args) : args_(args) { runtime::require_valid(args_); }
 
-int TensorMap::box_bytes() const { return static_cast<int>(runtime::box_bytes(args_)); }
+int TensorMap::box_bytes() const {
+  if (args_.interleave != TensorMapArgs::Interleave::none) {
+    fail(ErrorCode::unsupported, "tensor map: the bytes of an interleaved box are not known.");
+  }
+  return static_cast<int>(runtime::box_bytes(args_));
+}
 
 EncodedTensorMap TensorMap::encode(Device device) const { return device.backend().encode(args_); }
 

@@ -39,7 +39,7 @@ inline const TensorMapType& type_of(const TensorMapArgs& args) {
 // How many elements a copy moves along a dimension, after its element stride.
 uint32_t copied_extent(const TensorMapArgs& args, int dimension);
 
-// How many bytes a copy moves.
+// How many bytes a copy moves. With an interleave, this is only what the driver counts.
 uint64_t box_bytes(const TensorMapArgs& args);
 
 // The width of the swizzle pattern, or 0 if there is none.

@@ -60,6 +60,8 @@ class TmaRun : public OnDevice {};
 
 TEST_P(TmaRun, CopiesABoxAndChecksIt) {
   std::vector<std::string> cases = {
+      "u16 --dims 64,10 --strides 128 --box 16,10 --swizzle 128",
+      "u16 --dims 64,10 --strides 128 --box 24,6 --swizzle 64 --element-strides 2,1",
       "u8 --dims 100 --box 128 --address 16",
       "bf16 --dims 50,9 --strides 112 --box 64,16 --swizzle 128",
       "f64 --dims 8,20 --strides 64 --box 8,15 --element-strides 1,2 --swizzle 64",

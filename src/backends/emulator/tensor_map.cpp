@@ -35,11 +35,6 @@ const char* unmodelled_feature(const TensorMapArgs& args) {
   if (args.type == f32_ftz || args.type == tf32 || args.type == tf32_ftz) {
     return "a type that rounds or flushes";
   }
-  if (args.element_strides[0] != 1) return "an element stride in the innermost dimension";
-  if (args.swizzle != TensorMapArgs::Swizzle::none &&
-      args.box[0] * runtime::type_of(args).bytes != runtime::swizzle_bytes(args)) {
-    return "box rows shorter than the swizzle";
-  }
   return nullptr;
 }
 
@@ -117,8 +112,10 @@ TmaCopy start_copy(const EncodedTensorMap& encoded, Box at, SharedAddress start)
   const int rows = std::reduce(&map.box[1], &map.box[1] + map.rank - 1, 1, std::multiplies<int>());
   std::vector<ChunkCopy> chunks;
   chunks.reserve((end_byte - first_byte) / chunk_bytes * rows);
-  SharedAddress next = start;
+  // A row that is shorter than the swizzle still takes all of its width.
+  const auto pitch = std::max<uint32_t>(end_byte - first_byte, map.swizzle_bytes);
   for (int number = 0; number < rows; ++number) {
+    SharedAddress next = start + number * pitch;
     std::byte* const row = find_row(map, at, number);
     for (int64_t x = first_byte; x < end_byte; x += chunk_bytes, next += chunk_bytes) {
       ChunkCopy& chunk = chunks.emplace_back();
