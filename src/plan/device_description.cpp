@@ -29,10 +29,16 @@ constexpr std::array known_cards = {
     KnownCard{"h200", "sm_90a", "NVIDIA H200", 132, 228, 60, 4814.304, 1980, 2048},
     KnownCard{"b200", "sm_100", "NVIDIA B200", 148, 228, 126, 7700, 1965, 4096},
     KnownCard{"rtx5090", "sm_120", "NVIDIA GeForce RTX 5090", 170, 100, 96, 1792, 2407, 256},
+    KnownCard{"mi210", "gfx90a", "AMD Instinct MI210", 104, 64, 8, 1638, 1700, 512},
+    KnownCard{"mi300x", "gfx942", "AMD Instinct MI300X", 304, 64, 32, 5300, 2100, 1024},
+    KnownCard{"mi355x", "gfx950", "AMD Instinct MI355X", 256, 160, 32, 8000, 2400, 2048},
+    // On RDNA, an SM is a pair of compute units.
+    KnownCard{"rx7900xtx", "gfx1100", "AMD Radeon RX 7900 XTX", 48, 64, 6, 960, 2500, 512},
+    KnownCard{"rx9070xt", "gfx1201", "AMD Radeon RX 9070 XT", 32, 64, 8, 640, 2970, 1024},
 };
 
 constexpr int kib = 1024;
-// The driver keeps this much of each block's shared memory.
+// NVIDIA's driver keeps this much of each block's shared memory.
 constexpr int reserved_shared_bytes = kib;
 // Datasheets state Hopper's rate at 1830 MHz, and not at the highest clock.
 constexpr double hopper_datasheet_clock = 1830e6;
@@ -44,10 +50,12 @@ DeviceDescription describe_architecture(std::string_view name) {
   std::string names;
   for (const KnownCard& card : known_cards) {
     if (card.name == name || card.arch == name) {
+      const int reserved = card.arch.starts_with("gfx") ? 0 : reserved_shared_bytes;
       return {.model = std::string(card.model),
               .arch = std::string(card.arch),
               .sm_count = card.sm_count,
-              .shared_bytes_per_block = card.shared_kib_per_sm * kib - reserved_shared_bytes,
+              .warp_size = card.arch.starts_with("gfx9") ? 64 : 32,
+              .shared_bytes_per_block = card.shared_kib_per_sm * kib - reserved,
               .shared_bytes_per_sm = card.shared_kib_per_sm * kib,
               .l2_bytes = int64_t{card.l2_mib} * kib * kib,
               .memory_bandwidth = card.gigabytes_per_second * 1e9,

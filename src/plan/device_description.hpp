@@ -21,6 +21,8 @@ struct DeviceDescription {
   double clock_rate = 0;        // hertz, at most
 
   bool has_wgmma() const { return arch == "sm_90a"; }
+
+  bool is_amd() const { return arch.starts_with("gfx"); }
 };
 
 // The description of a card that is not here. `name` is a model ("h100", "h200", "a100") or an

@@ -65,31 +65,32 @@ struct Product {
   const char* name;
   int m, n, k;
   double a_offset = 0;  // gives A as many bits as its type has
+  double b_offset = 0;
 };
 
 // In the order of the kernel.
-constexpr Product products[] = {{"int8, saturating", 16, 16, 16, -120},
-                                {"f16", 16, 16, 16, 0x1p-7},
-                                {"f16 with f16 sums", 16, 16, 16},
-                                {"bf16", 32, 32, 16, 0x1p-4},
-                                {"bf16, oblong", 32, 16, 32},
-                                {"tf32", 16, 16, 16, 0x1p-7},
-                                {"f32", 16, 16, 16, 0x1p-14},
-                                {"f64", 16, 16, 16, 0x1p-40},
-                                {"uint8 by int8", 32, 32, 32, 250},
-                                {"e4m3", 16, 16, 32},
-                                {"e5m2 by e4m3", 16, 16, 16},
-                                {"f16 of 8 rows", 8, 32, 16},
-                                {"int8 of 8 columns", 32, 8, 16},
-                                {"tf32 of depth 8", 16, 16, 8},
-                                {"f64 of 8 x 8", 8, 8, 4},
-                                {"f16 of depth 8", 32, 32, 8}};
+constexpr Product products[] = {
+    {"int8, saturating", 16, 16, 16, -120}, {"f16", 16, 16, 16, 0x1p-7},
+    {"f16 with f16 sums", 16, 16, 16},      {"bf16", 32, 32, 16, 0x1p-4},
+    {"bf16, oblong", 32, 16, 32},           {"tf32", 16, 16, 16, 0x1p-7},
+    {"f32", 16, 16, 16, 0x1p-14},           {"f64", 16, 16, 16, 0x1p-40},
+    {"uint8 by int8", 32, 32, 32, 250},     {"e4m3", 16, 16, 32},
+    {"e5m2 by e4m3", 16, 16, 16},           {"tf32 of depth 8", 16, 16, 8},
+    {"f16 of depth 8", 32, 32, 8}};
+constexpr Product nvidia_products[] = {
+    {"f16 of 8 rows", 8, 32, 16}, {"int8 of 8 columns", 32, 8, 16}, {"f64 of 8 x 8", 8, 8, 4}};
+constexpr Product amd_products[] = {{"e4m3 fnuz", 16, 16, 32},
+                                    {"e5m2 fnuz by e4m3 fnuz", 16, 32, 16},
+                                    {"int8 by uint8", 16, 16, 32, -120, 250}};
 
 TEST_P(Fragments, MultiplyEveryTypeInEveryLayoutAndMemory) {
-  for (int which = 0; which < std::ssize(products); ++which) {
-    const Product& product = products[which];
+  std::vector<Product> all(std::begin(products), std::end(products));
+  const auto& more = device().backend().description().is_amd() ? amd_products : nvidia_products;
+  all.insert(all.end(), std::begin(more), std::end(more));
+  for (int which = 0; which < std::ssize(all); ++which) {
+    const Product& product = all[which];
     const Values a = small_integers(1, product.a_offset);
-    const Values b = small_integers(2);
+    const Values b = small_integers(2, product.b_offset);
     const Values c = small_integers(3);
     const Values expected = matrix_of([&](int row, int column) {
       double sum = c[row * pitch + column];
@@ -178,7 +179,7 @@ TEST_P(Fragments, RunTheExample) {
   }
 }
 
-TEGULA_TEST_ON(Fragments, "emulated:sm_80", "emulated:sm_90a", "cuda:0");
+TEGULA_TEST_ON(Fragments, "emulated:sm_80", "emulated:sm_90a", "cuda:0", TEGULA_EMULATED_AMD);
 
 TEST(FragmentKernels, CompileForRealCards) {
   try {
@@ -200,7 +201,7 @@ TEST(FragmentMistakes, AreCompileErrorsThatNameTheFix) {
       using namespace tegula::wmma;
       __global__ void kernel() {
         fragment<matrix_a, 16, 16, 16, half> no_layout;
-        fragment<matrix_a, 16, 16, 4, half, row_major> too_shallow;
+        fragment<matrix_a, 4, 16, 16, half, row_major> too_short;
         fragment<accumulator, 16, 16, 16, int> sums;
         mma_sync(sums, fragment<matrix_a, 16, 16, 16, half, row_major>(),
                  fragment<matrix_b, 16, 16, 16, bfloat16_t, row_major>(), sums);

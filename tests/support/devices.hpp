@@ -25,5 +25,8 @@ std::string device_test_name(const testing::TestParamInfo<const char*>& info);
 
 }  // namespace tegula::test
 
+#define TEGULA_EMULATED_AMD \
+  "emulated:gfx90a", "emulated:gfx942", "emulated:gfx1100", "emulated:gfx1201"
+
 #define TEGULA_TEST_ON(Suite, ...) \
   INSTANTIATE_TEST_SUITE_P(, Suite, testing::Values(__VA_ARGS__), tegula::test::device_test_name)

@@ -66,11 +66,13 @@ uint64_t join_named(Thread& thread, const char* instruction, int id, int threads
 
 void sync_named(int id, int threads) {
   Thread& thread = running_thread();
+  if (threads != std::ssize(thread.block->threads))
+    running_on_nvidia("barrier for part of a block");
   wait_for_phase_end(thread, id, join_named(thread, "sync_named", id, threads));
 }
 
 void arrive_named(int id, int threads) {
-  join_named(running_thread(), "arrive_named", id, threads);
+  join_named(running_on_nvidia("arrive_named"), "arrive_named", id, threads);
 }
 
 void count_cluster_arrival(Cluster& cluster) {

@@ -162,6 +162,12 @@ Thread& running_on_sm90(const char* instruction) {
   return *running;
 }
 
+Thread& running_on_nvidia(const char* instruction) {
+  const plan::DeviceDescription& device = running->block->cluster.grid.device;
+  if (device.is_amd()) report("illegal instruction: {} has no {}.", device.arch, instruction);
+  return *running;
+}
+
 Block& block_at(uint32_t address, const char* access) {
   std::deque<Block>& blocks = running->block->cluster.blocks;
   const size_t rank = SharedMemory::rank_of(address);

@@ -184,6 +184,7 @@ Thread& running_thread();
 
 // The running thread, after a report if its architecture lacks the instruction.
 Thread& running_on_sm90(const char* instruction);
+Thread& running_on_nvidia(const char* instruction);
 
 // The block that holds a cluster address, after a report if it has exited.
 Block& block_at(uint32_t address, const char* access);

@@ -49,7 +49,8 @@ class EmulatedKernel final : public runtime::Kernel {
   // The registers that a GPU compiler would use are unknown, and set no limit here.
   int resident_blocks(const runtime::Launch& launch) const override {
     check_block(launch);
-    const int shared_bytes = launch.shared_bytes + static_cast<int>(SharedMemory::reserved_bytes);
+    const int reserved = device_.shared_bytes_per_sm - device_.shared_bytes_per_block;
+    const int shared_bytes = std::max(launch.shared_bytes + reserved, 1);
     const int per_sm =
         std::min({blocks_per_sm, threads_per_sm / static_cast<int>(volume(launch.block)),
                   device_.shared_bytes_per_sm / shared_bytes});
@@ -101,8 +102,10 @@ class EmulatedKernel final : public runtime::Kernel {
 
 class EmulatedBackend final : public runtime::HostBackend {
  public:
-  EmulatedBackend(const std::string& arch, int sm)
-      : name_("emulated:" + arch), description_(plan::describe_architecture(arch)), compiler_(sm) {}
+  EmulatedBackend(const std::string& arch, HostCompiler compiler)
+      : name_("emulated:" + arch),
+        description_(plan::describe_architecture(arch)),
+        compiler_(std::move(compiler)) {}
 
   const std::string& name() const override { return name_; }
 
@@ -146,7 +149,12 @@ const Machine& machine() {
 
 const std::vector<runtime::Backend*>& backends() {
   static const auto* const all = new std::vector<runtime::Backend*>{
-      new EmulatedBackend("sm_80", 80), new EmulatedBackend("sm_90a", 90)};
+      new EmulatedBackend("sm_80", HostCompiler(80)),
+      new EmulatedBackend("sm_90a", HostCompiler(90)),
+      new EmulatedBackend("gfx90a", HostCompiler(0, "__gfx90a__")),
+      new EmulatedBackend("gfx942", HostCompiler(0, "__gfx942__")),
+      new EmulatedBackend("gfx1100", HostCompiler(0, "__GFX11__")),
+      new EmulatedBackend("gfx1201", HostCompiler(0, "__gfx1201__"))};
   return *all;
 }
 

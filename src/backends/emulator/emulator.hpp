@@ -6,7 +6,7 @@
 
 namespace tegula::backends::emulator {
 
-// emulated:sm_80 and emulated:sm_90a, which run kernels on the calling thread.
+// emulated:sm_80, emulated:gfx942 and the like, which run kernels on the calling thread.
 const std::vector<runtime::Backend*>& backends();
 
 }  // namespace tegula::backends::emulator

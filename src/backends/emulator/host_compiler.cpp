@@ -45,6 +45,7 @@ std::vector<std::string> HostCompiler::flags() const {
       "-nostdinc", "-nodefaultlibs", "-fno-rtti", "-fno-threadsafe-statics",
       // Kernels of the same name stay apart in one process.
       "-shared", "-fPIC", "-fvisibility=hidden", "-pipe", "-Wno-psabi"};
+  if (amd_macro_ != nullptr) flags.push_back(fmt::format("-D{}", amd_macro_));
   const std::vector<std::string> extra = user_flags();
   // A sanitizer's functions stay undefined until the kernel is loaded.
   if (extra.empty()) flags.emplace_back("-Wl,--no-undefined");

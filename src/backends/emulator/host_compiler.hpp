@@ -13,7 +13,8 @@ std::vector<std::string> user_flags();
 // Compiles a kernel to a shared library with TEGULA_CXX, or else c++.
 class HostCompiler : public runtime::Compiler {
  public:
-  explicit HostCompiler(int sm) : sm_(sm) {}
+  // `amd_macro` is the one by which clang names an AMD architecture, whose `sm` is 0.
+  explicit HostCompiler(int sm, const char* amd_macro = nullptr) : sm_(sm), amd_macro_(amd_macro) {}
 
   std::string target() const override;
   std::string version() const override;
@@ -23,6 +24,7 @@ class HostCompiler : public runtime::Compiler {
   std::vector<std::string> flags() const;
 
   int sm_;
+  const char* amd_macro_;
 };
 
 }  // namespace tegula::backends::emulator

@@ -44,6 +44,9 @@ void decode_elements(DataType type, const void* elements, int count, float* valu
 // mma_sync.cpp
 void mma_sync(const arch::emulated::MmaSync& own);
 
+// wave_mma.cpp
+void wave_mma(const arch::emulated::WaveMma& own);
+
 // wgmma.cpp
 void add_wgmma_instructions(Machine& machine);
 void check_wgmmas_at_exit(const Thread& thread);

@@ -47,7 +47,7 @@ const void* read_row(Block& /*block*/, const void* row) {
 template <class Row>
 void load_matrices(Row row, uint32_t* registers, int count, bool transposed) {
   using Move = MatrixMove<uint32_t, Row>;
-  Thread& thread = running_thread();
+  Thread& thread = running_on_nvidia("ldmatrix");
   const Move own = {row, registers};
   if (!converge_whole_warp(thread, "ldmatrix", &own)) return;
   const std::span<Thread> lanes = thread.warp->lanes;
@@ -134,6 +134,7 @@ void add_matrix_instructions(Machine& machine) {
   machine.load_matrices_at = load_matrices;
   machine.store_matrices = store_matrices;
   machine.mma_sync = mma_sync;
+  machine.wave_mma = wave_mma;
 }
 
 }  // namespace tegula::backends::emulator

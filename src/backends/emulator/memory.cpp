@@ -51,7 +51,7 @@ void load_cluster(arch::ClusterAddress address, void* value, int bytes) {
 }
 
 void copy_async(SharedAddress destination, const void* source, int source_bytes) {
-  Thread& thread = running_thread();
+  Thread& thread = running_on_nvidia("cp.async");
   const auto bytes = static_cast<uint32_t>(source_bytes);
   if (bytes > chunk_bytes) {
     report("illegal instruction: cp.async reads 0 to 16 bytes, not {}.", source_bytes);

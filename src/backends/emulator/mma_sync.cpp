@@ -98,7 +98,7 @@ void mma_sync(const MmaSync& own) {
   const DataType type = own.a.type;
   if (type == DataType::e4m3 || type == DataType::e5m2) running_on_sm90("mma.sync for FP8");
   if (type == DataType::f64 && own.m > block_rows) running_on_sm90("mma.sync m16n8k8 for f64");
-  Thread& thread = running_thread();
+  Thread& thread = running_on_nvidia("mma.sync");
   if (!converge_whole_warp(thread, "mma.sync", &own)) return;
   if (type == DataType::f64) return multiply<double>(*thread.warp, own);
   if (type == DataType::i8) return multiply<uint32_t>(*thread.warp, own);

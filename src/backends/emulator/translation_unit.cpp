@@ -2,18 +2,13 @@
 
 #include <fmt/core.h>
 
+#include "base/text.hpp"
+
 namespace tegula::backends::emulator {
 namespace {
 
 constexpr std::string_view spaces = " \t\r\n";
 constexpr size_t nowhere = std::string::npos;
-
-// In octal, which unlike hexadecimal cannot swallow the next character.
-std::string string_literal(std::string_view text) {
-  std::string literal = "\"";
-  for (const unsigned char c : text) literal += fmt::format("\\{:03o}", c);
-  return literal + '"';
-}
 
 // No macro can give `extern __shared__ T name[];` a meaning, so it becomes
 // `T (&name)[] = TEGULA_DYNAMIC_SHARED(name);`.

@@ -109,11 +109,17 @@ __global__ void products(int which, Arguments x) {
   if (which-- == 0) multiply<32, 32, 32, uint8_t, Col, Col, int32_t, int8_t>(x);
   if (which-- == 0) multiply<16, 16, 32, e4m3, Row, Col>(x);
   if (which-- == 0) multiply<16, 16, 16, e5m2, Col, Row, float, e4m3>(x);
+  if (which-- == 0) multiply<16, 16, 8, tf32, Col, Row>(x);
+  if (which-- == 0) multiply<32, 32, 8, half, Row, Col>(x);
+#ifdef TEGULA_AMD
+  if (which-- == 0) multiply<16, 16, 32, float8_fnuz_t, Row, Col>(x);
+  if (which-- == 0) multiply<16, 32, 16, bfloat8_fnuz_t, Row, Row, float, float8_fnuz_t>(x);
+  if (which-- == 0) multiply<16, 16, 32, int8_t, Row, Col, int32_t, uint8_t>(x);
+#else
   if (which-- == 0) multiply<8, 32, 16, half, Row, Col>(x);
   if (which-- == 0) multiply<32, 8, 16, int8_t, Col, Row, int32_t>(x);
-  if (which-- == 0) multiply<16, 16, 8, tf32, Col, Row>(x);
   if (which-- == 0) multiply<8, 8, 4, double, Row, Col, double>(x);
-  if (which-- == 0) multiply<32, 32, 8, half, Row, Col>(x);
+#endif
 }
 
 // Writes each element to the place in c that it says it has.

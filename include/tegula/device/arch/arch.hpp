@@ -2,8 +2,10 @@
 // from arch/.
 //
 // TEGULA_SM is the NVIDIA architecture, such as 80 or 90. TEGULA_HAS_WGMMA is defined for sm_90a.
+// On AMD GPUs TEGULA_SM is 0, and amd/target.hpp tells them apart.
 #pragma once
 
+#include <tegula/device/arch/amd/target.hpp>
 #include <tegula/device/arch/convert.hpp>
 #include <tegula/device/arch/types.hpp>
 
@@ -15,6 +17,10 @@
 #include <tegula/device/arch/sm80.hpp>
 #include <tegula/device/arch/sm90.hpp>
 #include <tegula/device/arch/wgmma.hpp>
+#elif defined(__HIP__)
+#include <tegula/device/arch/amd/absent.hpp>
+#include <tegula/device/arch/amd/common.hpp>
+#include <tegula/device/arch/amd/wave_mma.hpp>
 #else
 #error "Device code needs a GPU compiler, or tegula::Program to run it on the emulator."
 #endif

@@ -17,6 +17,10 @@ TEGULA_DEVICE typename Format::Bits encode(float value) {
     }
     return bits;
   } else
+#elif defined(__HIP_DEVICE_COMPILE__)
+  if constexpr (detail::is_same<Format, detail::HalfFormat>) {
+    return detail::bit_cast<uint16_t>(static_cast<_Float16>(value));
+  } else
 #endif
     return Format::encode(value);
 }
@@ -30,6 +34,9 @@ TEGULA_DEVICE float decode(typename Format::Bits bits) {
     float value;
     asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
     return value;
+#elif defined(__HIP_DEVICE_COMPILE__)
+  } else if constexpr (detail::is_same<Format, detail::HalfFormat>) {
+    return detail::bit_cast<_Float16>(bits);
 #endif
   } else {
     return Format::decode(bits);

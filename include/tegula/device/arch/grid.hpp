@@ -9,6 +9,17 @@ namespace tegula::arch {
 inline Dim3 block_position() { return emulated::machine->position().block; }
 
 inline Dim3 grid_size() { return emulated::machine->position().grid_size; }
+#elif defined(TEGULA_AMD)
+TEGULA_DEVICE Dim3 block_position() {
+  return {__builtin_amdgcn_workgroup_id_x(), __builtin_amdgcn_workgroup_id_y(),
+          __builtin_amdgcn_workgroup_id_z()};
+}
+
+TEGULA_DEVICE Dim3 grid_size() {
+  return {__builtin_amdgcn_grid_size_x() / __builtin_amdgcn_workgroup_size_x(),
+          __builtin_amdgcn_grid_size_y() / __builtin_amdgcn_workgroup_size_y(),
+          __builtin_amdgcn_grid_size_z() / __builtin_amdgcn_workgroup_size_z()};
+}
 #else
 TEGULA_DEVICE Dim3 block_position() { return {blockIdx.x, blockIdx.y, blockIdx.z}; }
 
@@ -17,7 +28,9 @@ TEGULA_DEVICE Dim3 grid_size() { return {gridDim.x, gridDim.y, gridDim.z}; }
 
 // The most that each of `blocks` blocks on one SM can have. The driver keeps 1 KiB for each.
 TEGULA_HOST_DEVICE constexpr int shared_bytes_per_block(int blocks) {
-  // A binary for sm_80 also runs on sm_86 and sm_89, but run-time compilation never sends it there.
+  if (is_amd) return 64 * 1024 / blocks;
+    // A binary for sm_80 also runs on sm_86 and sm_89, but run-time compilation never sends it
+    // there.
 #if defined(__CUDACC_RTC__) || defined(TEGULA_EMULATED)
   constexpr bool is_a100 = TEGULA_SM == 80;
 #else

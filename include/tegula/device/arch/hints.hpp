@@ -22,4 +22,13 @@ TEGULA_DEVICE void assume([[maybe_unused]] bool fact) {
 #endif
 }
 
+// The same value. On AMD GPUs it must be in its register here: a load of it is waited for, and
+// nothing that follows from it is moved out of a loop.
+TEGULA_DEVICE uint32_t pinned(uint32_t value) {
+#ifdef __HIP_DEVICE_COMPILE__
+  asm volatile("" : "+v"(value));
+#endif
+  return value;
+}
+
 }  // namespace tegula::arch

@@ -40,7 +40,9 @@ TEGULA_BINARY(fmax)
 // Within 2 units in the last place, and 0 in place of a subnormal result. Unlike a division it has
 // no branch, so many can overlap.
 TEGULA_DEVICE float reciprocal(float x) {
-#ifdef TEGULA_GPU_PASS
+#if defined(__HIP_DEVICE_COMPILE__)
+  return __builtin_amdgcn_rcpf(x);
+#elif defined(TEGULA_GPU_PASS)
   return __fdividef(1, x);
 #else
   return 1 / x;

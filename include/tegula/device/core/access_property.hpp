@@ -87,6 +87,11 @@ class access_property {
     return (word_ >> primary & 3) == static_cast<uint64_t>(detail::Eviction::last);
   }
 
+  // Whether it is `streaming`.
+  TEGULA_HOST_DEVICE constexpr bool streams() const {
+    return (word_ >> primary & 3) == static_cast<uint64_t>(detail::Eviction::first);
+  }
+
   TEGULA_HOST_DEVICE constexpr bool operator==(const access_property& other) const {
     return word_ == other.word_;
   }

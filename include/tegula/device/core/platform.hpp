@@ -5,8 +5,14 @@
 #define TEGULA_GPU_COMPILER 1
 #define TEGULA_DEVICE __attribute__((device)) inline __attribute__((always_inline))
 #define TEGULA_HOST_DEVICE __attribute__((host)) TEGULA_DEVICE
+#ifdef __HIP__
+// Shared memory, and not registers, limits how many of the library's blocks fit on an AMD GPU.
+#define TEGULA_KERNEL(threads, blocks_per_sm) \
+  __attribute__((global)) void __attribute__((amdgpu_flat_work_group_size(1, threads)))
+#else
 #define TEGULA_KERNEL(threads, blocks_per_sm) \
   __attribute__((global)) void __attribute__((launch_bounds(threads, blocks_per_sm)))
+#endif
 #define TEGULA_UNROLL _Pragma("unroll")
 #define TEGULA_NO_UNROLL _Pragma("unroll 1")
 #else

@@ -8,23 +8,28 @@
 
 namespace tegula::fragment {
 
-// What an element type is to the atoms. The vendors' types have the bits of ours.
-template <class T>
-using AtomInput =
-    detail::conditional<detail::is_same<T, __half>, half_t,
-                        detail::conditional<detail::is_same<T, __nv_bfloat16>, bfloat16_t, T>>;
-
 template <class T, class... Choices>
 inline constexpr bool is_among = (detail::is_same<T, Choices> || ...);
 
+// What an element type is to the atoms. The vendors' types have the bits of ours.
+template <class T>
+using AtomInput = detail::conditional<
+    detail::is_same<T, __half>, half_t,
+    detail::conditional<is_among<T, __nv_bfloat16, __hip_bfloat16>, bfloat16_t, T>>;
+
+template <class T>
+inline constexpr bool is_fnuz = is_among<T, float8_e4m3_fnuz_t, float8_e5m2_fnuz_t>;
+
 template <class T>
 inline constexpr bool is_atom_input = is_among<T, half_t, bfloat16_t, tf32, float, double, int8_t,
-                                               uint8_t, float8_e4m3_t, float8_e5m2_t>;
+                                               uint8_t, float8_e4m3_t, float8_e5m2_t> ||
+                                      (is_fnuz<T> && arch::is_amd);
 
 template <class T, class U>
 inline constexpr bool can_multiply =
     detail::is_same<T, U> || (is_among<T, int8_t, uint8_t> && is_among<U, int8_t, uint8_t>) ||
-    (is_among<T, float8_e4m3_t, float8_e5m2_t> && is_among<U, float8_e4m3_t, float8_e5m2_t>);
+    (is_among<T, float8_e4m3_t, float8_e5m2_t> && is_among<U, float8_e4m3_t, float8_e5m2_t>) ||
+    (is_fnuz<T> && is_fnuz<U>);
 
 template <class Layout>
 using OtherLayout = detail::conditional<
@@ -62,14 +67,14 @@ struct fragment {
                 "A fragment of A or B needs a layout: add row_major or col_major.");
   static_assert(is_accumulator || tegula::fragment::is_atom_input<tegula::fragment::AtomInput<T>>,
                 "A and B hold half_t, bfloat16_t, precision::tf32, float, double, int8_t, uint8_t, "
-                "float8_e4m3_t or float8_e5m2_t.");
+                "float8_e4m3_t or float8_e5m2_t, and on AMD GPUs the fnuz types.");
 
   using element_type = tegula::fragment::Stored<T>;
   using storage_element_type = element_type;
   using layout_type = Layout;
   using Tiling = tegula::fragment::Tiling<
       detail::conditional<is_accumulator, tegula::fragment::SumBlock,
-                          tegula::fragment::OperandBlock<tegula::fragment::AtomInput<T>>>,
+                          tegula::fragment::OperandBlock<tegula::fragment::AtomInput<T>, K>>,
       is_b ? N : M, is_accumulator ? N : K>;
 
   static constexpr int rows = is_b ? K : M;

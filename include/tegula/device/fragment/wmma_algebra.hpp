@@ -30,8 +30,8 @@ TEGULA_DEVICE Operand gather(const T* elements, Place place) {
 template <class T, class U, int M, int N, int K, class X, class Y>
 TEGULA_DEVICE void multiply_fragments(SumOf<T>* sums, const X* a, const Y* b) {
   using Atom = LargestAtom<T, U, M, K>;
-  using A = Tiling<OperandBlock<T>, M, K>;
-  using B = Tiling<OperandBlock<U>, N, K>;
+  using A = Tiling<OperandBlock<T, K>, M, K>;
+  using B = Tiling<OperandBlock<U, K>, N, K>;
   using D = Tiling<SumBlock, M, N>;
   constexpr int across = N / Atom::n;
   TEGULA_UNROLL
@@ -50,14 +50,6 @@ TEGULA_DEVICE void multiply_fragments(SumOf<T>* sums, const X* a, const Y* b) {
       pair_blocks<D>(d, sums, in_d, [](auto& from, auto& to) { to = from; });
     }
   }
-}
-
-template <class T>
-TEGULA_DEVICE T shuffle_element(const T& value, int source_lane) {
-  const uint64_t own = detail::bit_cast<Bits<sizeof(T)>>(value);
-  uint64_t bits = arch::shuffle(static_cast<uint32_t>(own), source_lane);
-  if constexpr (sizeof(T) == 8) bits |= uint64_t{arch::shuffle(own >> 32, source_lane)} << 32;
-  return detail::bit_cast<T>(static_cast<Bits<sizeof(T)>>(bits));
 }
 
 // Inverts one argument of a block's map. Each of its bits sets one bit of the row or the column.
@@ -87,7 +79,7 @@ TEGULA_DEVICE void transpose_sums(T* result, const T* sums) {
     // Lanes want different indices, and a shuffle reads the same register of every lane.
     TEGULA_UNROLL
     for (int candidate = 0; candidate < Block::size; ++candidate) {
-      const T value = shuffle_element(block[candidate], lane);
+      const T value = shuffled(block[candidate], lane);
       if (candidate == 0 || candidate == index) result[i] = value;
     }
   }

@@ -6,19 +6,6 @@
 
 namespace tegula::fragment {
 
-// 1, 2, 4, 8 or 16 bytes, which move as one.
-template <int Bytes>
-TEGULA_HOST_DEVICE auto bits_of_size() {
-  if constexpr (Bytes == 1) return uint8_t{};
-  if constexpr (Bytes == 2) return uint16_t{};
-  if constexpr (Bytes == 4) return uint32_t{};
-  if constexpr (Bytes == 8) return uint64_t{};
-  if constexpr (Bytes == 16) return Vector<uint32_t, 4>{};
-}
-
-template <int Bytes>
-using Bits = decltype(bits_of_size<Bytes>());
-
 // One warp's part in moving a fragment. The blocks are dealt out to `warps` warps in turn.
 struct Share {
   uint32_t warp = 0;

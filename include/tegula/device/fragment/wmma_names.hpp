@@ -2,6 +2,7 @@
 #pragma once
 
 #include <tegula/device/arch/convert.hpp>
+#include <tegula/device/core/fnuz.hpp>
 
 namespace tegula::wmma {
 
@@ -31,6 +32,8 @@ using float32_t = float;
 using float64_t = double;
 using float8_t = float8_e4m3_t;
 using bfloat8_t = float8_e5m2_t;
+using float8_fnuz_t = float8_e4m3_fnuz_t;
+using bfloat8_fnuz_t = float8_e5m2_fnuz_t;
 
 using tegula::int16_t;
 using tegula::int32_t;
@@ -47,17 +50,31 @@ using detail::ceil_div;
 }  // namespace tegula::wmma
 
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
+struct __half;
+struct __nv_bfloat16;
+struct __hip_bfloat16;
+
 #if defined(TEGULA_FREESTANDING) && !defined(__CUDA_FP16_H__)
 
-// With no vendor's header in reach, our types stand in for the 16-bit ones that it would bring.
-using __half = tegula::half_t;
+// With no vendor's header in reach, these stand in for the 16-bit types that it would bring.
+
+#ifndef __HIPCC_RTC__  // which has its own
+struct __half : tegula::half_t {
+  using tegula::half_t::half_t;
+};
+
 using half = __half;
-using __nv_bfloat16 = tegula::bfloat16_t;
-using nv_bfloat16 = __nv_bfloat16;
 
 TEGULA_DEVICE __half __float2half(float value) { return value; }
 
 TEGULA_DEVICE float __half2float(__half value) { return value; }
+#endif
+
+struct __nv_bfloat16 : tegula::bfloat16_t {
+  using tegula::bfloat16_t::bfloat16_t;
+};
+
+using nv_bfloat16 = __nv_bfloat16;
 
 TEGULA_DEVICE __nv_bfloat16 __float2bfloat16(float value) { return value; }
 
@@ -70,11 +87,6 @@ using tegula::int8_t;
 using tegula::uint16_t;
 using tegula::uint32_t;
 using tegula::uint8_t;
-
-#else
-
-struct __half;
-struct __nv_bfloat16;
 
 #endif
 // NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)

@@ -7,10 +7,33 @@
 
 #include <tegula/device/fragment/fma.hpp>
 #include <tegula/device/fragment/mma_sync.hpp>
+#include <tegula/device/fragment/shuffle.hpp>
+#include <tegula/device/fragment/wave_mma.hpp>
 
 namespace tegula::fragment {
 
+#ifdef TEGULA_AMD
+
+// The most of K that one atom can take, so that it divides K.
 template <class T>
+TEGULA_HOST_DEVICE constexpr int atom_depth(int k) {
+  return detail::max(detail::min(k & -k, wave_depth<T>(16)), arch::warp_size / 16);
+}
+
+template <class T, int K, class U = T>
+using AmdAtom =
+    detail::conditional<detail::is_same<T, double>, WithFloatRows<WaveMma<T, 16, atom_depth<T>(K)>>,
+                        WaveMma<T, 16, atom_depth<T>(K), U>>;
+
+template <class T, int K>
+using SmallestAtom = AmdAtom<T, K>;
+
+template <class T, class U, int M, int K>
+using LargestAtom = AmdAtom<T, K, U>;
+
+#else
+
+template <class T, int K>
 using SmallestAtom = detail::conditional<detail::is_same<T, float>, ShuffledFma<8>,
                                          MmaSync<T, 8, 4 * per_register<T>>>;
 
@@ -21,9 +44,11 @@ using LargestAtom =
                         MmaSync<T, M % 16 == 0 ? 16 : 8,
                                 (K % (8 * per_register<T>) == 0 ? 8 : 4) * per_register<T>, U>>;
 
-template <class T>
+#endif
+
+template <class T, int K>
 struct OperandBlock {
-  using Atom = SmallestAtom<T>;
+  using Atom = SmallestAtom<T, K>;
   static constexpr int rows = Atom::m;
   static constexpr int columns = Atom::k;
   static constexpr int size = sizeof(typename Atom::A) / sizeof(Stored<T>);  // in each lane
@@ -35,7 +60,7 @@ struct OperandBlock {
 
 // The same for every type, so that accumulators of two types can be combined element by element.
 struct SumBlock {
-  using Atom = SmallestAtom<half_t>;
+  using Atom = SmallestAtom<half_t, 16>;
   static constexpr int rows = Atom::m;
   static constexpr int columns = Atom::n;
   static constexpr int size = rows * columns / arch::warp_size;

@@ -30,7 +30,7 @@ using size_t = tegula::size_t;
 using dim3 = tegula::Dim3;
 using uint3 = tegula::Dim3;
 
-inline constexpr int warpSize = 32;
+inline constexpr int warpSize = tegula::arch::warp_size;
 
 #define TEGULA_VECTOR_TYPES(name, T)                         \
   struct alignas(2 * sizeof(T)) name##2 {                    \
@@ -89,16 +89,18 @@ T atomicAdd(T* address, tegula::detail::remove_const<T> value) {
 
 inline void __syncthreads() { tegula::arch::emulated::machine->sync_block(); }
 
-inline void __syncwarp(unsigned mask = ~0U) { tegula::arch::emulated::machine->sync_warp(mask); }
+inline void __syncwarp(tegula::uint64_t mask = tegula::arch::emulated::all_lanes) {
+  tegula::arch::emulated::machine->sync_warp(mask);
+}
 
-inline unsigned __ballot_sync(unsigned mask, int vote) {
+inline unsigned __ballot_sync(tegula::uint64_t mask, int vote) {
   return static_cast<unsigned>(tegula::arch::emulated::machine->ballot(mask, vote != 0));
 }
 
 namespace tegula::arch::emulated {
 
 template <class T>
-T shuffle_from(unsigned mask, T value, int source_lane) {
+T shuffle_from(tegula::uint64_t mask, T value, int source_lane) {
   static_assert(sizeof(T) <= sizeof(uint64_t), "A shuffle moves at most 8 bytes.");
   uint64_t bits = 0;
   __builtin_memcpy(&bits, &value, sizeof(T));
@@ -112,31 +114,43 @@ T shuffle_from(unsigned mask, T value, int source_lane) {
 // `width` cuts the warp into segments. A lane whose source is out of reach keeps its own value.
 
 template <class T>
-T __shfl_sync(unsigned mask, T value, int source, int width = warpSize) {
+T __shfl_sync(tegula::uint64_t mask, T value, int source, int width = warpSize) {
   const int lane = tegula::arch::emulated::machine->position().lane;
   return tegula::arch::emulated::shuffle_from(mask, value,
                                               (lane & -width) | (source & (width - 1)));
 }
 
 template <class T>
-T __shfl_up_sync(unsigned mask, T value, unsigned delta, int width = warpSize) {
+T __shfl_up_sync(tegula::uint64_t mask, T value, unsigned delta, int width = warpSize) {
   const unsigned lane = tegula::arch::emulated::machine->position().lane;
   const bool reaches = lane % width >= delta;
   return tegula::arch::emulated::shuffle_from(mask, value, reaches ? lane - delta : lane);
 }
 
 template <class T>
-T __shfl_down_sync(unsigned mask, T value, unsigned delta, int width = warpSize) {
+T __shfl_down_sync(tegula::uint64_t mask, T value, unsigned delta, int width = warpSize) {
   const unsigned lane = tegula::arch::emulated::machine->position().lane;
   const bool reaches = delta < width - lane % width;
   return tegula::arch::emulated::shuffle_from(mask, value, reaches ? lane + delta : lane);
 }
 
 template <class T>
-T __shfl_xor_sync(unsigned mask, T value, int lane_bits, int width = warpSize) {
+T __shfl_xor_sync(tegula::uint64_t mask, T value, int lane_bits, int width = warpSize) {
   const int lane = tegula::arch::emulated::machine->position().lane;
   const bool reaches = (lane ^ lane_bits) / width <= lane / width;
   return tegula::arch::emulated::shuffle_from(mask, value, reaches ? lane ^ lane_bits : lane);
 }
+
+#ifdef TEGULA_AMD
+// HIP's names, which take no mask.
+#define __shfl(...) __shfl_sync(~0UL, __VA_ARGS__)
+#define __shfl_up(...) __shfl_up_sync(~0UL, __VA_ARGS__)
+#define __shfl_down(...) __shfl_down_sync(~0UL, __VA_ARGS__)
+#define __shfl_xor(...) __shfl_xor_sync(~0UL, __VA_ARGS__)
+
+inline unsigned long long __ballot(int vote) {
+  return tegula::arch::emulated::machine->ballot(~0UL, vote != 0);
+}
+#endif
 
 // NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)

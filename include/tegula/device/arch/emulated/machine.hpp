@@ -2,6 +2,7 @@
 // that a kernel compiles quickly.
 #pragma once
 
+#include <tegula/device/arch/amd/target.hpp>
 #include <tegula/device/arch/types.hpp>
 #include <tegula/device/core/data_type.hpp>
 
@@ -44,6 +45,17 @@ struct MmaOperand {
 
 struct MmaSync {
   int m;
+  void* d;
+  MmaOperand a;
+  MmaOperand b;
+};
+
+// AMD's MFMA or WMMA.
+struct WaveMma {
+  int side;
+  bool is_tf32;     // without it, an operand of f32 is float
+  int input_bytes;  // of A or B in one lane
+  int sum_bytes;
   void* d;
   MmaOperand a;
   MmaOperand b;
@@ -103,6 +115,7 @@ struct Machine {
   void (*load_matrices_at)(const void* row, uint32_t* registers, int count, bool transposed);
   void (*store_matrices)(SharedAddress row, const uint32_t* registers, int count, bool transposed);
   void (*mma_sync)(const MmaSync& operands);
+  void (*wave_mma)(const WaveMma& operands);
 
   void (*wgmma_fence)();
   void (*wgmma)(const Wgmma& operands);
@@ -125,3 +138,9 @@ inline const Machine* machine = nullptr;
 #endif
 
 }  // namespace tegula::arch::emulated
+
+#if defined(TEGULA_EMULATED) && !defined(TEGULA_AMD)
+namespace tegula::arch {
+inline constexpr int warp_size = 32;
+}
+#endif

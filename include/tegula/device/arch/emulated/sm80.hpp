@@ -26,8 +26,6 @@ TEGULA_MATRIX_INPUT(uint8_t, i8)
 
 }  // namespace emulated
 
-inline constexpr int warp_size = 32;
-
 inline int thread_index() { return static_cast<int>(emulated::machine->position().thread.x); }
 
 inline int block_index() { return static_cast<int>(emulated::machine->position().block.x); }

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include <fmt/core.h>
+
+namespace tegula {
+
+// Any text as a C++ literal. It is in octal, which unlike hexadecimal cannot swallow the next
+// character.
+inline std::string string_literal(std::string_view text) {
+  std::string literal = "\"";
+  for (const unsigned char c : text) literal += fmt::format("\\{:03o}", c);
+  return literal + '"';
+}
+
+}  // namespace tegula
