@@ -83,6 +83,8 @@ class Enumerator {
     if (!is_wanted(config)) return;
     const int stage_bytes = tile_of(config, problem_).stage_bytes();
     config.stages = std::clamp(shared_bytes_available(device_, 2) / stage_bytes, 3, 4);
+    // There, loads wait in registers and not in shared memory, so more stages would gain nothing.
+    if (device_.is_amd()) config.stages = 2;
     const bool two_fit = config.stages * stage_bytes <= shared_bytes_available(device_, 2);
     config.blocks_per_sm = two_fit && tile.m * tile.n < 128 * 128 ? 2 : 1;
     add_schedules(config);

@@ -28,14 +28,17 @@ std::string shape_line(const Config& config, const Schedule& schedule) {
   return line;
 }
 
-std::string pipeline_line(const Config& config, const Problem& problem) {
+std::string pipeline_line(const Config& config, const Problem& problem, bool is_amd) {
   const std::string stages =
       fmt::format("{} stages in {:.0f} KiB", config.stages, shared_bytes(config, problem) / kib);
   if (config.family == Family::portable) {
     const kernels::PortableShape shape = portable_shape(config, problem);
-    const auto load = [](bool aligned) { return aligned ? "cp.async" : "element loads"; };
-    return fmt::format("{} of A and {} of B -> {} -> mma.sync on {} warps -> ordinary stores",
-                       load(shape.a_aligned), load(shape.b_aligned), stages, shape.warps());
+    const auto load = [&](bool aligned) {
+      return !aligned ? "element loads" : is_amd ? "16-byte loads" : "cp.async";
+    };
+    return fmt::format("{} of A and {} of B -> {} -> {} on {} warps -> ordinary stores",
+                       load(shape.a_aligned), load(shape.b_aligned), stages,
+                       is_amd ? "matrix instructions" : "mma.sync", shape.warps());
   }
   return fmt::format("TMA loads -> {} -> wgmma on {} warpgroup{}{}{} -> {} stores", stages,
                      config.consumers, config.consumers > 1 ? "s" : "",
@@ -97,8 +100,9 @@ std::string explain(const Config& config, const Problem& problem, const DeviceDe
       "kernel:    {}\n"
       "why:       {}\n",
       to_string(problem), device.model, device.arch, device.sm_count, shape_line(config, schedule),
-      pipeline_line(config, problem), workspace_line(workspace_of(config, problem, schedule)),
-      to_string(config), reasons(config, problem, device));
+      pipeline_line(config, problem, device.is_amd()),
+      workspace_line(workspace_of(config, problem, schedule)), to_string(config),
+      reasons(config, problem, device));
 }
 
 }  // namespace tegula::plan

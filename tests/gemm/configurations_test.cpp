@@ -13,7 +13,7 @@ namespace {
 
 class Configurations : public OnDevice {};
 
-TEGULA_TEST_ON(Configurations, "emulated:sm_80", "emulated:sm_90a", "cuda:0");
+TEGULA_TEST_ON(Configurations, "emulated:sm_80", "emulated:sm_90a", "cuda:0", TEGULA_EMULATED_AMD);
 
 class HopperConfigurations : public OnDevice {
   void SetUp() override {

@@ -14,7 +14,7 @@ class Products : public OnDevice {
   bool on_gpu() const { return device().name().starts_with("cuda"); }
 };
 
-TEGULA_TEST_ON(Products, "cpu", "emulated:sm_80", "emulated:sm_90a", "cuda:0");
+TEGULA_TEST_ON(Products, "cpu", "emulated:sm_80", "emulated:sm_90a", "cuda:0", TEGULA_EMULATED_AMD);
 
 constexpr Placement packed = {.pitch_multiple = 1};
 constexpr Placement packed_columns = {.column_major = true, .pitch_multiple = 1};

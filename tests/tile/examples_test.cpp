@@ -30,7 +30,7 @@ class TileExample : public TileTest {
   }
 };
 
-TEGULA_TEST_ON(TileExample, "cuda:0", "emulated:sm_80", "emulated:sm_90a");
+TEGULA_TEST_ON(TileExample, "cuda:0", "emulated:sm_80", "emulated:sm_90a", TEGULA_EMULATED_AMD);
 
 TEST_P(TileExample, VectorAdd) {
   const tile::Kernel add = example("vector_add", "vector_add<float, 2048>");

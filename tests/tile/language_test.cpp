@@ -27,7 +27,8 @@ class TileLanguage : public TileTest {
   }
 };
 
-TEGULA_TEST_ON(TileLanguage, "cuda:0", "emulated:sm_80", "emulated:sm_90a");
+TEGULA_TEST_ON(TileLanguage, "cuda:0", "emulated:sm_80", "emulated:sm_90a", "emulated:gfx942",
+               "emulated:gfx1100");
 
 template <class... Values>
 double nth(int index, Values... values) {

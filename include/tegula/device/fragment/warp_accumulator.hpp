@@ -2,6 +2,9 @@
 
 #include <tegula/device/fragment/mma_sync.hpp>
 #include <tegula/device/fragment/shared_operand.hpp>
+#include <tegula/device/fragment/wave_accumulator.hpp>
+
+#ifndef TEGULA_AMD
 
 namespace tegula::fragment {
 
@@ -56,3 +59,5 @@ struct WarpAccumulator {
 };
 
 }  // namespace tegula::fragment
+
+#endif

@@ -6,7 +6,7 @@
 #include <tegula/device/fragment/warp_accumulator.hpp>
 #include <tegula/device/kernels/epilogue.hpp>
 #include <tegula/device/kernels/partial_sums.hpp>
-#include <tegula/device/pipeline/copy_loader.hpp>
+#include <tegula/device/pipeline/tile_copy.hpp>
 
 namespace tegula::kernels {
 
@@ -68,16 +68,18 @@ class PortableGemm {
       // After the barrier this step's stage is full, and the one before it is free to refill.
       arch::wait_for_copies<steps_ahead - 1>();
       arch::sync_block();
+      pipeline::TileCopy<Input, threads, Shape.a_aligned, Shape.tile.a()> a_copy;
+      pipeline::TileCopy<Input, threads, Shape.b_aligned, Shape.tile.b()> b_copy;
       if (step + steps_ahead < work.steps) {
         const Stage ahead = stage_of(step + steps_ahead);
         const int k = (work.first_step + step + steps_ahead) * Shape.tile.k;
-        pipeline::copy_tile<Input, threads, Shape.a_aligned>(ahead.a, params_.a, tile.batch,
-                                                             tile.row, k);
-        pipeline::copy_tile<Input, threads, Shape.b_aligned>(ahead.b, params_.b, tile.batch,
-                                                             tile.column, k);
+        a_copy.start(ahead.a, params_.a, tile.batch, tile.row, k);
+        b_copy.start(ahead.b, params_.b, tile.batch, tile.column, k);
       }
       arch::commit_copies();
       if (step >= 0) accumulator.multiply(stage_of(step).a, stage_of(step).b);
+      a_copy.finish();
+      b_copy.finish();
     }
     return accumulator;
   }

@@ -27,7 +27,7 @@ TEGULA_DEVICE void copy_tile(fragment::SharedOperand<Layout> tile,
   constexpr int width = vector_bytes / sizeof(T);
   constexpr uint32_t threads_per_row = layout.panels() * layout.panel_columns() / width;
   constexpr int rows_per_pass = Threads / threads_per_row;
-  static_assert(layout.panel_rows() % rows_per_pass == 0,
+  static_assert(!Aligned || layout.panel_rows() % rows_per_pass == 0,
                 "The threads must cover the tile evenly.");
 
   const Coordinate origin = layout.in_memory(line, k);

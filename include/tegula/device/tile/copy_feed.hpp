@@ -2,7 +2,7 @@
 // along K. If the kernel then asks for another, that one is fetched on the spot.
 #pragma once
 
-#include <tegula/device/pipeline/copy_loader.hpp>
+#include <tegula/device/pipeline/tile_copy.hpp>
 #include <tegula/device/tile/step.hpp>
 
 namespace tegula::tile::detail {
@@ -82,7 +82,9 @@ class CopyFeed {
     const uint64_t offsets = reinterpret_cast<uint64_t>(matrix.data) |
                              (matrix.row_stride | matrix.batch_stride) * sizeof(T);
     if (matrix.column_stride == 1 && offsets % vector_bytes == 0) {
-      pipeline::copy_tile<T, threads, true>(target, matrix, fetch.batch, fetch.line, fetch.k);
+      pipeline::TileCopy<T, threads, true, Layout> aligned;
+      aligned.start(target, matrix, fetch.batch, fetch.line, fetch.k);
+      aligned.finish();
     } else {
       pipeline::copy_tile<T, threads, false>(target, matrix, fetch.batch, fetch.line, fetch.k);
     }

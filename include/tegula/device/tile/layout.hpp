@@ -4,7 +4,7 @@
 // of an element's number. Reshaping, transposing and broadcasting then only rename bits.
 #pragma once
 
-#include <tegula/device/fragment/mma_sync.hpp>
+#include <tegula/device/fragment/warp_accumulator.hpp>
 #include <tegula/device/tile/block.hpp>
 
 namespace tegula::tile::detail {
@@ -197,7 +197,7 @@ TEGULA_HOST_DEVICE constexpr Layout blocked_layout(Dims dims, int element_bytes)
 }
 
 // The instruction whose map of sums all accumulators follow.
-using Atom = fragment::Mma16x8x16<half_t>;
+using Atom = fragment::WarpAccumulator<half_t, 16, 16>::Mma;
 
 // The least that a warp sums, in each direction.
 inline constexpr int least_part = 16;

@@ -35,6 +35,27 @@ TEGULA_DEVICE void multiply_by_warpgroups(Sums& sums, int matrix, int warp,
   for (int i = 0; i < count; ++i) sums.registers[matrix * count + i] = sum(i);
 }
 
+#ifdef TEGULA_AMD
+template <class T, class Sums, class A, class B>
+TEGULA_DEVICE void multiply_by_warps(Sums& sums, int matrix, int warp, A a, B b) {
+  constexpr Dims dims = Sums::shape_type::dims;
+  constexpr Part part = part_of(dims);
+  constexpr int count = Sums::count / dims.matrices();
+  constexpr int per_atom = sizeof(Atom::D) / sizeof(float);
+  fragment::WarpAccumulator<T, part.rows, part.columns> own{
+      origin_of_warp<dims, Sums::layout>(warp)};
+  const auto sum = [&](int i) -> float& {
+    const int atom = i / per_atom;
+    return own.sums[atom / own.column_blocks][atom % own.column_blocks][i % per_atom];
+  };
+
+  TEGULA_UNROLL
+  for (int i = 0; i < count; ++i) sum(i) = sums.registers[matrix * count + i];
+  own.multiply(a, b);
+  TEGULA_UNROLL
+  for (int i = 0; i < count; ++i) sums.registers[matrix * count + i] = sum(i);
+}
+#else
 // By mma.sync, which can sum into wgmma's layout too: there a warp has 16 rows of each band.
 template <class T, class Sums, class A, class B>
 TEGULA_DEVICE void multiply_by_warps(Sums& sums, int matrix, int warp, A a, B b) {
@@ -70,6 +91,7 @@ TEGULA_DEVICE void multiply_by_warps(Sums& sums, int matrix, int warp, A a, B b)
     }
   }
 }
+#endif
 
 // For any types and any layout.
 template <class Sums, class A, class B>
