@@ -4,6 +4,7 @@ project(tegula VERSION 0.1.0 LANGUAGES CXX)
 option(TEGULA_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TEGULA_BUILD_CLI "Build the tegula command" ${PROJECT_IS_TOP_LEVEL})
 option(TEGULA_CUDA "Build the CUDA backend if the toolkit's headers are found" ON)
+option(TEGULA_HIP "Build the HIP backend if its headers are found" ON)
 option(TEGULA_WARNINGS_AS_ERRORS "Treat warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL)
@@ -54,6 +55,18 @@ if(TEGULA_HAS_CUDA)
     PROPERTY COMPILE_DEFINITIONS TEGULA_CUDA_ROOT="${TEGULA_CUDA_ROOT}")
 else()
   target_sources(tegula PRIVATE src/backends/cuda/absent/cuda.cpp)
+endif()
+
+if(TEGULA_HAS_HIP)
+  file(GLOB hip_sources CONFIGURE_DEPENDS src/backends/hip/*.cpp)
+  target_sources(tegula PRIVATE ${hip_sources})
+  target_include_directories(tegula SYSTEM PRIVATE ${TEGULA_HIP_INCLUDE_DIR})
+  set_property(SOURCE ${hip_sources} PROPERTY COMPILE_DEFINITIONS
+    $<TARGET_PROPERTY:tegula_hip_headers,INTERFACE_COMPILE_DEFINITIONS>
+    # Where scripts/install-amd-tools puts hipRTC.
+    TEGULA_HIPRTC_FOLDER="${PROJECT_BINARY_DIR}/amd-tools/lib")
+else()
+  target_sources(tegula PRIVATE src/backends/hip/absent/hip.cpp)
 endif()
 
 if(TEGULA_BUILD_CLI)

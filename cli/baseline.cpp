@@ -10,8 +10,8 @@ using tuning::Contender;
 using tuning::Workbench;
 
 std::unique_ptr<Baseline> find_baseline(Device device) {
-  std::string reason = device.name() + " is not a GPU";
-  if (!device.backend().uses_host_memory()) {
+  std::string reason = device.name() + " is not an NVIDIA GPU";
+  if (device.name().starts_with("cuda:")) {
 #ifdef TEGULA_HAS_CUBLASLT
     try {
       return load_cublaslt(device);

@@ -4,6 +4,7 @@
 #include <tegula/error.hpp>
 
 #include "backends/cuda/cuda.hpp"
+#include "backends/hip/hip.hpp"
 #include "base/files.hpp"
 #include "ops/tuned_configs.hpp"
 #include "output.hpp"
@@ -56,6 +57,7 @@ int run_info() {
   const std::optional<fs::path> folder = runtime::cache_folder();
   say("Tegula " TEGULA_VERSION);
   say("CUDA:    " + backends::cuda::status());
+  say("HIP:     " + backends::hip::status());
   say("Cache:   " + (folder ? text_or_reason([&] { return summary_of(*folder); })
                             : "none; set TEGULA_CACHE_DIR"));
   say("Default: " + text_or_reason([] { return Device::preferred().name(); }));

@@ -88,7 +88,7 @@ int run_latency(const ProductFlags& flags) {
   for (const runtime::KernelSource& source : ops::kernel_sources(problem_of(shape), config)) {
     time_kernel(backend, source);
   }
-  if (!backend.uses_host_memory()) time_calls(shape, device);
+  if (device.name().starts_with("cuda:")) time_calls(shape, device);
   return exit_fine;
 }
 

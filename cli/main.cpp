@@ -171,7 +171,7 @@ void add_compile(CLI::App& app, int& status) {
   auto [command, flags] = add_command(app, status, "compile", run_compile,
                                       "Compile your kernels with no GPU, and say what they need");
   command.add_option("FILE", flags.file, "The source")->required();
-  command.add_option("--arch", flags.arch, "sm_80, sm_90a, ...")->required();
+  command.add_option("--arch", flags.arch, "sm_80, sm_90a, gfx942, ...")->required();
   command.add_option("-o,--output", flags.output, "Write the binary to this file");
   command.add_option("--entry", flags.entry, "One kernel, such as \"scale<float, 4>\"");
   command.add_option("-D,--define", flags.defines, "NAME or NAME=VALUE")->allow_extra_args(false);

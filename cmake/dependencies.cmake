@@ -94,3 +94,19 @@ if(TEGULA_HAS_CUDA)
 else()
   message(STATUS "Tegula: building without the CUDA backend, which needs CUDA 12 or later")
 endif()
+
+# The same for HIP.
+set(TEGULA_HAS_HIP OFF)
+if(TEGULA_HIP)
+  find_path(TEGULA_HIP_INCLUDE_DIR hip/hiprtc.h HINTS ENV ROCM_PATH PATHS /opt/rocm
+            PATH_SUFFIXES include)
+endif()
+if(TEGULA_HIP AND TEGULA_HIP_INCLUDE_DIR)
+  set(TEGULA_HAS_HIP ON)
+  tegula_header_library(tegula_hip_headers ${TEGULA_HIP_INCLUDE_DIR})
+  target_compile_definitions(tegula_hip_headers INTERFACE
+    __HIP_PLATFORM_AMD__ __HIP_DISABLE_CPP_FUNCTIONS__)
+  message(STATUS "Tegula: building the HIP backend with the headers in ${TEGULA_HIP_INCLUDE_DIR}")
+else()
+  message(STATUS "Tegula: building without the HIP backend")
+endif()

@@ -33,4 +33,8 @@ if(TEGULA_HAS_CUDA)
   # It measures the GPU's free memory, which other tests would change.
   set_tests_properties(cuda PROPERTIES RUN_SERIAL ON)
 endif()
+tegula_add_tests(amd)
+if(TEGULA_HAS_HIP)
+  add_subdirectory(amd/stand_in)
+endif()
 add_subdirectory(package)

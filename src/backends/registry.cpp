@@ -3,6 +3,7 @@
 #include "backends/cpu/cpu.hpp"
 #include "backends/cuda/cuda.hpp"
 #include "backends/emulator/emulator.hpp"
+#include "backends/hip/hip.hpp"
 #include "base/environment.hpp"
 #include "base/fail.hpp"
 
@@ -24,15 +25,22 @@ std::string valid_names() {
   return names;
 }
 
+bool names_gpu(std::string_view name, std::string_view prefix) {
+  return name.starts_with(prefix) && name.size() > prefix.size() &&
+         name.find_first_not_of("0123456789", prefix.size()) == std::string_view::npos;
+}
+
 runtime::Backend& find(std::string_view argument, std::string_view name) {
-  const bool is_gpu = name.starts_with("cuda:") && name.size() > 5 &&
-                      name.find_first_not_of("0123456789", 5) == std::string_view::npos;
-  for (runtime::Backend* backend : is_gpu ? cuda::backends() : host_backends()) {
+  const bool is_cuda = names_gpu(name, "cuda:");
+  const bool is_hip = names_gpu(name, "hip:");
+  for (runtime::Backend* backend : is_cuda  ? cuda::backends()
+                                   : is_hip ? hip::backends()
+                                            : host_backends()) {
     if (backend->name() == name) return *backend;
   }
-  if (is_gpu) {
+  if (is_cuda || is_hip) {
     fail(ErrorCode::unavailable, "{}: \"{}\" is not here: {}.\n  Use one of {}.", argument, name,
-         cuda::status(), valid_names());
+         is_cuda ? cuda::status() : hip::status(), valid_names());
   }
   fail(ErrorCode::invalid_argument, "{}: \"{}\" is not a device.\n  Use one of {}.", argument, name,
        valid_names());
@@ -44,6 +52,7 @@ runtime::Backend& by_name(std::string_view name) { return find("device", name); 
 
 std::vector<runtime::Backend*> all() {
   std::vector<runtime::Backend*> backends = cuda::backends();
+  for (runtime::Backend* backend : hip::backends()) backends.push_back(backend);
   for (runtime::Backend* backend : host_backends()) backends.push_back(backend);
   return backends;
 }
@@ -53,13 +62,19 @@ runtime::Backend& preferred() {
   return name.empty() ? *all().front() : find("TEGULA_DEVICE", name);
 }
 
-runtime::Backend* owner_of(const void* pointer) { return cuda::owner_of(pointer); }
+runtime::Backend* owner_of(const void* pointer) {
+  runtime::Backend* const owner = cuda::owner_of(pointer);
+  return owner != nullptr ? owner : hip::owner_of(pointer);
+}
 
 runtime::Backend& for_host_data() {
   const std::string_view name = environment("TEGULA_DEVICE");
-  return name.empty() || name.starts_with("cuda:") ? cpu::backend() : preferred();
+  return name.empty() || name.starts_with("cuda:") || name.starts_with("hip:") ? cpu::backend()
+                                                                               : preferred();
 }
 
-const runtime::Compiler& compiler_for(std::string_view arch) { return cuda::compiler_for(arch); }
+const runtime::Compiler& compiler_for(std::string_view arch) {
+  return arch.starts_with("gfx") ? hip::compiler_for(arch) : cuda::compiler_for(arch);
+}
 
 }  // namespace tegula::backends

@@ -5,6 +5,7 @@
 #include "backends/registry.hpp"
 #include "base/fail.hpp"
 #include "base/files.hpp"
+#include "runtime/code_object.hpp"
 #include "runtime/kernel_cache.hpp"
 #include "runtime/ptx.hpp"
 
@@ -142,7 +143,9 @@ Kernel Program::kernel(Device device, std::string_view entry) const {
 CompiledProgram Program::compile(std::string_view arch, std::string_view entry) const {
   const runtime::Binary binary =
       runtime::compile_cached(backends::compiler_for(arch), source_of(entry));
-  std::vector<KernelResources> kernels = runtime::kernel_resources(binary.log);
+  std::vector<KernelResources> kernels = runtime::code_object::is_one(binary.image)
+                                             ? runtime::code_object::kernel_resources(binary.image)
+                                             : runtime::kernel_resources(binary.log);
   if (!entry.empty()) {
     std::erase_if(kernels, [&](const auto& kernel) { return kernel.symbol != binary.symbol; });
   }

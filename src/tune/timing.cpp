@@ -36,14 +36,15 @@ int calls_in_graph(const Workbench& workbench, const GraphLength& length) {
   return detail::round_up(static_cast<int>(calls), workbench.copies());
 }
 
-// Repeats one contender: on a GPU by replaying a graph, and elsewhere by calling it.
+// Repeats one contender: on an NVIDIA GPU by replaying a graph, and elsewhere by calling it.
 class Repeater {
  public:
   Repeater(const Workbench& workbench, const Contender& contender, const GraphLength& length) {
-    if (workbench.device().backend().uses_host_memory()) {
-      replay_ = [&contender, args = workbench.args()](int count) {
+    if (const Device device = workbench.device(); !device.name().starts_with("cuda:")) {
+      replay_ = [&contender, device, args = workbench.args()](int count) {
         const auto start = std::chrono::steady_clock::now();
         for (int i = 0; i < count; ++i) contender(args);
+        device.synchronize();
         return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
       };
     } else {

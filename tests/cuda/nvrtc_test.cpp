@@ -94,7 +94,7 @@ TEST(PtxasLog, GivesEachKernelItsOwnFindings) {
 }
 
 TEST_F(Nvrtc, RefusesUnknownArchitectures) {
-  for (const char* arch : {"sm_75", "sm_", "sm_90 -G", "gfx942"}) {
+  for (const char* arch : {"sm_75", "sm_", "sm_90 -G", "hopper"}) {
     EXPECT_TRUE(fails_with(ErrorCode::invalid_argument, arch, [&] { Program("").compile(arch); }));
   }
   EXPECT_TRUE(
