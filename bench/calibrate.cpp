@@ -79,7 +79,7 @@ Eigen::ArrayXd measured(const Sweep& sweep) {
 // error that they all share weighs little.
 Eigen::VectorXd residuals(std::span<const Sweep> sweeps, const Change& change, double loss_weight) {
   constexpr double emphasis = 3;
-  constexpr double shared_error_forgiven = 0.5;
+  constexpr double shared_error_forgiven = 0.6;
   constexpr double outlier = 0.05;
   constexpr double indifference = 0.02;  // the planner might pick any prediction this close
 
@@ -135,7 +135,7 @@ Change fit(std::span<const Sweep> sweeps) {
   double damping = 1;
   for (int iteration = 0; iteration < iterations; ++iteration) {
     // The loss of a wrong choice is a rough function, so it joins only once the times fit.
-    const double loss_weight = iteration < iterations / 2 ? 0 : 3;
+    const double loss_weight = iteration < iterations / 2 ? 0 : 4;
     const auto errors = [&](const Change& at) { return residuals(sweeps, at, loss_weight); };
     const Eigen::VectorXd now = errors(change);
     Eigen::MatrixXd slopes(now.size(), count);

@@ -60,7 +60,8 @@ class Model {
         c_.memory_idle_reduce_share * reduce + c_.memory_idle_fix_up_share * fix_up;
     const double unthrottled =
         slowest({launch + busy + reduce + fix_up, memory + memory_idle}, c_.memory_sharpness) +
-        c_.l2_friction * l2_time() + c_.memory_friction * memory + c_.sm_friction * busy;
+        (c_.l2_friction + (multicasts_twice_over() ? c_.multicast_friction : 0)) * l2_time() +
+        c_.memory_friction * memory + c_.sm_friction * busy;
     const double repack = repack_time();
     const double cycle = 1 / device_.clock_rate;
     return {.seconds = (repack + slowest({unthrottled, power}, power_sharpness)) * cycle,
@@ -160,6 +161,13 @@ class Model {
     const auto [a, b] = requested();
     return a * unmerged(config_.cluster.n, wave.column, order.column_bands) +
            b * unmerged(config_.cluster.m, wave.row, !order.column_bands);
+  }
+
+  // Whether neighbouring clusters multicast the same tile, each for itself.
+  bool multicasts_twice_over() const {
+    const Coordinate wave = wave_shape(schedule_);
+    return config_.column_bands ? config_.cluster.n > 1 && wave.column > 1
+                                : config_.cluster.m > 1 && wave.row > 1;
   }
 
   double l2_time() const {
@@ -273,9 +281,9 @@ class Model {
     const double imbalance =
         1 + c_.imbalance_share * (crowd_ * steps_ / std::max(mean_steps, 1.0) - 1) +
         (is_scattered() ? c_.scattered_penalty : c_.idle_sm_penalty) * (1 - busy_share());
-    return slowest(
-        {streaming * imbalance, crossing_time(), steps_ * c_.memory_latency / config_.stages},
-        c_.in_flight_sharpness);
+    return slowest({slowest({streaming * imbalance, crossing_time()}, c_.memory_sharpness),
+                    steps_ * c_.memory_latency / config_.stages},
+                   c_.in_flight_sharpness);
   }
 
   double memory_rate() const { return device_.memory_bandwidth / device_.clock_rate; }
