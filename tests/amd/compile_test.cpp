@@ -62,6 +62,19 @@ Case tile_case(const char* name, const char* function, bool multiplies) {
           multiplies};
 }
 
+std::vector<Case> gemms_and_examples(const plan::DeviceDescription& card) {
+  std::vector<Case> cases = gemm_cases(card);
+  cases.insert(cases.end(),
+               {{file("examples/fragments/gemm.cu", "gemm"), true},
+                tile_case("vector_add", "vector_add<float, 2048>", false),
+                tile_case("transpose", "transpose_matrix<half_t, 64, 128>", false),
+                tile_case("layer_norm", "layer_norm<half_t, 2, 4096>", false),
+                tile_case("softmax", "softmax<float, 1, 4096>", false),
+                tile_case("linear_silu", "linear_silu<bfloat16_t, 128, 128, 64>", true),
+                tile_case("batched_gemm", "batched_gemm<half_t, 1, 128, 128, 64>", true)});
+  return cases;
+}
+
 // Empty if the program is not installed.
 std::string path_of(const std::string& program) {
   const std::string path = "/usr/bin/" + program;
@@ -118,15 +131,7 @@ INSTANTIATE_TEST_SUITE_P(, Hiprtc, testing::Values("gfx90a", "gfx942", "gfx1100"
                          name_of);
 
 TEST_P(Hiprtc, CompilesEveryGemmAndExampleCleanly) {
-  std::vector<Case> cases = gemm_cases(card);
-  cases.insert(cases.end(),
-               {{file("examples/fragments/gemm.cu", "gemm"), true},
-                tile_case("vector_add", "vector_add<float, 2048>", false),
-                tile_case("transpose", "transpose_matrix<half_t, 64, 128>", false),
-                tile_case("layer_norm", "layer_norm<half_t, 2, 4096>", false),
-                tile_case("softmax", "softmax<float, 1, 4096>", false),
-                tile_case("linear_silu", "linear_silu<bfloat16_t, 128, 128, 64>", true),
-                tile_case("batched_gemm", "batched_gemm<half_t, 1, 128, 128, 64>", true)});
+  const std::vector<Case> cases = gemms_and_examples(card);
   // hipRTC compiles one kernel at a time, so more threads would gain nothing.
   for (size_t i = 0; i < cases.size(); ++i) {
     expect_clean(cases[i], backends::compiler_for(GetParam()).compile(cases[i].source).image, i);
@@ -144,13 +149,14 @@ class Clang : public CodeObjects {
 
 INSTANTIATE_TEST_SUITE_P(, Clang, testing::Values("gfx950"), name_of);
 
-TEST_P(Clang, CompilesEveryGemmAndTheAtomsAheadOfTime) {
-  std::vector<Case> cases = gemm_cases(card);
-  cases.push_back({file("examples/fragments/gemm.cu", "gemm"), true});
+TEST_P(Clang, CompilesEveryGemmAndExampleAheadOfTime) {
+  std::vector<Case> cases = gemms_and_examples(card);
   cases.push_back({file("tests/amd/kernels/atoms.cu", "atoms"), true});
   in_parallel(cases.size(), [&](size_t i) {
     const std::string path = root / fmt::format("{}.hip", i);
-    write_file_atomically(path, cases[i].source.text);
+    const runtime::KernelSource& source = cases[i].source;
+    write_file_atomically(
+        path, fmt::format("{}\n__device__ auto instantiated = &{};\n", source.text, source.entry));
     const Outcome outcome = run_command(
         {clang, "-std=c++20", "-O3", "-fno-strict-aliasing", "-xhip", "--offload-arch=" + card.arch,
          "--cuda-device-only", "--no-gpu-bundle-output", "-nogpuinc", "-nogpulib", "-Iinclude",

@@ -7,6 +7,7 @@
 #include <tegula/wmma.hpp>
 
 #include "runtime/backend.hpp"
+#include "runtime/embedded_headers.hpp"
 #include "support/devices.hpp"
 #include "support/runtime_fixtures.hpp"
 
@@ -183,6 +184,14 @@ TEGULA_TEST_ON(Fragments, "emulated:sm_80", "emulated:sm_90a", "cuda:0", TEGULA_
 
 TEST(FragmentKernels, CompileForRealCards) {
   try {
+    // With every other device header, and with no include path or typedef.
+    std::string all;
+    for (const runtime::EmbeddedHeader& header : runtime::embedded_headers()) {
+      const std::string name = header.name;
+      if (name.find("/arch/") == std::string::npos) all += "#include <" + name + ">\n";
+    }
+    EXPECT_EQ(
+        Program(all + "__global__ void k(half*, uint8_t) {}").compile("sm_90a").kernels.size(), 1);
     const Program example = Program::from_file("examples/fragments/gemm.cu");
     for (const char* arch : {"sm_80", "sm_90a"}) {
       EXPECT_EQ(example.compile(arch).kernels.at(0).stack_bytes, 0) << arch;

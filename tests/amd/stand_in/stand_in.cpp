@@ -14,7 +14,6 @@
 // NOLINTBEGIN(readability-identifier-naming,readability-inconsistent-declaration-parameter-name)
 struct ihipModule_t {
   int device;
-  const char* image;
 };
 
 struct ihipModuleSymbol_t {
@@ -166,13 +165,13 @@ hipError_t hipPointerGetAttributes(hipPointerAttribute_t* attributes, const void
 }
 
 hipError_t hipModuleLoadData(hipModule_t* module, const void* image) {
-  *module = &modules.emplace_back(state.current_device, static_cast<const char*>(image));
+  *module = &modules.emplace_back(ihipModule_t{state.current_device});
   return call(__func__, fmt::format("device {}", state.current_device),
               std::memcmp(image, "\177ELF", 4) == 0 && may_disturb_capture());
 }
 
 hipError_t hipModuleGetFunction(hipFunction_t* function, hipModule_t module, const char* name) {
-  *function = &functions.emplace_back(module->device, name);
+  *function = &functions.emplace_back(ihipModuleSymbol_t{module->device, name});
   return call(__func__, "", module->device == state.current_device);
 }
 
