@@ -35,15 +35,26 @@ TEGULA_DEVICE void copy_tile(fragment::SharedOperand<Layout> tile,
   const int column = arch::thread_index() % threads_per_row * width;
 
   if constexpr (Aligned) {
-    const int valid = detail::max(0, detail::min(width, matrix.columns - origin.column - column));
     const T* source = static_cast<const T*>(matrix.data) + batch * matrix.batch_stride +
                       (origin.row + first_row) * matrix.row_stride + origin.column + column;
-    TEGULA_UNROLL
-    for (int row = 0; row < layout.panel_rows(); row += rows_per_pass) {
-      const bool inside = valid > 0 && origin.row + first_row + row < matrix.rows;
-      arch::copy_async(tile.address({first_row + row, column}),
-                       inside ? source + row * matrix.row_stride : matrix.data,
-                       inside ? valid * sizeof(T) : 0);
+    // With 0 bytes, nothing is read.
+    const auto copy_rows = [&](int rows, int bytes) {
+      TEGULA_UNROLL
+      for (int row = 0; row < layout.panel_rows(); row += rows_per_pass) {
+        // The swizzle repeats, so most targets are a constant apart.
+        const int phase = row % swizzle_rows;
+        arch::copy_async(tile.address({first_row + phase, column}) + (row - phase) * swizzle_bytes,
+                         source, row < rows ? bytes : 0);
+        source += rows_per_pass * matrix.row_stride;
+      }
+    };
+    const Coordinate left = {matrix.rows - origin.row, matrix.columns - origin.column};
+    if (left.row >= layout.panel_rows() && left.column >= int{threads_per_row * width}) {
+      // A size that is not constant triples the instructions.
+      copy_rows(layout.panel_rows(), vector_bytes);
+    } else {
+      copy_rows(left.row - first_row,
+                detail::max(0, detail::min(width, left.column - column)) * sizeof(T));
     }
   } else {
     TEGULA_NO_UNROLL
