@@ -57,8 +57,8 @@ TEGULA_DEVICE void store_by_tma(const mma_output<T, Rank>& output, const Source&
       spread<layout.threads>(block_rank() * tile_threads + group * warpgroup_threads);
   const pipeline::TmaSink<staging> sink{*output.connection.map,
                                         static_cast<uint64_t>(output.property())};
+  // Every store starts with the same buffer, so the one before it must be over.
   sink.finish();
-  arch::sync_named(barrier, warpgroup_threads);
   TEGULA_UNROLL
   for (int first = 0; first < values.count; first += per_box) {
     const int element = group_element | spread<layout.registers>(first);
@@ -68,6 +68,8 @@ TEGULA_DEVICE void store_by_tma(const mma_output<T, Rank>& output, const Source&
          start_of<dims, row_axis>(index) + coordinate<dims, row_axis>(element),
          start_of<dims, column_axis>(index) + coordinate<dims, column_axis>(element)},
         {box_rows, box_columns}};
+    sink.make_room();
+    arch::sync_named(barrier, warpgroup_threads);
     write_box(box, warp_row, values.registers, first);
     sink.prepare();
     sink.finish();  // the other buffer must be free after the barrier
