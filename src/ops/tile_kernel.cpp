@@ -39,14 +39,11 @@ Signature signature_in(std::string_view image) {
 // One compilation of a kernel.
 class Form {
  public:
-  Form(runtime::Backend& backend, const runtime::KernelSource& source) {
-    const runtime::Binary binary = runtime::compile_cached(backend.compiler(), source);
-    signature_ = signature_in(binary.image);
-    kernel_ = backend.load(binary);
-  }
+  Form(runtime::Backend& backend, const runtime::KernelSource& source)
+      : Form(backend, runtime::compile_cached(backend.compiler(), source)) {}
 
   Form(runtime::Backend& backend, const detail::LinkedForm& linked)
-      : signature_(linked.signature), kernel_(backends::cuda::adopt(backend, linked.handle)) {}
+      : Form(linked.signature, backends::cuda::adopt(backend, linked.handle)) {}
 
   const Signature& signature() const { return signature_; }
 
@@ -59,6 +56,15 @@ class Form {
   }
 
  private:
+  Form(runtime::Backend& backend, const runtime::Binary& binary)
+      : Form(signature_in(binary.image), backend.load(binary)) {}
+
+  Form(const Signature& signature, std::unique_ptr<runtime::Kernel> kernel)
+      : signature_(signature), kernel_(std::move(kernel)) {
+    // What every block loads, such as a layer norm's weights, then stays in L1.
+    if (!signature.uses_tma) kernel_->prefer_cache();
+  }
+
   // Without TMA the blocks of a cluster share nothing, so they need not run together.
   runtime::Launch launch_of(const LaunchArgs& args) const {
     return {.grid = {args.grid.x * signature_.cluster, args.grid.y, args.grid.z},

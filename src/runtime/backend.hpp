@@ -33,6 +33,9 @@ class Kernel {
 
   // How many blocks of such a launch the device can hold at once.
   virtual int resident_blocks(const Launch& launch) const = 0;
+
+  // A hint, before the first launch: leave to the L1 cache what shared memory does not need.
+  virtual void prefer_cache() {}
 };
 
 class Backend {

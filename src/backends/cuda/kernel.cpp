@@ -142,12 +142,19 @@ class CudaKernel final : public runtime::Kernel {
     return count * gpu_.description().sm_count;
   }
 
+  void prefer_cache() override {
+    const ContextScope scope(gpu_);
+    const RelaxedCapture relaxed;
+    set(CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, CU_SHAREDMEM_CARVEOUT_DEFAULT);
+  }
+
  private:
+  void set(CUfunction_attribute attribute, int value) const {
+    check(driver().cuKernelSetAttribute(attribute, value, kernel_, gpu_.device()),
+          "set a kernel's attributes");
+  }
+
   void allow_every_launch() const {
-    const auto set = [this](CUfunction_attribute attribute, int value) {
-      check(driver().cuKernelSetAttribute(attribute, value, kernel_, gpu_.device()),
-            "set a kernel's attributes");
-    };
     int static_bytes = 0;
     check(driver().cuKernelGetAttribute(&static_bytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, kernel_,
                                         gpu_.device()),
