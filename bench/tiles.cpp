@@ -161,16 +161,16 @@ class Streams {
     }
   }
 
-  void vector_add(int size, std::vector<std::string> defines = {}) {
+  void vector_add(int size) {
     const auto launch = [&](const tile::Kernel& kernel, Stream stream) {
       kernel.launch({{static_cast<uint32_t>(count / size)}, stream}, input(0, count),
                     input(count, count), output(count));
     };
-    report({"vector_add", fmt::format("vector_add<{}, {}>", type, size), defines}, 3, launch,
+    report({"vector_add", fmt::format("vector_add<{}, {}>", type, size)}, 3, launch,
            [&](int64_t i) { return value(i) + value(count + i); });
   }
 
-  void transpose(int rows, int columns, std::vector<std::string> defines = {}) {
+  void transpose(int rows, int columns) {
     constexpr int64_t height = 16384;
     constexpr int64_t width = count / height;
     const auto launch = [&](const tile::Kernel& kernel, Stream stream) {
@@ -178,11 +178,11 @@ class Streams {
                          static_cast<uint32_t>(height / rows)};
       kernel.launch({grid, stream}, input(0, height, width), output(width, height));
     };
-    report({"transpose", fmt::format("transpose_matrix<{}, {}, {}>", type, rows, columns), defines},
-           2, launch, [&](int64_t i) { return value(i % height * width + i / height); });
+    report({"transpose", fmt::format("transpose_matrix<{}, {}, {}>", type, rows, columns)}, 2,
+           launch, [&](int64_t i) { return value(i % height * width + i / height); });
   }
 
-  void layer_norm(int rows, int width, std::vector<std::string> defines = {}) {
+  void layer_norm(int rows, int width) {
     constexpr float epsilon = 1e-5F;
     const auto launch = [&](const tile::Kernel& kernel, Stream stream) {
       kernel.launch({{static_cast<uint32_t>(count / width / rows)}, stream},
@@ -195,11 +195,11 @@ class Streams {
       return (value(i) - mean) / std::sqrt(squares / width + epsilon) * value(count + i % width) +
              value(count + width + i % width);
     };
-    report({"layer_norm", fmt::format("layer_norm<{}, {}, {}>", type, rows, width), defines}, 2,
-           launch, expected, 1);
+    report({"layer_norm", fmt::format("layer_norm<{}, {}, {}>", type, rows, width)}, 2, launch,
+           expected, 1);
   }
 
-  void softmax(int rows, int width, std::vector<std::string> defines = {}) {
+  void softmax(int rows, int width) {
     const auto launch = [&](const tile::Kernel& kernel, Stream stream) {
       kernel.launch({{static_cast<uint32_t>(count / width / rows)}, stream},
                     input(0, count / width, width), output(count / width, width));
@@ -207,8 +207,7 @@ class Streams {
     const auto expected = [&](int64_t i) {
       return std::exp(value(i)) / row_sum(i, width, [](double x) { return std::exp(x); });
     };
-    report({"softmax", fmt::format("softmax<{}, {}, {}>", type, rows, width), defines}, 2, launch,
-           expected);
+    report({"softmax", fmt::format("softmax<{}, {}, {}>", type, rows, width)}, 2, launch, expected);
   }
 
  private:
@@ -265,14 +264,12 @@ class Streams {
 
 template <class T>
 void time_streams(Device device, double bandwidth) {
-  // Each block takes 32 KiB of a tensor, but for the sum.
-  constexpr int elements = 32768 / sizeof(T);
   Streams<T> streams(device, bandwidth);
-  streams.vector_add(elements / 4);
-  streams.transpose(128, elements / 128);
+  streams.vector_add(2048);
+  streams.transpose(128, 64);
   for (const int width : {1024, 4096}) {
-    streams.layer_norm(elements / width, width);
-    streams.softmax(elements / width, width);
+    streams.layer_norm(4096 / width, width);
+    streams.softmax(4096 / width, width);
   }
 }
 

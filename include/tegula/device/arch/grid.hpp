@@ -9,6 +9,8 @@ namespace tegula::arch {
 inline Dim3 block_position() { return emulated::machine->position().block; }
 
 inline Dim3 grid_size() { return emulated::machine->position().grid_size; }
+
+inline int block_threads() { return static_cast<int>(emulated::machine->position().block_size.x); }
 #elif defined(TEGULA_AMD)
 TEGULA_DEVICE Dim3 block_position() {
   return {__builtin_amdgcn_workgroup_id_x(), __builtin_amdgcn_workgroup_id_y(),
@@ -20,10 +22,14 @@ TEGULA_DEVICE Dim3 grid_size() {
           __builtin_amdgcn_grid_size_y() / __builtin_amdgcn_workgroup_size_y(),
           __builtin_amdgcn_grid_size_z() / __builtin_amdgcn_workgroup_size_z()};
 }
+
+TEGULA_DEVICE int block_threads() { return __builtin_amdgcn_workgroup_size_x(); }
 #else
 TEGULA_DEVICE Dim3 block_position() { return {blockIdx.x, blockIdx.y, blockIdx.z}; }
 
 TEGULA_DEVICE Dim3 grid_size() { return {gridDim.x, gridDim.y, gridDim.z}; }
+
+TEGULA_DEVICE int block_threads() { return blockDim.x; }
 #endif
 
 // The most that each of `blocks` blocks on one SM can have. The driver keeps 1 KiB for each.

@@ -37,18 +37,30 @@ TEGULA_BINARY(fmax)
 #undef TEGULA_UNARY
 #undef TEGULA_LIBM
 
-// Within 2 units in the last place, and 0 in place of a subnormal result. Unlike a division it has
-// no branch, so many can overlap.
+// For float, these are within 2 units in the last place, and reciprocal takes subnormal numbers
+// for 0. Unlike a division they have no branch, so many can overlap.
+
 TEGULA_DEVICE float reciprocal(float x) {
 #if defined(__HIP_DEVICE_COMPILE__)
   return __builtin_amdgcn_rcpf(x);
-#elif defined(TEGULA_GPU_PASS)
-  return __fdividef(1, x);
+#elif defined(__CUDA_ARCH__)
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
 #else
   return 1 / x;
 #endif
 }
 
+TEGULA_DEVICE float rsqrt(float x) {
+#ifdef __CUDA_ARCH__
+  return ::rsqrtf(x);
+#else
+  return 1 / sqrt(x);
+#endif
+}
+
 TEGULA_DEVICE double reciprocal(double x) { return 1 / x; }
+
+TEGULA_DEVICE double rsqrt(double x) { return 1 / sqrt(x); }
 
 }  // namespace tegula::arch

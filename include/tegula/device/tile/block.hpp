@@ -37,6 +37,8 @@ inline constexpr bool has_tma = false;
 inline constexpr int tile_threads = 256;
 inline constexpr int warps_per_group = warpgroup_threads / arch::warp_size;
 
+TEGULA_DEVICE bool has_producer() { return has_tma && arch::block_threads() > tile_threads; }
+
 // The producer runs the kernel's body too, and skips all but its loads. The entry tells the
 // compiler which thread is which, so this costs nothing.
 TEGULA_DEVICE bool holds_tiles() { return !has_tma || arch::thread_index() < tile_threads; }
@@ -69,8 +71,10 @@ struct Scratch {
   TEGULA_DEVICE static void trade(Write write, Read read) {
     if constexpr (has_tma) {
       // TMA stores are staged in the same place.
-      arch::wait_for_tma_stores<0>();
-      sync_holders();
+      if (has_producer()) {
+        arch::wait_for_tma_stores<0>();
+        sync_holders();
+      }
     }
     write(arch::shared_memory());
     sync_holders();

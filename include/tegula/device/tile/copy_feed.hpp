@@ -20,7 +20,7 @@ class CopyFeed {
   template <class Body>
   TEGULA_DEVICE static void run(Body body) {
     CopyFeed feed;
-    body(feed);
+    body(&feed);
     arch::wait_for_copies<0>();
   }
 

@@ -186,16 +186,19 @@ TEGULA_DEVICE auto element_cast(const Source& source) {
   using From = typename Source::element_type;
   using Result = tile<T, typename Source::shape_type, Source::layout>;
   const auto values = detail::held(source);
-  return detail::generate<Result>([&](int i) {
-    if constexpr (detail::is_same<From, float> && detail::is_16_bit_float<T> && Result::count > 1) {
-      // One instruction rounds two. Where ptxas has to pair them itself, it serialises wgmma.
-      const uint32_t pair =
-          arch::pack<detail::Own16<T>>(values.registers[i & ~1], values.registers[i | 1]);
+  if constexpr (detail::is_same<From, float> && detail::is_16_bit_float<T> && Result::count > 1) {
+    // One instruction rounds two.
+    uint32_t pair = 0;
+    return detail::generate<Result>([&](int i) {
+      if (i % 2 == 0)
+        pair = arch::pack<detail::Own16<T>>(values.registers[i], values.registers[i + 1]);
       return detail::bit_cast<T>(static_cast<uint16_t>(pair >> i % 2 * 16));
-    } else {
+    });
+  } else {
+    return detail::generate<Result>([&](int i) {
       return static_cast<T>(static_cast<detail::Widened<From>>(values.registers[i]));
-    }
-  });
+    });
+  }
 }
 
 // `yes` where the condition holds, and `no` elsewhere.
@@ -265,12 +268,12 @@ TEGULA_UNARY(operator~, T, detail::is_same<T, bool> ? !x : ~+x)
 TEGULA_UNARY(operator!, bool, !x)
 TEGULA_UNARY(isnan, bool, x != x)
 TEGULA_UNARY(abs, T, x > 0 ? x : 0 - x)
-TEGULA_UNARY(rsqrt, detail::Real<T>, 1 / arch::sqrt(detail::widen<detail::Real<T>>(x)))
 TEGULA_UNARY(sigmoid, detail::Real<T>,
              arch::reciprocal(1 + arch::exp(-detail::widen<detail::Real<T>>(x))))
 TEGULA_MATH(floor)
 TEGULA_MATH(ceil)
 TEGULA_MATH(sqrt)
+TEGULA_MATH(rsqrt)
 TEGULA_MATH(exp)
 TEGULA_MATH(exp2)
 TEGULA_MATH(log)

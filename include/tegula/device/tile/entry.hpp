@@ -42,6 +42,11 @@ struct NoFeed {
   static constexpr int threads = tile_threads;
   static constexpr int blocks_per_sm = occupancy;
   static constexpr int shared_bytes = Scratch::bytes;
+
+  template <class Body>
+  TEGULA_DEVICE static void run(Body body) {
+    body();
+  }
 };
 
 template <class Runner, class... Parameters>
@@ -85,17 +90,9 @@ struct Entry<Body, MayUseTma, void (*)(Parameters...)> {
 
   TEGULA_DEVICE static void run(const Arguments& arguments) {
     constexpr List<Parameters...> all;
-    if constexpr (is_same<Runner, TmaFeed>) {
-      Runner::run([&](TmaFeed& feed)
-                      TEGULA_INLINE_LAMBDA { call<0>(arguments, {.by_tma = &feed}, all); });
-    } else if constexpr (is_fed) {
-      arch::assume(holds_tiles());
-      Runner::run([&](CopyFeed& feed)
-                      TEGULA_INLINE_LAMBDA { call<0>(arguments, {.by_copies = &feed}, all); });
-    } else {
-      arch::assume(holds_tiles());
-      call<0>(arguments, {}, all);
-    }
+    arch::assume(has_producer() == is_same<Runner, TmaFeed>);
+    arch::assume(is_same<Runner, TmaFeed> || holds_tiles());
+    Runner::run([&](auto... feed) TEGULA_INLINE_LAMBDA { call<0>(arguments, Feed(feed...), all); });
   }
 
  private:

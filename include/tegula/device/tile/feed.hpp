@@ -19,6 +19,12 @@ struct Feed {
   TmaFeed* by_tma = nullptr;
   CopyFeed* by_copies = nullptr;
 
+  Feed() = default;
+
+  TEGULA_DEVICE explicit Feed(TmaFeed* feed) : by_tma(feed) {}
+
+  TEGULA_DEVICE explicit Feed(CopyFeed* feed) : by_copies(feed) {}
+
   TEGULA_DEVICE bool uses_tma() const { return has_tma && (!has_copy_feed || by_tma != nullptr); }
 
   // Calls multiply(warp, address of A, address of B) once the operands of `now` are there. `next`

@@ -179,9 +179,10 @@ TEGULA_HOST_DEVICE constexpr void add_blocks(BitMap& threads, Dims dims, int row
   while (threads.count() < tile_threads * cluster_blocks) threads.add(0);
 }
 
-// For loads and stores: a thread takes 16 bytes, the next thread the next 16, and so on.
+// For loads and stores: a thread takes four elements, the next thread the next four, and so on.
+// Narrow types could take more, but would then have to move whenever they meet an int or a float.
 TEGULA_HOST_DEVICE constexpr Layout blocked_layout(Dims dims, int element_bytes, int rows) {
-  const int run = detail::min(vector_bytes / element_bytes, dims.columns());
+  const int run = detail::min(vector_bytes / detail::max(element_bytes, 4), dims.columns());
   Layout layout;
   for (int weight = 1; weight < dims.size(); weight *= 2) {
     if (weight >= rows * dims.columns() && weight < dims.stride(batch_axis)) continue;

@@ -30,7 +30,8 @@ template <int Bits, class T, int Count, class Combine>
 TEGULA_DEVICE void reduce_warps(T (&values)[Count], Combine combine) {
   constexpr int per_pass = detail::min<int>(Count, Scratch::bytes / tile_threads / sizeof(T));
   constexpr int partners = bits_of(Bits).count();
-  const auto place_of = [](int i, int thread) { return (i * tile_threads + thread) * sizeof(T); };
+  constexpr int bytes = sizeof(T);
+  constexpr int row_bytes = tile_threads * bytes;
   const int thread = arch::thread_index();
   TEGULA_UNROLL
   for (int first = 0; first < Count; first += per_pass) {
@@ -38,14 +39,15 @@ TEGULA_DEVICE void reduce_warps(T (&values)[Count], Combine combine) {
         [&](arch::SharedAddress start) {
           TEGULA_UNROLL
           for (int i = 0; i < per_pass; ++i) {
-            arch::store_shared(start + place_of(i, thread), values[first + i]);
+            arch::store_shared(start + thread * bytes + i * row_bytes, values[first + i]);
           }
         },
         [&](arch::SharedAddress start) {
           TEGULA_UNROLL
           for (int n = 0; n < per_pass * partners; ++n) {
-            const int partner = (thread & ~Bits) + spread<bits_of(Bits)>(n % partners);
-            const T theirs = arch::load_shared<T>(start + place_of(n / partners, partner));
+            const int offset =
+                spread<bits_of(Bits)>(n % partners) * bytes + n / partners * row_bytes;
+            const T theirs = arch::load_shared<T>(start + (thread & ~Bits) * bytes + offset);
             T& value = values[first + n / partners];
             value = n % partners == 0 ? theirs : combine(value, theirs);
           }

@@ -103,7 +103,7 @@ TEGULA_DEVICE auto held(const Source& source) {
   return source.template in<Source::layout>();
 }
 
-// The tile whose register i holds value(i).
+// The tile whose register i holds value(i), called in the order of i.
 template <class Result, class Value>
 TEGULA_DEVICE Result generate(Value value) {
   Result result;

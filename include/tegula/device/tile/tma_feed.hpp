@@ -40,13 +40,13 @@ class TmaFeed {
       arch::shrink_registers<producer_registers>();
       if (feed.warp_ != holder_warps || !arch::elect_one()) return;
       arch::assume(!holds_tiles());
-      body(feed);
+      body(&feed);
       arch::allow_next_kernel();
       if constexpr (cluster_blocks > 1) feed.writer_.drain();
     } else {
       arch::grow_registers<holder_registers>();
       arch::assume(holds_tiles());
-      body(feed);
+      body(&feed);
       arch::wait_for_tma_stores<0>();
     }
   }
