@@ -273,12 +273,7 @@ void time_streams(Device device, double bandwidth) {
   }
 }
 
-}  // namespace
-}  // namespace tegula::bench
-
-int main() try {
-  using namespace tegula;
-  using namespace tegula::bench;
+void run() {
   const backends::emulator::TemporaryDirectory empty_cache;
   setenv("TEGULA_CACHE_DIR", empty_cache.path().c_str(), 1);
   const Device device("cuda:0");
@@ -290,8 +285,12 @@ int main() try {
   const double bandwidth = copy_bandwidth(device);
   time_streams<float>(device, bandwidth);
   time_streams<half_t>(device, bandwidth);
+}
 
-} catch (const std::exception& error) {
+}  // namespace
+}  // namespace tegula::bench
+
+int main() try { tegula::bench::run(); } catch (const std::exception& error) {
   tegula::cli::note(error.what());
   return 1;
 }

@@ -6,7 +6,7 @@
 namespace tegula::tile {
 namespace detail {
 
-using namespace tegula::detail;
+using namespace tegula::detail;  // NOLINT(google-build-using-namespace): this detail extends that
 
 // Every tensor and tile has four axes inside; a lower rank leaves the outer ones at extent 1.
 inline constexpr int axes = 4;

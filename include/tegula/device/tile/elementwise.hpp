@@ -211,6 +211,8 @@ TEGULA_DEVICE auto select(const Condition& condition, const A& yes, const B& no)
       no, condition);
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses)
+
 // `x` and `y` are the operands' elements, widened from their common type T.
 #define TEGULA_BINARY(name, Result, ...)              \
   template <class A, detail::BesideTile<A> B>         \
@@ -288,6 +290,8 @@ TEGULA_MATH(erf)
 #undef TEGULA_TEST
 #undef TEGULA_ARITHMETIC
 #undef TEGULA_BINARY
+
+// NOLINTEND(bugprone-macro-parentheses)
 
 // For two tiles of one type, half_t would else lead the lookup to the scalar detail::max and min.
 
