@@ -3,11 +3,11 @@
 
 #include <gtest/gtest.h>
 
-#include <tegula/error.hpp>
 #include <tegula/program.hpp>
 
 #include "ops/gemm_source.hpp"
 #include "plan/planner.hpp"
+#include "support/devices.hpp"
 #include "support/parallel.hpp"
 
 namespace tegula::test {
@@ -15,17 +15,8 @@ namespace {
 
 using plan::Order;
 
-class Nvrtc : public testing::TestWithParam<const char*> {
+class Nvrtc : public WithCompiler {
  protected:
-  void SetUp() override {
-    try {
-      Program("").compile(GetParam());
-    } catch (const Error& error) {
-      if (error.code() != ErrorCode::unavailable) throw;
-      GTEST_SKIP() << error.what();
-    }
-  }
-
   // Adds the kernels of a problem's first `count` candidates.
   void add(const plan::Problem& problem, size_t count) {
     std::vector<plan::Candidate> ranked = rank(problem, plan::describe_architecture(GetParam()));

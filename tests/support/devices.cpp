@@ -3,12 +3,22 @@
 #include <algorithm>
 
 #include <tegula/error.hpp>
+#include <tegula/program.hpp>
 
 namespace tegula::test {
 
 void OnDevice::SetUp() {
   try {
     device_.emplace(GetParam());
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::unavailable) throw;
+    GTEST_SKIP() << error.what();
+  }
+}
+
+void WithCompiler::SetUp() {
+  try {
+    Program("").compile(GetParam());
   } catch (const Error& error) {
     if (error.code() != ErrorCode::unavailable) throw;
     GTEST_SKIP() << error.what();

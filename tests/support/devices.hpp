@@ -20,6 +20,12 @@ class OnDevice : public testing::TestWithParam<const char*> {
   std::optional<Device> device_;
 };
 
+// For an architecture such as "sm_90a", which needs its compiler but no GPU.
+class WithCompiler : public testing::TestWithParam<const char*> {
+ protected:
+  void SetUp() override;
+};
+
 // "emulated:sm_80" as "emulated_sm_80", so that --gtest_filter='*cuda*' picks the GPU tests.
 std::string device_test_name(const testing::TestParamInfo<const char*>& info);
 

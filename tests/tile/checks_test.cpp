@@ -11,20 +11,9 @@ namespace {
 using tile::extents;
 using tile::tensor_span;
 
-class TileNvrtc : public testing::TestWithParam<const char*> {
- protected:
-  void SetUp() override {
-    try {
-      Program("").compile(GetParam());
-    } catch (const Error& error) {
-      if (error.code() != ErrorCode::unavailable) throw;
-      GTEST_SKIP() << error.what();
-    }
-  }
-};
+class TileNvrtc : public WithCompiler {};
 
-INSTANTIATE_TEST_SUITE_P(, TileNvrtc, testing::Values("sm_80", "sm_90a", "sm_120"),
-                         [](const auto& info) { return info.param; });
+TEGULA_TEST_ON(TileNvrtc, "sm_80", "sm_90a", "sm_120");
 
 TEST_P(TileNvrtc, ExamplesHaveNoSpillsStackOrSerialisedWgmma) {
   struct Instance {
