@@ -78,24 +78,25 @@ Eigen::ArrayXd measured(const Sweep& sweep) {
 // The planner needs the order of a product's fastest configurations, so those weigh most, and an
 // error that they all share weighs little.
 Eigen::VectorXd residuals(std::span<const Sweep> sweeps, const Change& change, double loss_weight) {
-  constexpr double emphasis = 3;
-  constexpr double shared_error_forgiven = 0.6;
+  constexpr double emphasis = 6;
+  constexpr double shared_error_forgiven = 0.4;
   constexpr double outlier = 0.05;
-  constexpr double indifference = 0.02;  // the planner might pick any prediction this close
+  constexpr double indifference = 0.015;  // the planner might pick any prediction this close
 
-  constexpr double inertia = 0.25;  // holds the constants that the sweeps say nothing about
+  constexpr double inertia = 0.2;  // holds the constants that the sweeps say nothing about
 
   std::vector<double> all;
   for (const Sweep& sweep : sweeps) {
     const Eigen::ArrayXd times = predicted(sweep, change);
     const Eigen::ArrayXd loss = measured(sweep) - measured(sweep).minCoeff();
-    const Eigen::ArrayXd weights = (-emphasis * loss).exp().max(0.2);
+    const Eigen::ArrayXd weights = (-emphasis * loss).exp().max(0.1);
     Eigen::ArrayXd errors = times - measured(sweep);
     errors -= shared_error_forgiven * (errors * weights).sum() / weights.sum();
     errors *= weights / (1 + (errors / outlier).square()).sqrt().sqrt();
     all.insert(all.end(), errors.begin(), errors.end());
     const Eigen::ArrayXd chances = ((times.minCoeff() - times) / indifference).exp();
-    all.push_back(loss_weight * (chances * loss).sum() / chances.sum());
+    // At the power limit, one round's noise would pass for a loss.
+    if (sweep.is_brief) all.push_back(loss_weight * (chances * loss).sum() / chances.sum());
   }
   for (const double one : change) all.push_back(inertia * one);
   return Eigen::VectorXd::Map(all.data(), std::ssize(all));
@@ -135,7 +136,7 @@ Change fit(std::span<const Sweep> sweeps) {
   double damping = 1;
   for (int iteration = 0; iteration < iterations; ++iteration) {
     // The loss of a wrong choice is a rough function, so it joins only once the times fit.
-    const double loss_weight = iteration < iterations / 2 ? 0 : 4;
+    const double loss_weight = iteration < iterations / 3 ? 0 : 5;
     const auto errors = [&](const Change& at) { return residuals(sweeps, at, loss_weight); };
     const Eigen::VectorXd now = errors(change);
     Eigen::MatrixXd slopes(now.size(), count);

@@ -7,94 +7,96 @@ namespace tegula::plan {
 // Times are in cycles of the device's highest clock, so that they carry over to other cards.
 struct Calibration {
   // A step on the tensor cores.
-  double tensor_slowdown = 1.13;       // over the datasheet's rate
-  double narrow_wgmma_cycles = 16.54;  // a narrow instruction waits for its operands
-  double narrow_wgmma_per_column = 0.2453;
-  double lone_consumer_cycles = 14.75;  // each step, when no other warpgroup fills the gaps
-  double mma_sync_slowdown = 1.752;
-  double ldmatrix_bytes_per_cycle = 93.83;
-  double portable_step_cycles = 152.3;
+  double tensor_slowdown = 1.083;      // over the datasheet's rate
+  double narrow_wgmma_cycles = 10.02;  // a narrow instruction waits for its operands
+  double narrow_wgmma_per_column = 0.1963;
+  double lone_consumer_cycles = 14.86;  // each step, when no other warpgroup fills the gaps
+  double mma_sync_slowdown = 1.674;
+  double ldmatrix_bytes_per_cycle = 93.77;
+  double portable_step_cycles = 152.7;
 
   // Its loads.
-  double sm_bytes_per_cycle = 74.02;
-  double l2_bytes_per_sm_cycle = 27.5;
-  double never_merged = 0.1792;          // the share of shared loads that reach L2 all the same
-  double sharers_to_merge = 7.66;        // at which half of the rest are merged
-  double neighbours_to_merge = 8.196;    // the same, for sharers that follow each other in the grid
-  double idle_path_share = 0.1252;       // of the bandwidth of L2 that idle SMs take with them
-  double scattered_path_share = 0.1251;  // and if the busy ones are scattered
-  double pairing = 0.2848;               // how much of an SM a block loses when two fit
-  double split_line_penalty = 0.5165;    // for rows that straddle cache lines
-  double split_sector_penalty = 0.8097;  // and that straddle their 32-byte sectors too
-  double clipped_row_penalty = 3.849;    // for rows that lie outside the matrix
-  double clipped_column_penalty = 3.624;  // and for the ends of rows that do
-  double load_latency = 1870;
-  double multicast_latency = 651.8;
-  double producer_step_cycles = 88.86;
-  double producer_box_cycles = 90.58;
-  double copy_bytes_per_cycle = 39.17;  // by cp.async
-  double elements_per_cycle = 2.863;    // of an unaligned operand that is not repacked
+  double sm_bytes_per_cycle = 111.5;
+  double l2_bytes_per_sm_cycle = 32.81;
+  double never_merged = 0.2415;          // the share of shared loads that reach L2 all the same
+  double sharers_to_merge = 7.165;       // at which half of the rest are merged
+  double neighbours_to_merge = 13.5;     // the same, for sharers that follow each other in the grid
+  double idle_path_share = 0.06017;      // of the bandwidth of L2 that idle SMs take with them
+  double scattered_path_share = 0.1778;  // and if the busy ones are scattered
+  double pairing = 0.31;                 // how much of an SM a block loses when two fit
+  double split_line_penalty = 0.4342;    // for rows that straddle cache lines
+  double split_sector_penalty = 0.5886;  // and that straddle their 32-byte sectors too
+  double clipped_row_penalty = 6.075;    // for rows that lie outside the matrix
+  double clipped_column_penalty = 7.086;  // and for the ends of rows that do
+  double load_latency = 1502;
+  double multicast_latency = 323.7;
+  double producer_step_cycles = 143.2;
+  double producer_box_cycles = 46.91;
+  double copy_bytes_per_cycle = 38.76;  // by cp.async
+  double elements_per_cycle = 2.948;    // of an unaligned operand that is not repacked
 
   // Storing a tile.
-  double store_cycles = 310.6;
-  double store_bytes_per_cycle = 19.19;
-  double plain_store_slowdown = 2.493;
-  double portable_store_slowdown = 4.184;
-  double exposed_store_share = 0.0676;  // when another warpgroup or block multiplies meanwhile
+  double store_cycles = 216;
+  double store_bytes_per_cycle = 25.11;
+  double plain_store_slowdown = 1.814;
+  double narrow_store_slowdown = 1.266;
+  double portable_store_slowdown = 3.105;
+  double exposed_store_share = 0.1012;  // when another warpgroup or block multiplies meanwhile
 
   // Device memory.
-  double memory_slowdown = 0.8336;
-  double write_slowdown = 1.291;
-  double idle_sm_penalty = 0.0357;   // for the paths to memory that idle SMs leave unused
-  double scattered_penalty = 0.507;  // and if the busy ones are scattered
-  double imbalance_share = 0.1535;   // of the busiest SM's excess work, which memory waits for
-  double short_run_bytes = 79.37;  // a ring that holds so much of each row would read at half speed
-  double short_panel_bytes = 5.528;            // the same, where K runs down the rows
-  double shared_read_penalty = 0.3803;         // when several clusters wait for the same lines
-  double crossing_bytes_per_sm_cycle = 9.691;  // between the two halves of L2
-  double usable_l2_share = 0.4134;
-  double drifting_share = 0.5268;  // of shared loads that miss L2 when workers are out of step
+  double memory_slowdown = 0.8624;
+  double write_slowdown = 1.11;
+  double idle_sm_penalty = 0.02734;   // for the paths to memory that idle SMs leave unused
+  double scattered_penalty = 0.4486;  // and if the busy ones are scattered
+  double imbalance_share = 0.1979;    // of the busiest SM's excess work, which memory waits for
+  double short_run_bytes = 98.37;  // a ring that holds so much of each row would read at half speed
+  double short_panel_bytes = 7.544;            // the same, where K runs down the rows
+  double shared_read_penalty = 0.6317;         // when several clusters wait for the same lines
+  double streamed_read_penalty = 0.7298;       // and when those lie far apart in the grid
+  double crossing_bytes_per_sm_cycle = 11.99;  // between the two halves of L2
+  double usable_l2_share = 0.6389;
+  double drifting_share = 0.1884;  // of shared loads that miss L2 when workers are out of step
 
   // Once a call.
-  double launch_cycles = 1717;
-  double set_up_cycles = 2372;  // hidden if the block fits beside the prior kernel's
-  double portable_launch_cycles = 3926;
-  double cluster_cycles = 187.8;
-  double memory_idle_cycles = 2417;
-  double memory_latency = 1835;  // what the bytes in flight must cover
-  double memory_idle_set_up_cycles = 211;
-  double reduce_cycles = 619.8;
-  double reduce_cycles_per_block = 87.78;
-  double reduce_bytes_per_cycle = 3.517;  // from other blocks
-  double own_reduce_bytes_per_cycle = 31.09;
-  double memory_idle_reduce_share = 0.8021;
-  double fix_up_cycles = 3085;
-  double fix_up_cycles_per_part = 62.64;
-  double fix_up_bytes_per_sm_cycle = 28.57;
-  double partial_bytes_per_cycle = 11.09;
-  double memory_idle_fix_up_share = 0.9932;
-  double repack_cycles = 2622;
-  double repack_slowdown = 0.9321;
+  double launch_cycles = 2311;
+  double set_up_cycles = 1402;  // hidden if the block fits beside the prior kernel's
+  double portable_launch_cycles = 4127;
+  double cluster_cycles = 194.6;
+  double memory_idle_cycles = 896.7;
+  double memory_latency = 1309;  // what the bytes in flight must cover
+  double memory_idle_set_up_cycles = 113.6;
+  double reduce_cycles = 595.1;
+  double reduce_cycles_per_block = 120;
+  double reduce_bytes_per_cycle = 7.197;  // from other blocks
+  double own_reduce_bytes_per_cycle = 56.53;
+  double exposed_reduce_share = 0.7801;  // when the next kernel starts beside it
+  double memory_idle_reduce_share = 2.078;
+  double fix_up_cycles = 2609;
+  double fix_up_cycles_per_part = 74.14;
+  double fix_up_bytes_per_sm_cycle = 48.24;
+  double partial_bytes_per_cycle = 30.44;
+  double memory_idle_fix_up_share = 1.654;
+  double repack_cycles = 3122;
+  double repack_slowdown = 0.8758;
 
   // At the power limit, time follows energy. These are in cycles of one SM's share of the power.
-  double multiply_energy = 0.3756;       // for a cycle's worth of multiply-adds
-  double padding_energy = 0.6316;        // the same, on zeros
-  double shared_read_energy = 0.005638;  // for a byte, as are the rest
-  double shared_write_energy = 0.002167;
-  double l2_energy = 0.006033;
-  double memory_energy = 0.02707;
+  double multiply_energy = 0.7715;       // for a cycle's worth of multiply-adds
+  double padding_energy = 0.4367;        // the same, on zeros
+  double shared_read_energy = 0.003057;  // for a byte, as are the rest
+  double shared_write_energy = 0.001733;
+  double l2_energy = 0.004951;
+  double memory_energy = 0.02541;
 
   // How sharply the slowest of several limits takes over: the exponents of their norms.
-  double loop_sharpness = 10.76;
-  double store_sharpness = 3.648;
-  double memory_sharpness = 24.18;
-  double in_flight_sharpness = 1.92;
+  double loop_sharpness = 6.391;
+  double store_sharpness = 4.865;
+  double memory_sharpness = 12.04;
+  double in_flight_sharpness = 1.465;
 
   // Queues delay a kernel by a share of the time that these are busy, even far from their limits.
-  double l2_friction = 0.03315;
-  double multicast_friction = 0.03465;
-  double memory_friction = 0.04354;
-  double sm_friction = 0.0737;
+  double l2_friction = 0.06031;
+  double multicast_friction = 0.1632;
+  double memory_friction = 0.03629;
 };
 
 }  // namespace tegula::plan

@@ -8,7 +8,9 @@ namespace tegula::plan {
 namespace {
 
 constexpr int sector_bytes = 32;
+// A fit cannot tell these from the rates that they multiply.
 constexpr double power_sharpness = 6;
+constexpr double sm_friction = 0.1;
 constexpr int instruction_depth_bytes = 32;  // of K, in one wgmma or mma.sync
 
 // A maximum with a rounded corner: limits that are close to each other also hinder each other.
@@ -61,7 +63,7 @@ class Model {
     const double unthrottled =
         slowest({launch + busy + reduce + fix_up, memory + memory_idle}, c_.memory_sharpness) +
         (c_.l2_friction + (multicasts_twice_over() ? c_.multicast_friction : 0)) * l2_time() +
-        c_.memory_friction * memory + c_.sm_friction * busy;
+        c_.memory_friction * memory + sm_friction * busy;
     const double repack = repack_time();
     const double cycle = 1 / device_.clock_rate;
     return {.seconds = (repack + slowest({unthrottled, power}, power_sharpness)) * cycle,
@@ -221,7 +223,9 @@ class Model {
     const double bytes = 1.0 * std::min(tile_.m, problem_.m) * std::min(tile_.n, problem_.n) *
                          size_of(problem_.output) * (problem_.reads_c ? 2 : 1);
     const double transfer = bytes * slowdown / c_.store_bytes_per_cycle;
-    const double tile = c_.store_cycles + transfer;
+    const bool is_narrow =
+        is_hopper_ && hopper_shape(config_, problem_).staging().span_bytes < swizzle_bytes;
+    const double tile = c_.store_cycles + transfer * (is_narrow ? c_.narrow_store_slowdown : 1);
     if (!config_.ping_pong && crowd_ == 1) return loop + waves_ * tile;
     const double hidden = crowd_ * waves_ - 1;
     return slowest({loop, hidden * std::max(transfer, tile / 2)}, c_.store_sharpness) +
@@ -264,7 +268,9 @@ class Model {
     const double short_runs = layout.major == Major::k
                                   ? c_.short_run_bytes / (row_bytes * config_.stages)
                                   : c_.short_panel_bytes / row_bytes;
-    return 1 + short_runs + c_.shared_read_penalty * (1 - 1.0 / sharers);
+    const bool is_streamed = schedule_.whole_tiles == 0;
+    return 1 + short_runs +
+           (is_streamed ? c_.streamed_read_penalty : c_.shared_read_penalty) * (1 - 1.0 / sharers);
   }
 
   double memory_time() const {
@@ -318,7 +324,8 @@ class Model {
   double reduce_time() const {
     if (config_.cluster.k == 1) return 0;
     const double remote_share = 1 - 1.0 / config_.cluster.k;
-    return waves_ *
+    const double exposed = two_fit() && crowd_ == 1 ? c_.exposed_reduce_share : 1;
+    return exposed * waves_ *
            (c_.reduce_cycles + c_.reduce_cycles_per_block * config_.cluster.k +
             crowd_ * tile_sum_bytes() *
                 (remote_share / c_.reduce_bytes_per_cycle + 1 / c_.own_reduce_bytes_per_cycle));
