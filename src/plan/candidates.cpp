@@ -107,9 +107,15 @@ class Enumerator {
         // Over several waves, blocks that paired up on one SM would fall far behind the rest.
         if (fits || (cluster.k == 1 && share == 1)) add_schedules(config);
         config.blocks_per_sm = share;
-        if (share > 1 && !fits) add_schedules(config);
+        if (share > 1 && fills_device(config)) add_schedules(config);
       }
     }
+  }
+
+  // With fewer blocks, the SMs that have two would hold up those that have one.
+  bool fills_device(const Config& config) const {
+    const int64_t blocks = tile_count(config, problem_) * config.cluster.size();
+    return 10 * blocks >= 9 * config.blocks_per_sm * device_.sm_count;
   }
 
   void add_schedules(Config config) {
