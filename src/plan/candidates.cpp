@@ -123,11 +123,13 @@ class Enumerator {
     if (workers == 0) return;
     add(config);
 
-    // After many waves, the power that the idle SMs save makes up for the last one.
+    // After whole waves, the power that the idle SMs save makes up for much of the last one.
     constexpr int most_waves = 5;
+    constexpr int least_k = 4096;
     const int64_t tiles = tile_count(config, problem_);
     const int64_t left_over = tiles % workers;
-    if (left_over == 0 || tiles / workers > most_waves || config.cluster.k > 1) return;
+    if (left_over == 0 || config.cluster.k > 1) return;
+    if (tiles > workers && (tiles / workers > most_waves || problem_.k < least_k)) return;
     // Equal parts keep the workers in step along K, so they share operands in L2.
     const int even = static_cast<int>(workers / left_over);
     for (const int stream : {even / 2, even, even + 1}) {

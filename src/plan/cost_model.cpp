@@ -63,7 +63,7 @@ class Model {
     const double unthrottled =
         slowest({launch + busy + reduce + fix_up, memory + memory_idle}, c_.memory_sharpness) +
         (c_.l2_friction + (multicasts_twice_over() ? c_.multicast_friction : 0)) * l2_time() +
-        c_.memory_friction * memory + sm_friction * busy;
+        c_.memory_friction * memory + sm_friction * busy + caution(memory);
     const double repack = repack_time();
     const double cycle = 1 / device_.clock_rate;
     return {.seconds = (repack + slowest({unthrottled, power}, power_sharpness)) * cycle,
@@ -85,6 +85,15 @@ class Model {
   bool two_fit() const {
     return is_hopper_ && hopper_shape(config_, problem_).blocks_per_sm() > 1 &&
            shared_bytes(config_, problem_) <= shared_bytes_available(device_, 2);
+  }
+
+  // When half of the SMs stream an operand alone, the time varies by up to a third with where their
+  // blocks land. A near tie should go to a configuration that fills the device.
+  double caution(double memory) const {
+    constexpr double margin = 0.08;
+    constexpr double least_cycles = 12'000;
+    return busy_share() <= 0.5 && config_.cluster.k == 1 && memory > least_cycles ? margin * memory
+                                                                                  : 0;
   }
 
   // Blocks that must wait for room take whichever SMs come free first. That fills some groups of
@@ -144,10 +153,15 @@ class Model {
 
   // The bytes of A and of B that the SMs ask for. Multicast asks once for a cluster.
   std::pair<double, double> requested() const {
-    return {
-        problem_.batch * input_bytes(problem_.m) * schedule_.order.columns *
-            line_factor(problem_.a),
-        problem_.batch * input_bytes(problem_.n) * schedule_.order.rows * line_factor(problem_.b)};
+    const auto one_pass = [&](const Operand& operand, const OperandLayout& layout, int lines) {
+      // Panels are loaded whole, even where they reach into the next tile.
+      const double excess =
+          1.0 * layout.bytes() / (layout.lines * layout.depth * layout.element_bytes);
+      return problem_.batch * input_bytes(lines) * line_factor(operand) *
+             (lines > layout.lines ? excess : 1);
+    };
+    return {one_pass(problem_.a, tile_.a(), problem_.m) * schedule_.order.columns,
+            one_pass(problem_.b, tile_.b(), problem_.n) * schedule_.order.rows};
   }
 
   // Other requests for the same lines are merged on their way, the more so the more there are.
