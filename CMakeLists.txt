@@ -41,7 +41,7 @@ target_link_libraries(tegula PRIVATE tegula_internal
 tegula_embed_headers(tegula)
 
 file(GLOB sources CONFIGURE_DEPENDS
-  src/base/*.cpp src/plan/*.cpp src/runtime/*.cpp src/backends/*.cpp src/backends/cpu/*.cpp
+  src/base/*.cpp src/plan/*.cpp src/plan/cost/*.cpp src/runtime/*.cpp src/backends/*.cpp src/backends/cpu/*.cpp
   src/backends/emulator/*.cpp src/ops/*.cpp src/tune/*.cpp)
 target_sources(tegula PRIVATE ${sources})
 # A fiber's first frame never returns, and would stay on ThreadSanitizer's stack until that overflows.

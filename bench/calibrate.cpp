@@ -1,5 +1,5 @@
 // Fits the cost model's constants to the output of `tegula tune --csv`, and rewrites
-// src/plan/calibration.hpp.
+// src/plan/cost/calibration.hpp.
 //
 //   bench_calibrate h100 brief.csv sustained.csv [h200 ...]
 //
@@ -185,7 +185,7 @@ int main(int count, char** arguments) try {
   }
   const Change change = fit(sweeps);
   report(sweeps, change);
-  rewrite(TEGULA_SOURCE_DIR "/src/plan/calibration.hpp", changed(change));
+  rewrite(TEGULA_SOURCE_DIR "/src/plan/cost/calibration.hpp", changed(change));
 
 } catch (const std::exception& error) {
   std::fputs(error.what(), stderr);

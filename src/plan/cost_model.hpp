@@ -1,6 +1,6 @@
 #pragma once
 
-#include "plan/calibration.hpp"
+#include "plan/cost/calibration.hpp"
 #include "plan/geometry.hpp"
 
 namespace tegula::plan {

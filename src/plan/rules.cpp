@@ -43,7 +43,10 @@ const char* broken_hopper_rule(const Config& config, const Problem& problem,
   if (shape.accumulator_columns() % 8 != 0 || shape.accumulator_columns() > 256) {
     return "wgmma's width is a multiple of 8, up to 256";
   }
-  if (shape.accumulator_registers() + working_registers(problem.output) >
+  // A wide C comes in many chunks, each with addresses of its own.
+  const bool reads_wide_c = problem.reads_c && size_of(problem.output) > 2;
+  const int c_registers = reads_wide_c ? shape.accumulator_registers() / 8 : 0;
+  if (shape.accumulator_registers() + c_registers + working_registers(problem.output) >
       shape.consumer_registers()) {
     return "the sums do not fit in registers";
   }

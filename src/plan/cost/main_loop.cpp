@@ -1,0 +1,110 @@
+#include "plan/cost/main_loop.hpp"
+
+#include "plan/cost/traffic.hpp"
+
+namespace tegula::plan::cost {
+namespace {
+
+constexpr int instruction_depth_bytes = 32;  // of K, in one wgmma or mma.sync
+
+// Blocks that start while the prior kernel's are still there tend to pair up on the idle SMs.
+double sharing(const Run& run) {
+  if (run.crowd > 1 || !run.two_fit()) return run.crowd;
+  return 1 + run.fitted.pairing * std::min(1.0, 2 * run.blocks / run.device.sm_count);
+}
+
+double multiply_step(const Run& run) {
+  const double ideal = run.tensor_cycles(1.0 * run.tile.m * run.tile.n * run.tile.k);
+  if (!run.is_hopper) {
+    return slowest({ideal * (run.device.has_wgmma() ? run.fitted.mma_sync_slowdown
+                                                    : run.fitted.tensor_slowdown),
+                    shared_read_bytes(run) / run.fitted.ldmatrix_bytes_per_cycle},
+                   run.fitted.loop_sharpness) +
+           run.fitted.portable_step_cycles / run.crowd;
+  }
+  const double columns = run.config.swapped ? run.tile.m : run.tile.n;
+  const double instructions = (run.config.swapped ? run.tile.n : run.tile.m) * 1.0 / wgmma_rows *
+                              run.tile.k * size_of(run.problem.input) / instruction_depth_bytes;
+  const double narrow = instructions * (run.fitted.narrow_wgmma_cycles +
+                                        run.fitted.narrow_wgmma_per_column * columns);
+  const bool is_lone = run.crowd == 1 && (run.config.consumers == 1 || run.config.ping_pong);
+  return std::max(ideal * run.fitted.tensor_slowdown, narrow) +
+         (is_lone ? run.fitted.lone_consumer_cycles : 0);
+}
+
+// The share of an operand's tiles that lies outside the matrix, along its rows and its columns.
+std::pair<double, double> clipped(const Run& run, const OperandLayout& layout, int lines) {
+  const auto outside = [](int64_t extent, int64_t span) {
+    return 1 - 1.0 * extent / detail::round_up(std::max<int64_t>(extent, 1), span);
+  };
+  const Coordinate extent = layout.in_memory(lines, run.problem.k);
+  return {outside(extent.row, layout.panel_rows()),
+          outside(extent.column, layout.panels() * layout.panel_columns())};
+}
+
+// A tile's bytes, weighted by how slowly they load.
+double load_bytes(const Run& run, const Operand& operand, const OperandLayout& layout, int lines) {
+  const auto [rows, columns] = clipped(run, layout, lines);
+  return layout.bytes() * (line_factor(run, operand) + run.fitted.clipped_row_penalty * rows +
+                           run.fitted.clipped_column_penalty * columns);
+}
+
+}  // namespace
+
+double shared_read_bytes(const Run& run) {
+  const int line_bytes = run.tile.k * size_of(run.problem.input);
+  if (!run.is_hopper) {
+    const kernels::PortableShape shape = portable_shape(run.config, run.problem);
+    return 1.0 * line_bytes * (run.tile.m * shape.warps_n + run.tile.n * shape.warps_m);
+  }
+  const double rows = run.config.swapped ? run.tile.n : run.tile.m;
+  const double columns = run.config.swapped ? run.tile.m : run.tile.n;
+  return line_bytes * (rows + columns * rows / wgmma_rows);
+}
+
+double multiply_time(const Run& run) { return sharing(run) * run.steps * multiply_step(run); }
+
+double load_time(const Run& run) {
+  const double through_l2 = l2_time(run);
+  const double bytes = load_bytes(run, run.problem.a, run.loaded.a(), run.problem.m) +
+                       load_bytes(run, run.problem.b, run.loaded.b(), run.problem.n);
+  const double latency =
+      run.fitted.load_latency +
+      (run.config.cluster.sharing_operands() > 1 ? run.fitted.multicast_latency : 0);
+  const double waiting = run.steps * latency / (run.config.stages - 1);
+  if (!run.is_hopper) {
+    const kernels::PortableShape shape = portable_shape(run.config, run.problem);
+    const int elements =
+        run.tile.k * ((shape.a_aligned ? 0 : run.tile.m) + (shape.b_aligned ? 0 : run.tile.n));
+    return slowest({through_l2, waiting,
+                    run.crowd * run.steps * bytes / run.fitted.copy_bytes_per_cycle},
+                   run.fitted.loop_sharpness) +
+           run.steps * elements / run.fitted.elements_per_cycle;
+  }
+  const int boxes = run.tile.a().panels() + run.tile.b().panels();
+  return slowest(
+      {through_l2, waiting, sharing(run) * run.steps * bytes / run.fitted.sm_bytes_per_cycle,
+       run.steps * (run.fitted.producer_step_cycles + boxes * run.fitted.producer_box_cycles)},
+      run.fitted.loop_sharpness);
+}
+
+double with_stores(const Run& run, double loop) {
+  if (run.config.cluster.k > 1 || run.waves == 0) return loop;
+  const double slowdown = !run.is_hopper           ? run.fitted.portable_store_slowdown
+                          : !run.problem.d.aligned ? run.fitted.plain_store_slowdown
+                                                   : 1;
+  const double bytes = 1.0 * std::min(run.tile.m, run.problem.m) *
+                       std::min(run.tile.n, run.problem.n) * size_of(run.problem.output) *
+                       (run.problem.reads_c ? 2 : 1);
+  const double transfer = bytes * slowdown / run.fitted.store_bytes_per_cycle;
+  const bool is_narrow =
+      run.is_hopper && hopper_shape(run.config, run.problem).staging().span_bytes < swizzle_bytes;
+  const double tile =
+      run.fitted.store_cycles + transfer * (is_narrow ? run.fitted.narrow_store_slowdown : 1);
+  if (!run.config.ping_pong && run.crowd == 1) return loop + run.waves * tile;
+  const double hidden = run.crowd * run.waves - 1;
+  return slowest({loop, hidden * std::max(transfer, tile / 2)}, run.fitted.store_sharpness) +
+         tile * (1 + hidden * run.fitted.exposed_store_share);
+}
+
+}  // namespace tegula::plan::cost
