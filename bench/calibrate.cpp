@@ -46,10 +46,11 @@ void read_sweeps(const char* card, const char* path, bool is_brief, std::vector<
   const size_t first = sweeps.size();
   for (const tuning::Shape& shape : tuning::parse_shapes(text, path).shapes) {
     const plan::Problem problem = ops::problem_of(model_of(shape));
-    if (sweeps.size() == first || sweeps.back().problem != problem) {
-      sweeps.push_back({plan::describe_architecture(card), problem, is_brief});
-    }
     const std::string microseconds = tuning::take_record(rest, ',').at(column);
+    const bool is_new = sweeps.size() == first || sweeps.back().problem != problem;
+    if (is_new) sweeps.push_back({plan::describe_architecture(card), problem, is_brief});
+    // A product's first round finds the card rested, and is too fast to count as sustained.
+    if ((is_new && !is_brief) || microseconds.empty()) continue;
     sweeps.back().configs.push_back(tuning::parse_config("config", shape.config));
     sweeps.back().measured.push_back(std::log(std::stod(microseconds) / 1e6));
   }
@@ -169,23 +170,27 @@ void rewrite(const std::filesystem::path& header, const Constants& constants) {
   write_file_atomically(header, text + rest);
 }
 
+void calibrate(std::span<char*> arguments) {
+  std::vector<Sweep> sweeps;
+  for (size_t i = 0; i < arguments.size(); i += 3) {
+    read_sweeps(arguments[i], arguments[i + 1], true, sweeps);
+    read_sweeps(arguments[i], arguments[i + 2], false, sweeps);
+  }
+  std::erase_if(sweeps, [](const Sweep& sweep) { return sweep.configs.empty(); });
+  const Change change = fit(sweeps);
+  report(sweeps, change);
+  rewrite(TEGULA_SOURCE_DIR "/src/plan/cost/calibration.hpp", changed(change));
+}
+
 }  // namespace
 }  // namespace tegula::bench
 
 int main(int count, char** arguments) try {
-  using namespace tegula::bench;
   if (count < 4 || count % 3 != 1) {
-    fmt::print(stderr, "usage: bench_calibrate CARD BRIEF.csv SUSTAINED.csv [CARD ...]\n");
+    std::fputs("usage: bench_calibrate CARD BRIEF.csv SUSTAINED.csv [CARD ...]\n", stderr);
     return 2;
   }
-  std::vector<Sweep> sweeps;
-  for (int i = 1; i < count; i += 3) {
-    read_sweeps(arguments[i], arguments[i + 1], true, sweeps);
-    read_sweeps(arguments[i], arguments[i + 2], false, sweeps);
-  }
-  const Change change = fit(sweeps);
-  report(sweeps, change);
-  rewrite(TEGULA_SOURCE_DIR "/src/plan/cost/calibration.hpp", changed(change));
+  tegula::bench::calibrate({arguments + 1, arguments + count});
 
 } catch (const std::exception& error) {
   std::fputs(error.what(), stderr);
