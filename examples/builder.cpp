@@ -6,8 +6,8 @@
 #include <tegula/tegula.hpp>
 
 struct Types {
-  using ADataType = tegula::bfloat16_t;
-  using BDataType = tegula::bfloat16_t;
+  using ADataType = float;
+  using BDataType = float;
   using CDataType = float;
   using AccDataType = float;
 };
@@ -19,16 +19,16 @@ struct Layouts {
 };
 
 // Small integers, whose sums are exact.
-std::vector<tegula::bfloat16_t> pattern(int size, int period) {
-  std::vector<tegula::bfloat16_t> values(size);
+std::vector<float> pattern(int size, int period) {
+  std::vector<float> values(size);
   for (int i = 0; i < size; ++i) values[i] = static_cast<float>(i % period - 2);
   return values;
 }
 
 int main() try {
-  constexpr int m = 200;
-  constexpr int n = 96;
-  constexpr int k = 128;
+  constexpr int m = 1024;
+  constexpr int n = 2048;
+  constexpr int k = 64;
   const std::vector host_a = pattern(m * k, 7);
   const std::vector host_b = pattern(k * n, 5);
 

@@ -32,9 +32,11 @@ constexpr bool is_same_element() {
 
 template <class A, class B, class C, class Accumulator>
 constexpr bool has_kernels_for() {
-  const bool is_16_bit = is_same_element<A, half_t>() || is_same_element<A, bfloat16_t>();
-  const bool output_fits = is_same_element<C, A>() || std::is_same_v<C, float>;
-  return is_16_bit && is_same_element<A, B>() && output_fits && std::is_same_v<Accumulator, float>;
+  if constexpr (is_same_element<A, B>() && ElementType<C> && ElementType<Accumulator>) {
+    return is_product(data_type_of<A>, data_type_of<C>) &&
+           data_type_of<Accumulator> == sum_type(data_type_of<A>);
+  }
+  return false;
 }
 
 template <class... Layouts>
@@ -150,8 +152,9 @@ template <class Types, class Layouts, class Tile = AnyTile>
 struct GemmBuilder {
   static_assert(detail::has_kernels_for<typename Types::ADataType, typename Types::BDataType,
                                         typename Types::CDataType, typename Types::AccDataType>(),
-                "A and B must both be half_t or both bfloat16_t, C that type or float, and the "
-                "accumulator float.");
+                "A and B must have one type. The accumulator is int32_t for int8_t, double for "
+                "double, and otherwise float. C is the accumulator's type or A's, or for 8-bit "
+                "inputs the accumulator's, float, half_t or bfloat16_t.");
   static_assert(detail::are_layouts<typename Layouts::ALayout, typename Layouts::BLayout,
                                     typename Layouts::CLayout>,
                 "A layout must be tegula::RowMajor or tegula::ColMajor.");

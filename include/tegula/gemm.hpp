@@ -21,6 +21,12 @@ struct TileShape {
   bool operator==(const TileShape&) const = default;
 };
 
+// How f32 inputs are multiplied. Other types ignore it.
+enum class Precision {
+  full,  // with all their bits
+  tf32,  // cut to 10 bits of mantissa, on the tensor cores
+};
+
 // Choices that shape the plan.
 struct GemmOptions {
   // Where to run. By default: the device that owns the pointers, and for host pointers the one
@@ -36,6 +42,9 @@ struct GemmOptions {
   std::optional<access_property> a_policy = {};
   std::optional<access_property> b_policy = {};
   std::optional<access_property> d_policy = {};
+  Precision precision = Precision::full;
+  // Leaves all of an FP8 sum to the tensor cores, which are faster but keep only about 14 bits.
+  bool fast_accumulation = false;
 };
 
 struct GemmArgs {

@@ -43,9 +43,11 @@ std::string describe(const GemmArgs& args) {
   const plan::Problem problem = ops::problem_of(args);
   const runtime::Backend& backend = ops::device_of(args);
   if (ops::is_empty(args.d) || !runs_kernels(backend)) {
-    return fmt::format("problem:   {}\ndevice:    {}\nkernel:    {}\n", to_string(problem),
-                       backend.name(),
-                       ops::is_empty(args.d) ? "none, since D is empty" : "Eigen, summing in f32");
+    return fmt::format(
+        "problem:   {}\ndevice:    {}\nkernel:    {}\n", to_string(problem), backend.name(),
+        ops::is_empty(args.d)
+            ? "none, since D is empty"
+            : fmt::format("Eigen, summing in {}", to_string(detail::sum_type(problem.input))));
   }
   const plan::DeviceDescription& device = backend.description();
   std::string text = plan::explain(ops::choose_config(problem, device), problem, device);

@@ -52,13 +52,28 @@ void check_types(const GemmArgs& args) {
     fail(ErrorCode::unsupported, "gemm: a is {} and b is {}; they must have one type.",
          to_string(input), to_string(args.b.type));
   }
-  if (input != DataType::f16 && input != DataType::bf16) {
-    fail(ErrorCode::unsupported, "gemm: a and b are {}; they must be f16 or bf16.",
+  if (detail::is_product(input, args.d.type)) return;
+  std::string outputs;
+  for (const DataType type :
+       {DataType::f16, DataType::bf16, DataType::f32, DataType::f64, DataType::i32}) {
+    if (!detail::is_product(input, type)) continue;
+    outputs += fmt::format("{}{}", outputs.empty() ? "" : " or ", to_string(type));
+  }
+  if (outputs.empty()) {
+    fail(ErrorCode::unsupported,
+         "gemm: a and b are {}; they must be f16, bf16, f32, f64, e4m3, e5m2 or i8.",
          to_string(input));
   }
-  if (args.d.type != input && args.d.type != DataType::f32) {
-    fail(ErrorCode::unsupported, "gemm: d is {0}; for {1} inputs it must be {1} or f32.",
-         to_string(args.d.type), to_string(input));
+  fail(ErrorCode::unsupported, "gemm: d is {}; for {} inputs it must be {}.",
+       to_string(args.d.type), to_string(input), outputs);
+}
+
+void check_integer_factor(const char* name, double factor) {
+  if (factor != std::trunc(factor) || factor < INT32_MIN || factor > INT32_MAX) {
+    fail(invalid,
+         "gemm: {} is {}; with d of i32 it must be a 32-bit integer.\n  To scale by a fraction, "
+         "give d a floating-point type.",
+         name, factor);
   }
 }
 
@@ -144,6 +159,15 @@ void check_description(const GemmArgs& args) {
          "gemm: d overlaps itself: it is {} with strides {}, {} and {} (row, column, batch).\n"
          "  Each element needs a place of its own; is the leading dimension too small?",
          shape_of(args.d), args.d.row_stride, args.d.column_stride, args.d.batch_stride);
+  }
+  if (args.d.type == DataType::i32) {
+    check_integer_factor("alpha", args.alpha);
+    check_integer_factor("beta", args.beta);
+  }
+  if (const Precision precision = args.options.precision;
+      precision != Precision::full && precision != Precision::tf32) {
+    fail(invalid, "gemm: options.precision is {}; it must be Precision::full or Precision::tf32.",
+         static_cast<int>(precision));
   }
   if (args.options.max_sms < 0) {
     fail(invalid, "gemm: options.max_sms is {}; it must be positive, or 0 for all.",

@@ -16,15 +16,29 @@ runtime::KernelSource source(std::string entry, std::string_view header, std::st
 }
 
 std::string epilogue_type(const plan::Problem& problem) {
-  return fmt::format("Epilogue<Element<DataType::{}>, {}>", to_string(problem.output),
-                     problem.reads_c);
+  return fmt::format("Epilogue<Element<DataType::{}>, {}, Element<DataType::{}>>",
+                     to_string(problem.output), problem.reads_c,
+                     to_string(detail::sum_type(problem.input)));
+}
+
+// What only some kernels take after their first parameter, and how they pass it on.
+struct Extra {
+  std::string_view parameter;
+  std::string_view argument;
+};
+
+Extra extra_of(const plan::Problem& problem) {
+  if (problem.output != DataType::f64 && problem.output != DataType::i32) return {"", "nullptr"};
+  return {", const TEGULA_GRID_CONSTANT EpilogueParams extra", "&extra"};
 }
 
 std::string fields(const kernels::GemmTile& tile) {
   const auto name = [](Major major) { return major == Major::k ? "Major::k" : "Major::mn"; };
   return fmt::format(
-      ".tile = {{.input = DataType::{}, .a_major = {}, .b_major = {}, .m = {}, .n = {}, .k = {}}}",
-      to_string(tile.input), name(tile.a_major), name(tile.b_major), tile.m, tile.n, tile.k);
+      ".tile = {{.input = DataType::{}, .a_major = {}, .b_major = {}, .m = {}, .n = {}, .k = "
+      "{}{}{}}}",
+      to_string(tile.input), name(tile.a_major), name(tile.b_major), tile.m, tile.n, tile.k,
+      tile.is_tf32 ? ", .is_tf32 = true" : "", tile.promotes ? ", .promotes = true" : "");
 }
 
 std::string fields(const kernels::HopperShape& shape) {
@@ -56,10 +70,10 @@ runtime::KernelSource gemm_source(const plan::Problem& problem, const plan::Conf
           "constexpr {0}Shape shape = {{\n    {1}}};\n"
           "using Gemm = {0}Gemm<shape, {2}>;\n\n"
           "TEGULA_KERNEL(Gemm::threads, Gemm::blocks_per_sm)\n"
-          "{3}(const TEGULA_GRID_CONSTANT {0}Params params) {{ Gemm(params).run(); }}\n",
+          "{3}(const TEGULA_GRID_CONSTANT {0}Params params{4}) {{ Gemm(params).run({5}); }}\n",
           hopper ? "Hopper" : "Portable",
           hopper ? fields(hopper_shape(config, problem)) : fields(portable_shape(config, problem)),
-          epilogue_type(problem), entry));
+          epilogue_type(problem), entry, extra_of(problem).parameter, extra_of(problem).argument));
 }
 
 runtime::KernelSource repack_source(const plan::Problem& problem) {
@@ -71,11 +85,12 @@ runtime::KernelSource repack_source(const plan::Problem& problem) {
 }
 
 runtime::KernelSource fix_up_source(const plan::Problem& problem) {
-  return source("add_partial_sums", "partial_sums",
-                fmt::format("TEGULA_KERNEL(fix_up_threads, 1)\n"
-                            "add_partial_sums(const TEGULA_GRID_CONSTANT FixUpParams params) {{\n"
-                            "  fix_up<{}>(params);\n}}\n",
-                            epilogue_type(problem)));
+  return source(
+      "add_partial_sums", "partial_sums",
+      fmt::format("TEGULA_KERNEL(fix_up_threads, 1)\n"
+                  "add_partial_sums(const TEGULA_GRID_CONSTANT FixUpParams params{1}) {{\n"
+                  "  fix_up<{0}>(params, {2});\n}}\n",
+                  epilogue_type(problem), extra_of(problem).parameter, extra_of(problem).argument));
 }
 
 std::vector<runtime::KernelSource> kernel_sources(const plan::Problem& problem,

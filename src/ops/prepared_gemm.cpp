@@ -1,6 +1,7 @@
 #include "ops/prepared_gemm.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "base/fail.hpp"
 #include "ops/gemm_checks.hpp"
@@ -10,10 +11,11 @@
 namespace tegula::ops {
 namespace {
 
-template <class Params>
-void launch(const runtime::Kernel& kernel, const runtime::Launch& how, const Params& params) {
-  void* argument = const_cast<Params*>(&params);
-  kernel.launch(how, &argument);
+// A kernel reads only as many arguments as it has parameters.
+template <class... Params>
+void launch(const runtime::Kernel& kernel, const runtime::Launch& how, const Params&... params) {
+  std::array<void*, sizeof...(Params)> arguments = {const_cast<Params*>(&params)...};
+  kernel.launch(how, arguments.data());
 }
 
 template <class Void>
@@ -24,7 +26,9 @@ TensorMapArgs tensor_map_of(const GlobalMatrix<Void>& matrix, int batch, DataTyp
   const uint64_t row_bytes = matrix.row_stride * bytes;
   const uint64_t box_bytes = box.column * bytes;
   const bool is_batched = matrix.batch_stride != 0;
-  return {.type = bytes == 2 ? TensorMapArgs::Type::u16 : TensorMapArgs::Type::u32,
+  return {.type = bytes == 1   ? TensorMapArgs::Type::u8
+                  : bytes == 2 ? TensorMapArgs::Type::u16
+                               : TensorMapArgs::Type::u32,
           .rank = 3,
           .address = matrix.data,
           .dims = {static_cast<uint64_t>(matrix.columns), static_cast<uint64_t>(matrix.rows),
@@ -136,13 +140,15 @@ void PreparedGemm::enqueue(Product product, const GemmArgs& args, std::byte* wor
 
   Schedule schedule = schedule_;
   schedule.partials = reinterpret_cast<float*>(workspace + workspace_.partial_offset());
+  const kernels::EpilogueParams extra = {reads_operands(args) ? args.alpha : 0, args.beta};
   runtime::Launch how = launch_;
   how.dependent = args.options.dependent_launch;
   how.stream = args.stream;
   if (config_.family == plan::Family::hopper) {
-    launch(*gemm_, how, hopper_params(product, args, schedule));
+    launch(*gemm_, how, hopper_params(product, args, schedule), extra);
   } else {
-    launch(*gemm_, how, kernels::PortableParams{product.a, product.b, product.output, schedule});
+    launch(*gemm_, how, kernels::PortableParams{product.a, product.b, product.output, schedule},
+           extra);
   }
 
   if (fix_up_) {
@@ -150,7 +156,7 @@ void PreparedGemm::enqueue(Product product, const GemmArgs& args, std::byte* wor
     const int64_t pieces =
         detail::ceil_div(tiles * config_.tile_m * config_.tile_n / 4, kernels::fix_up_threads);
     launch(*fix_up_, helper_launch(pieces, kernels::fix_up_threads, args),
-           kernels::FixUpParams{product.output, schedule, config_.tile_m, config_.tile_n});
+           kernels::FixUpParams{product.output, schedule, config_.tile_m, config_.tile_n}, extra);
   }
 }
 

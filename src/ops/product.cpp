@@ -53,7 +53,9 @@ int pitch_alignment(const GlobalMatrix<Void>& matrix, DataType type) {
 
 std::pair<plan::Operand, GlobalMatrix<const void>> operand_of(const ConstMatrix& lines_by_k,
                                                               int64_t batch) {
-  const Order order = order_of(lines_by_k);
+  Order order = order_of(lines_by_k);
+  // Only 16-bit types can be transposed on their way out of shared memory.
+  if (order == Order::mn_major && size_of(lines_by_k.type) != 2) order = Order::strided;
   const auto matrix = tidied(order == Order::mn_major ? lines_by_k.transposed() : lines_by_k);
   plan::Operand operand = {.order = order,
                            .aligned = is_aligned(matrix, lines_by_k.type),
@@ -118,7 +120,9 @@ Product normalize(const GemmArgs& args) {
                               d.columns * size_of(d.type) % vector_bytes == 0},
              .reads_c = reads_c(args),
              .max_sms = args.options.max_sms,
-             .tile = transposed ? TileShape{tile.n, tile.m} : tile};
+             .tile = transposed ? TileShape{tile.n, tile.m} : tile,
+             .precision = a.type == DataType::f32 ? args.options.precision : Precision::full,
+             .fast_accumulation = detail::is_fp8(a.type) && args.options.fast_accumulation};
   if (problem.d.aligned && d.rows > 1)
     problem.d.pitch_alignment = pitch_alignment(product.output.d, d.type);
   if (reads_operands(args)) {

@@ -66,6 +66,7 @@ class Enumerator {
       if (can_repack) add_portable(tile, true);
     }
     for (Config config : hopper_kernels) {
+      config.tile_k = as_deep_as(config.tile_k);
       config.repack = can_repack;
       add_hopper(config);
     }
@@ -73,13 +74,19 @@ class Enumerator {
   }
 
  private:
+  // The lists are for 16-bit types. The others take as many bytes of K.
+  int as_deep_as(int tile_k) const { return tile_k * 2 / size_of(problem_.input); }
+
   bool is_wanted(const Config& config) const {
     return problem_.tile == TileShape{} || problem_.tile == TileShape{config.tile_m, config.tile_n};
   }
 
   void add_portable(TileShape tile, bool repack) {
-    Config config = {
-        .family = Family::portable, .tile_m = tile.m, .tile_n = tile.n, .repack = repack};
+    Config config = {.family = Family::portable,
+                     .tile_m = tile.m,
+                     .tile_n = tile.n,
+                     .tile_k = as_deep_as(64),
+                     .repack = repack};
     if (!is_wanted(config)) return;
     const int stage_bytes = tile_of(config, problem_).stage_bytes();
     config.stages = std::clamp(shared_bytes_available(device_, 2) / stage_bytes, 3, 4);

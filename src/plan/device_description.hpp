@@ -29,7 +29,11 @@ struct DeviceDescription {
 // architecture, which stands for its best-known model. Throws an Error that lists the known names.
 DeviceDescription describe_architecture(std::string_view name);
 
+// On the tensor cores, where f32 stands for tf32.
 double multiply_adds_per_sm_cycle(const DeviceDescription& device, DataType input);
+
+// What the f32 units of a multiprocessor do, and the f64 tensor cores of a data-centre card.
+inline constexpr double wide_multiply_adds_per_sm_cycle = 128;
 
 // Dense multiply-adds a second on 16-bit inputs, by the datasheet.
 double peak_multiply_adds(const DeviceDescription& device);

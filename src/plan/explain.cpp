@@ -36,9 +36,13 @@ std::string pipeline_line(const Config& config, const Problem& problem, bool is_
     const auto load = [&](bool aligned) {
       return !aligned ? "element loads" : is_amd ? "16-byte loads" : "cp.async";
     };
+    const bool is_plain = problem.input == DataType::f32 && !shape.tile.is_tf32;
     return fmt::format("{} of A and {} of B -> {} -> {} on {} warps -> ordinary stores",
                        load(shape.a_aligned), load(shape.b_aligned), stages,
-                       is_amd ? "matrix instructions" : "mma.sync", shape.warps());
+                       is_amd     ? "matrix instructions"
+                       : is_plain ? "multiply-adds"
+                                  : "mma.sync",
+                       shape.warps());
   }
   return fmt::format("TMA loads -> {} -> wgmma on {} warpgroup{}{}{} -> {} stores", stages,
                      config.consumers, config.consumers > 1 ? "s" : "",
@@ -51,8 +55,8 @@ std::string workspace_line(const Workspace& workspace) {
   const auto add = [&](int64_t bytes, const char* purpose) {
     if (bytes > 0) line += fmt::format("{}{} bytes {}", line.empty() ? "" : ", ", bytes, purpose);
   };
-  add(workspace.a.bytes, "to repack A, whose rows are not 16-byte aligned");
-  add(workspace.b.bytes, "to repack B, whose rows are not 16-byte aligned");
+  add(workspace.a.bytes, "to repack A, whose rows are not 16-byte aligned or run the wrong way");
+  add(workspace.b.bytes, "to repack B, whose rows are not 16-byte aligned or run the wrong way");
   add(workspace.partial_bytes, "for partial sums");
   return line.empty() ? "none" : line;
 }

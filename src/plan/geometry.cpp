@@ -33,7 +33,9 @@ kernels::GemmTile tile_of(const Config& config, const Problem& problem) {
           .b_major = major_of(problem.b),
           .m = config.tile_m,
           .n = config.tile_n,
-          .k = config.tile_k};
+          .k = config.tile_k,
+          .is_tf32 = problem.precision == Precision::tf32,
+          .promotes = detail::is_fp8(problem.input) && !problem.fast_accumulation};
 }
 
 kernels::GemmTile loaded_tile(const Config& config, const Problem& problem) {

@@ -17,6 +17,11 @@ constexpr Major major_of(const Operand& operand) {
   return operand.order == Order::mn_major ? Major::mn : Major::k;
 }
 
+// Whether the products run at the tensor cores' full rate in bytes. wgmma takes only these.
+constexpr bool has_fast_instructions(const Problem& problem) {
+  return size_of(problem.input) <= 2 || problem.precision == Precision::tf32;
+}
+
 kernels::GemmTile tile_of(const Config& config, const Problem& problem);
 kernels::HopperShape hopper_shape(const Config& config, const Problem& problem);
 kernels::PortableShape portable_shape(const Config& config, const Problem& problem);

@@ -27,6 +27,8 @@ std::string to_string(const Problem& problem) {
                   to_string(problem.b, "col", "row"), tegula::to_string(problem.output),
                   to_string(problem.d, "row", "col"));
   if (problem.reads_c) text += " +c";
+  if (problem.precision == Precision::tf32) text += " tf32";
+  if (problem.fast_accumulation) text += " fast_accumulation";
   if (problem.max_sms != 0) text += fmt::format(" max_sms={}", problem.max_sms);
   if (problem.tile != TileShape{})
     text += fmt::format(" tile={}x{}", problem.tile.m, problem.tile.n);

@@ -11,7 +11,7 @@ namespace tegula::plan {
 enum class Order {
   k_major,   // K is contiguous; for D, N is
   mn_major,  // M or N is contiguous
-  strided,   // neither
+  strided,   // neither, or M or N is and the type has not 16 bits, so that no kernel transposes it
 };
 
 struct Operand {
@@ -42,6 +42,9 @@ struct Problem {
   bool reads_c = false;
   int max_sms = 0;
   TileShape tile = {};
+  // Each is set only for the input types that it applies to.
+  Precision precision = Precision::full;
+  bool fast_accumulation = false;
 
   bool operator==(const Problem&) const = default;
 };

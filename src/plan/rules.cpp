@@ -12,8 +12,9 @@ constexpr int max_cluster_size = 8;  // what every GPU with clusters allows
 // Kernels count tiles and streamed steps in 32 bits.
 constexpr int64_t max_count = int64_t{1} << 30;
 
-// What a consumer thread needs beside its sums. Wide outputs are staged through more addresses.
-int working_registers(DataType output) { return size_of(output) == 2 ? 32 : 56; }
+// What a consumer thread needs beside its sums. Wide outputs are staged through more addresses,
+// and an epilogue holds what it loads.
+int working_registers(const Problem& problem) { return size_of(problem.output) == 2 ? 32 : 56; }
 
 bool is_power_of_two(int value, int least, int most) {
   return value >= least && value <= most && std::has_single_bit(static_cast<unsigned>(value));
@@ -27,13 +28,16 @@ bool slices_evenly(const OperandLayout& layout, int sharers) {
 const char* broken_hopper_rule(const Config& config, const Problem& problem,
                                const DeviceDescription& device) {
   if (!device.has_wgmma()) return "the Hopper kernel needs sm_90a";
+  if (!has_fast_instructions(problem)) return "wgmma takes neither f64 nor whole f32";
   if (problem.k == 0) return "TMA cannot describe an empty operand";
   if (!config.repack && !(problem.a.aligned && problem.b.aligned)) {
     return "TMA needs operands whose address and strides are multiples of 16 bytes";
   }
   if (config.consumers < 1 || config.consumers > 3) return "there are 1 to 3 consumers";
   if (config.ping_pong && config.consumers != 2) return "ping-pong takes 2 consumers";
-  if (!is_power_of_two(config.tile_k, 64, 256)) return "the tile's K is 64, 128 or 256";
+  if (!is_power_of_two(config.tile_k * size_of(problem.input), 128, 512)) {
+    return "the tile's K is 128, 256 or 512 bytes";
+  }
 
   const kernels::HopperShape shape = hopper_shape(config, problem);
   const int rows = config.swapped ? config.tile_n : config.tile_m;
@@ -43,10 +47,14 @@ const char* broken_hopper_rule(const Config& config, const Problem& problem,
   if (shape.accumulator_columns() % 8 != 0 || shape.accumulator_columns() > 256) {
     return "wgmma's width is a multiple of 8, up to 256";
   }
+  if (size_of(problem.input) == 1 && shape.accumulator_columns() % 16 != 0) {
+    return "for 8-bit types, wgmma's width is a multiple of 16";
+  }
+  if (shape.tile.promotes && config.ping_pong) return "promoted sums need both consumers at once";
   // A wide C comes in many chunks, each with addresses of its own.
   const bool reads_wide_c = problem.reads_c && size_of(problem.output) > 2;
   const int c_registers = reads_wide_c ? shape.accumulator_registers() / 8 : 0;
-  if (shape.accumulator_registers() + c_registers + working_registers(problem.output) >
+  if (shape.accumulator_registers() + c_registers + working_registers(problem) >
       shape.consumer_registers()) {
     return "the sums do not fit in registers";
   }
@@ -69,14 +77,20 @@ const char* broken_hopper_rule(const Config& config, const Problem& problem,
   return nullptr;
 }
 
-const char* broken_portable_rule(const Config& config) {
+const char* broken_portable_rule(const Config& config, const Problem& problem) {
   if (config.cluster.size() > 1 || config.swapped || config.ping_pong || config.consumers != 1) {
     return "the portable kernel has no clusters, swap or consumers";
   }
   if (!is_power_of_two(config.tile_m, 16, 128) || !is_power_of_two(config.tile_n, 64, 256) ||
-      config.tile_k != 64) {
-    return "a portable tile is 16 to 128 by 64 to 256 by 64, in powers of two";
+      config.tile_k * size_of(problem.input) != swizzle_bytes) {
+    return "a portable tile is 16 to 128 by 64 to 256 by 128 bytes, in powers of two";
   }
+  // FP8 is widened or promoted in registers.
+  const bool is_f64 = problem.input == DataType::f64;
+  if ((is_f64 || detail::is_fp8(problem.input)) && config.tile_m * config.tile_n > 128 * 128) {
+    return "the sums do not fit in registers";
+  }
+  if (is_f64 && config.stream > 1) return "f64 sums are not split";
   return nullptr;
 }
 
@@ -122,7 +136,7 @@ const char* broken_rule(const Config& config, const Problem& problem,
     return "there is nothing to repack";
   }
   const char* rule = config.family == Family::hopper ? broken_hopper_rule(config, problem, device)
-                                                     : broken_portable_rule(config);
+                                                     : broken_portable_rule(config, problem);
   if (rule != nullptr) return rule;
   if (shared_bytes(config, problem) > shared_bytes_available(device, config.blocks_per_sm)) {
     return "the stages do not fit in shared memory";

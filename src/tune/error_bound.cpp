@@ -32,7 +32,8 @@ double unit_roundoff(DataType type) {
 // pass anything. This one uses what is known of the data.
 ErrorBound error_bound(DataType input, DataType output, int64_t k, double extra_roundoff) {
   using detail::checking::largest_normal;
-  if (detail::checking::is_integer(input)) return {};
+  if (detail::checking::is_integer(input))
+    return {.absolute = 0, .relative = 2 * unit_roundoff(output)};
 
   // Partial sums are a random walk, which stays within a few deviations and its largest step.
   const double deviation = std::sqrt(static_cast<double>(k));

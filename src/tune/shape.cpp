@@ -39,10 +39,8 @@ Matrix packed(DataType type, Layout layout, int64_t batch, int64_t rows, int64_t
 }
 
 double multiply_adds_per_second(const Shape& shape, const plan::DeviceDescription& device) {
-  // What the f32 units of a multiprocessor do, and the f64 tensor cores of a data-centre card.
-  constexpr double wide_multiply_adds_per_sm_cycle = 128;
   if (size_of(shape.input) >= 4 && !shape.tf32) {
-    return wide_multiply_adds_per_sm_cycle * device.sm_count * device.clock_rate;
+    return plan::wide_multiply_adds_per_sm_cycle * device.sm_count * device.clock_rate;
   }
   // Tensor cores take the same number of bytes a cycle of every other type.
   return plan::peak_multiply_adds(device) * size_of(DataType::f16) / size_of(shape.input);
@@ -140,7 +138,8 @@ GemmArgs model_of(const Shape& shape) {
   return {.a = packed(shape.input, shape.a, shape.batch, shape.m, shape.k),
           .b = packed(shape.input, shape.b, shape.batch, shape.k, shape.n),
           .d = packed(shape.output, Layout::row, shape.batch, shape.m, shape.n),
-          .options = {.max_sms = shape.max_sms}};
+          .options = {.max_sms = shape.max_sms,
+                      .precision = shape.tf32 ? Precision::tf32 : Precision::full}};
 }
 
 double floor_seconds(const Shape& shape, const plan::DeviceDescription& device) {

@@ -116,6 +116,14 @@ GemmArgs Workbench::args(int call) const {
 
 std::string Workbench::check(const Contender& contender, double extra_roundoff) {
   const Matrix& d = first_copy_.d;
+  // The precision that the options give up.
+  const GemmOptions& options = first_copy_.options;
+  if (first_copy_.a.type == DataType::f32 && options.precision == Precision::tf32) {
+    extra_roundoff = std::max(extra_roundoff, 0x1p-9);
+  }
+  if (detail::is_fp8(first_copy_.a.type) && options.fast_accumulation) {
+    extra_roundoff += static_cast<double>(first_copy_.a.columns) / 32 * 0x1p-13;
+  }
   const ErrorBound bound =
       error_bound(first_copy_.a.type, d.type, first_copy_.a.columns, extra_roundoff);
   checker_->poison(output_);

@@ -1,5 +1,6 @@
 #include "support/gemm_case.hpp"
 
+#include <algorithm>
 #include <atomic>
 #include <cmath>
 #include <random>
@@ -9,16 +10,19 @@
 
 #include "ops/prepared_gemm.hpp"
 #include "support/parallel.hpp"
+#include "tune/error_bound.hpp"
 
 namespace tegula::test {
 namespace {
 
-// The bound that docs/gemm.md states.
-double error_bound(double exact, double magnitude, int k, DataType output) {
-  const double in_sums = (k + 4) * 0x1p-23 * magnitude;
-  const double unit = output == DataType::bf16  ? 0x1p-8
-                      : output == DataType::f16 ? 0x1p-11
-                                                : 0x1p-24;
+// The bound that docs/types.md states.
+double error_bound(double exact, double magnitude, const GemmCase& x) {
+  const DataType output = x.output;
+  double share = (x.k + 4) * (x.input == DataType::f64 ? 0x1p-52 : 0x1p-23);
+  if (x.precision == Precision::tf32) share += 0x1p-9;
+  if (detail::is_fp8(x.input)) share += (x.fast_accumulation ? x.k : std::min(x.k, 128)) * 0x1p-12;
+  const double in_sums = share * magnitude;
+  const double unit = tuning::unit_roundoff(output);
   const double underflow = output == DataType::f16 ? 0x1p-25 : 0;
   return in_sums + unit * (std::abs(exact) + in_sums) + underflow;
 }
@@ -79,7 +83,10 @@ GemmArgs GemmData::args() const {
           .c = (case_.in_place ? d_ : c_).view(),
           .alpha = case_.alpha,
           .beta = case_.beta,
-          .options = {.device = device_, .max_sms = case_.max_sms}};
+          .options = {.device = device_,
+                      .max_sms = case_.max_sms,
+                      .precision = case_.precision,
+                      .fast_accumulation = case_.fast_accumulation}};
 }
 
 std::string GemmData::verdict() {
@@ -111,10 +118,10 @@ std::string GemmData::verdict_on(int batch) const {
       const double added = x.beta != 0 ? x.beta * c_values_[batch][row * n + column] : 0;
       const double exact = sums[column] + added;
       const double found = d[row * n + column];
-      const bool right =
-          x.integers ? found == rounded(exact, x.output)
-                     : std::abs(found - exact) <=
-                           error_bound(exact, magnitudes[column] + std::abs(added), x.k, x.output);
+      const bool right = x.integers
+                             ? found == rounded(exact, x.output)
+                             : std::abs(found - exact) <=
+                                   error_bound(exact, magnitudes[column] + std::abs(added), x);
       if (!right) {
         return fmt::format("D[{}][{}][{}] is {}, not {}", batch, row, column, found, exact);
       }

@@ -29,6 +29,8 @@ struct GemmCase {
   std::string config = {};
   // Small integers must give the exactly rounded result. Normal values must keep the error bound.
   bool integers = true;
+  Precision precision = Precision::full;
+  bool fast_accumulation = false;
 };
 
 std::string to_string(const GemmCase& x);

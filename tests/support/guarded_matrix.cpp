@@ -12,12 +12,7 @@ namespace {
 constexpr int64_t guard_elements = 256;
 constexpr std::byte nan_byte{0xff};
 
-template <class Visit>
-auto with_element(DataType type, Visit visit) {
-  if (type == DataType::f16) return visit(half_t{});
-  if (type == DataType::bf16) return visit(bfloat16_t{});
-  return visit(float{});
-}
+using detail::with_element;
 
 }  // namespace
 
@@ -27,7 +22,7 @@ std::string to_string(const Placement& p) {
 }
 
 double rounded(double value, DataType type) {
-  return with_element(type, [&]<class T>(T) -> double { return T(static_cast<float>(value)); });
+  return with_element(type, [&]<class T>(T) -> double { return static_cast<T>(value); });
 }
 
 GuardedMatrix::GuardedMatrix(Device device, DataType type, int64_t batch, int64_t rows,
@@ -67,7 +62,7 @@ void GuardedMatrix::for_each_index(const std::function<void(int64_t)>& visit) co
 void GuardedMatrix::fill(const std::function<double()>& next) {
   with_element(view_.type, [&]<class T>(T) {
     for_each_index([&](int64_t i) {
-      const T value(static_cast<float>(next()));
+      const auto value = static_cast<T>(next());
       std::memcpy(&host_[i * sizeof(T)], &value, sizeof(T));
     });
   });

@@ -95,9 +95,13 @@ std::vector<float> read_operand(const Thread& thread, DataType type,
   const int k = k_bytes / size_of(type);
   const auto read_chunk = [&](SharedAddress address, float* values) {
     chunks.push_back(address);
-    decode_elements(type,
-                    thread.block->shared.begin_read(address, AsyncReader::wgmma, thread.index),
-                    per_chunk, values);
+    const void* chunk = thread.block->shared.begin_read(address, AsyncReader::wgmma, thread.index);
+    if (type == DataType::i8) {
+      // A float holds one instruction's sum of these exactly.
+      std::copy_n(static_cast<const int8_t*>(chunk), per_chunk, values);
+    } else {
+      decode_elements(type, chunk, per_chunk, values);
+    }
     thread.block->shared.check_swizzle(address, layout.swizzle_bytes());
   };
 
@@ -119,10 +123,16 @@ std::vector<float> read_operand(const Thread& thread, DataType type,
   return values;
 }
 
+void add_to(float& sum, float term, DataType input) {
+  sum = input != DataType::i8
+            ? sum + term
+            : std::bit_cast<float>(std::bit_cast<uint32_t>(sum) + static_cast<int32_t>(term));
+}
+
 // Warp w has the rows from 16w. Of each 8 columns, its lane 4r + c holds 2c and 2c + 1 of row r,
 // then the same two of row r + 8.
 void accumulate_product(std::span<const Thread> threads, const std::vector<float>& a,
-                        const std::vector<float>& b, int n) {
+                        const std::vector<float>& b, int n, DataType input) {
   constexpr int width = 8;
   const size_t k = a.size() / m;
   for (int first_row = 0; first_row < m / 2; ++first_row) {
@@ -140,10 +150,10 @@ void accumulate_product(std::span<const Thread> threads, const std::vector<float
       }
       for (size_t c = 0; c < holders.size(); ++c) {
         float* d = operands_of<Wgmma>(holders[c]).d + first / 2;
-        d[0] += upper[2 * c];
-        d[1] += upper[2 * c + 1];
-        d[2] += lower[2 * c];
-        d[3] += lower[2 * c + 1];
+        add_to(d[0], upper[2 * c], input);
+        add_to(d[1], upper[2 * c + 1], input);
+        add_to(d[2], lower[2 * c], input);
+        add_to(d[3], lower[2 * c + 1], input);
       }
     }
   }
@@ -169,7 +179,7 @@ void execute(const Thread& thread, const Wgmma& own) {
   chunks.reserve((m + most_n) * k_bytes / chunk_bytes);
   const auto a = read_operand(thread, own.type, own.a, own.transpose_a, m, chunks);
   const auto b = read_operand(thread, own.type, own.b, own.transpose_b, own.n, chunks);
-  accumulate_product(threads, a, b, own.n);
+  accumulate_product(threads, a, b, own.n, own.type);
   if (wgmmas.issued++ < remembered_wgmmas) wgmmas.withheld.emplace_back();
 }
 
@@ -195,7 +205,11 @@ bool redeem_tickets(const Thread& thread, std::span<float> d, bool needs_finishe
 void wgmma(const Wgmma& own) {
   Thread& thread = running_on_sm90("wgmma");
   const std::span<float> d(own.d, own.n / 2);
-  if (!redeem_tickets(thread, d, false) && thread.needs_wgmma_fence) {
+  if (size_of(own.type) != 2 && (own.transpose_a || own.transpose_b)) {
+    report("illegal instruction: wgmma transposes only 16-bit types.");
+  }
+  if (!redeem_tickets(thread, own.type == DataType::i8 ? d.first(1) : d, false) &&
+      thread.needs_wgmma_fence) {
     report(
         "missing fence: no wgmma_fence() stands between other uses of the accumulators and "
         "this wgmma.");

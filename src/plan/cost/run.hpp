@@ -64,6 +64,7 @@ struct Run {
   }
 
   double tensor_cycles(double multiply_adds) const {
+    if (!has_fast_instructions(problem)) return multiply_adds / wide_multiply_adds_per_sm_cycle;
     return multiply_adds / multiply_adds_per_sm_cycle(device, problem.input);
   }
 

@@ -40,6 +40,12 @@ TEGULA_DEVICE void wgmma_collect(float (&d)[Count]) {
   for (int i = 0; i < Count; ++i) asm volatile("" : "+f"(d[i])::"memory");
 }
 
+template <int Count>
+TEGULA_DEVICE void wgmma_collect(int32_t (&d)[Count]) {
+  TEGULA_UNROLL
+  for (int i = 0; i < Count; ++i) asm volatile("" : "+r"(d[i])::"memory");
+}
+
 // An asm statement has a fixed number of operands. So the one below binds 128 accumulators, and a
 // PTX comment hides those that a narrower instruction lacks, which ptxas then never sees used.
 template <bool Opens>
@@ -53,45 +59,60 @@ struct PtxComment<true> {
 };
 
 // clang-format off
-#define TEGULA_REGISTERS(i) "+f"(r[i]), "+f"(r[(i) + 1]), "+f"(r[(i) + 2]), "+f"(r[(i) + 3])
+#define TEGULA_FLOATS(i) "+f"(r[i]), "+f"(r[(i) + 1]), "+f"(r[(i) + 2]), "+f"(r[(i) + 3])
+#define TEGULA_INTEGERS(i) "+r"(r[i]), "+r"(r[(i) + 1]), "+r"(r[(i) + 2]), "+r"(r[(i) + 3])
 #define TEGULA_CUT(i) "C"(PtxComment<Count == (i) + 4>::start)
 #define TEGULA_EIGHT(F, i) \
   F(i), F(i + 4), F(i + 8), F(i + 12), F(i + 16), F(i + 20), F(i + 24), F(i + 28)
 #define TEGULA_ALL(F) \
   TEGULA_EIGHT(F, 0), TEGULA_EIGHT(F, 32), TEGULA_EIGHT(F, 64), TEGULA_EIGHT(F, 96)
+#define TEGULA_WGMMA(REGISTERS, DEPTH_AND_SUM, OPTIONS) \
+  asm volatile( \
+      "{ .reg .pred p; setp.ne.u32 p, %162, 0;" \
+      "wgmma.mma_async.sync.aligned.m64n%163" DEPTH_AND_SUM ".%164.%164 {" \
+      "%0,%1,%2,%3 %128 ,%4,%5,%6,%7 %129 ,%8,%9,%10,%11 %130 " \
+      ",%12,%13,%14,%15 %131 ,%16,%17,%18,%19 %132 ,%20,%21,%22,%23 %133 " \
+      ",%24,%25,%26,%27 %134 ,%28,%29,%30,%31 %135 ,%32,%33,%34,%35 %136 " \
+      ",%36,%37,%38,%39 %137 ,%40,%41,%42,%43 %138 ,%44,%45,%46,%47 %139 " \
+      ",%48,%49,%50,%51 %140 ,%52,%53,%54,%55 %141 ,%56,%57,%58,%59 %142 " \
+      ",%60,%61,%62,%63 %143 ,%64,%65,%66,%67 %144 ,%68,%69,%70,%71 %145 " \
+      ",%72,%73,%74,%75 %146 ,%76,%77,%78,%79 %147 ,%80,%81,%82,%83 %148 " \
+      ",%84,%85,%86,%87 %149 ,%88,%89,%90,%91 %150 ,%92,%93,%94,%95 %151 " \
+      ",%96,%97,%98,%99 %152 ,%100,%101,%102,%103 %153 ,%104,%105,%106,%107 %154 " \
+      ",%108,%109,%110,%111 %155 ,%112,%113,%114,%115 %156 ,%116,%117,%118,%119 %157 " \
+      ",%120,%121,%122,%123 %158 ,%124,%125,%126,%127 %159 " \
+      "*/ }, %160, %161, p" OPTIONS "; }" \
+      : TEGULA_ALL(REGISTERS) \
+      : TEGULA_ALL(TEGULA_CUT), "l"(a.bits), "l"(b.bits), "r"(static_cast<uint32_t>(accumulate)), \
+        "n"(2 * Count), "C"(PtxType<T>::name), "n"(int{TransposeA}), "n"(int{TransposeB}))
 
-// Starts d = a * b + (accumulate ? d : 0) on a 64 x (2 * Count) x 16 tile. An operand is transposed
-// when its M or N runs along the rows of shared memory, and not its K.
-template <class T, bool TransposeA, bool TransposeB, int Count>
-TEGULA_DEVICE void wgmma(float (&d)[Count], MatrixDescriptor a, MatrixDescriptor b,
+// Starts d = a * b + (accumulate ? d : 0) on a 64 x (2 * Count) tile, with 32 bytes of K. An operand
+// is transposed when its M or N runs along the rows of shared memory, and not its K.
+template <class T, bool TransposeA, bool TransposeB, class Sum, int Count>
+TEGULA_DEVICE void wgmma(Sum (&d)[Count], MatrixDescriptor a, MatrixDescriptor b,
                          bool accumulate) {
+  constexpr int bytes = sizeof(detail::conditional<detail::is_same<T, tf32>, float, T>);
   static_assert(Count % 4 == 0 && Count <= 128, "wgmma's width is a multiple of 8, up to 256.");
-  float r[128] = {};
+  static_assert(bytes == 2 || !(TransposeA || TransposeB), "wgmma transposes only 16-bit types.");
+  Sum r[128] = {};
   TEGULA_UNROLL
   for (int i = 0; i < Count; ++i) r[i] = d[i];
-  asm volatile(
-      "{ .reg .pred p; setp.ne.u32 p, %162, 0;"
-      "wgmma.mma_async.sync.aligned.m64n%163k16.f32.%164.%164 {"
-      "%0,%1,%2,%3 %128 ,%4,%5,%6,%7 %129 ,%8,%9,%10,%11 %130 "
-      ",%12,%13,%14,%15 %131 ,%16,%17,%18,%19 %132 ,%20,%21,%22,%23 %133 "
-      ",%24,%25,%26,%27 %134 ,%28,%29,%30,%31 %135 ,%32,%33,%34,%35 %136 "
-      ",%36,%37,%38,%39 %137 ,%40,%41,%42,%43 %138 ,%44,%45,%46,%47 %139 "
-      ",%48,%49,%50,%51 %140 ,%52,%53,%54,%55 %141 ,%56,%57,%58,%59 %142 "
-      ",%60,%61,%62,%63 %143 ,%64,%65,%66,%67 %144 ,%68,%69,%70,%71 %145 "
-      ",%72,%73,%74,%75 %146 ,%76,%77,%78,%79 %147 ,%80,%81,%82,%83 %148 "
-      ",%84,%85,%86,%87 %149 ,%88,%89,%90,%91 %150 ,%92,%93,%94,%95 %151 "
-      ",%96,%97,%98,%99 %152 ,%100,%101,%102,%103 %153 ,%104,%105,%106,%107 %154 "
-      ",%108,%109,%110,%111 %155 ,%112,%113,%114,%115 %156 ,%116,%117,%118,%119 %157 "
-      ",%120,%121,%122,%123 %158 ,%124,%125,%126,%127 %159 "
-      "*/ }, %160, %161, p, 1, 1, %165, %166; }"
-      : TEGULA_ALL(TEGULA_REGISTERS)
-      : TEGULA_ALL(TEGULA_CUT), "l"(a.bits), "l"(b.bits), "r"(static_cast<uint32_t>(accumulate)),
-        "n"(2 * Count), "C"(PtxType<T>::name), "n"(int{TransposeA}), "n"(int{TransposeB}));
+  if constexpr (bytes == 2) {
+    TEGULA_WGMMA(TEGULA_FLOATS, "k16.f32", ", 1, 1, %165, %166");
+  } else if constexpr (bytes == 4) {
+    TEGULA_WGMMA(TEGULA_FLOATS, "k8.f32", ", 1, 1");
+  } else if constexpr (detail::is_same<Sum, float>) {
+    TEGULA_WGMMA(TEGULA_FLOATS, "k32.f32", ", 1, 1");
+  } else {
+    TEGULA_WGMMA(TEGULA_INTEGERS, "k32.s32", "");
+  }
   TEGULA_UNROLL
   for (int i = 0; i < Count; ++i) d[i] = r[i];
 }
 
-#undef TEGULA_REGISTERS
+#undef TEGULA_WGMMA
+#undef TEGULA_FLOATS
+#undef TEGULA_INTEGERS
 #undef TEGULA_CUT
 #undef TEGULA_EIGHT
 #undef TEGULA_ALL

@@ -44,4 +44,38 @@ TEGULA_HOST_DEVICE constexpr int size_of(DataType type) {
   return 0;
 }
 
+namespace detail {
+
+TEGULA_HOST_DEVICE constexpr bool is_fp8(DataType type) {
+  return type == DataType::e4m3 || type == DataType::e5m2;
+}
+
+// The type that products of `input` are summed in.
+TEGULA_HOST_DEVICE constexpr DataType sum_type(DataType input) {
+  if (input == DataType::i8) return DataType::i32;
+  return input == DataType::f64 ? input : DataType::f32;
+}
+
+// Whether a product of `input` can be stored as `output`.
+TEGULA_HOST_DEVICE constexpr bool is_product(DataType input, DataType output) {
+  if (size_of(input) == 0 || input == DataType::i32) return false;
+  if (output == sum_type(input)) return true;
+  return size_of(input) == 1 ? size_of(output) == 2 || output == DataType::f32 : output == input;
+}
+
+// Calls `function` with a value of the C++ type that `type` names.
+template <class Function>
+TEGULA_HOST_DEVICE auto with_element(DataType type, Function function) {
+  if (type == DataType::f16) return function(half_t{});
+  if (type == DataType::bf16) return function(bfloat16_t{});
+  if (type == DataType::f32) return function(float{});
+  if (type == DataType::f64) return function(double{});
+  if (type == DataType::e4m3) return function(float8_e4m3_t{});
+  if (type == DataType::e5m2) return function(float8_e5m2_t{});
+  if (type == DataType::i8) return function(int8_t{});
+  return function(int32_t{});
+}
+
+}  // namespace detail
+
 }  // namespace tegula

@@ -71,6 +71,13 @@ struct OutputParams {
   bool c_is_aligned;
 };
 
+// A second parameter, of the kernels whose epilogue needs more than OutputParams.
+struct EpilogueParams {
+  // For outputs of f64 and i32, whose factors a float cannot hold.
+  double alpha;
+  double beta;
+};
+
 struct TmaOperandParams {
   uint64_t policy;
   int batch_step;  // 0 repeats one matrix for the whole batch

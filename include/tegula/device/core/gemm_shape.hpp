@@ -17,6 +17,10 @@ struct GemmTile {
   int m;
   int n;
   int k;
+  // f32 inputs go to the tensor cores, which cut them to tf32.
+  bool is_tf32 = false;
+  // The tensor cores keep few bits of an FP8 sum, so short runs of K are added up outside them.
+  bool promotes = false;
 
   TEGULA_HOST_DEVICE constexpr OperandLayout a() const { return {m, k, size_of(input), a_major}; }
 
@@ -24,6 +28,10 @@ struct GemmTile {
 
   TEGULA_HOST_DEVICE constexpr int stage_bytes() const { return a().bytes() + b().bytes(); }
 };
+
+// The type that the matrix instructions take.
+template <GemmTile Tile>
+using InputOf = detail::conditional<Tile.is_tf32, tf32, Element<Tile.input>>;
 
 struct HopperShape {
   GemmTile tile;
@@ -52,7 +60,8 @@ struct HopperShape {
   TEGULA_HOST_DEVICE constexpr int accumulator_columns() const { return swapped ? tile.m : tile.n; }
 
   TEGULA_HOST_DEVICE constexpr int accumulator_registers() const {
-    return accumulator_rows() * accumulator_columns() / warpgroup_threads;
+    const int promoted = tile.promotes ? wgmma_rows * promoted_columns(accumulator_columns()) : 0;
+    return (accumulator_rows() * accumulator_columns() + promoted) / warpgroup_threads;
   }
 
   // Small kernels leave room for a second block, which lets the next launch start beside them.

@@ -56,6 +56,11 @@ struct OperandLayout {
 inline constexpr int wgmma_rows = 64;
 inline constexpr int warpgroup_threads = 128;
 
+// Promoted sums pass through registers of their own, so a wide accumulator takes two turns.
+TEGULA_HOST_DEVICE constexpr int promoted_columns(int accumulator_columns) {
+  return accumulator_columns > 192 ? accumulator_columns / 2 : accumulator_columns;
+}
+
 // A warpgroup's results leave in chunks: 64 rows of its accumulator by a span of columns.
 // A chunk is staged the way D lies in memory, in panels one TMA box wide.
 struct StagingLayout {

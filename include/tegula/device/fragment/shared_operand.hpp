@@ -19,13 +19,24 @@ struct SharedOperand {
     return start + swizzle(layout.offset(in_memory));
   }
 
-  // For mma.sync: 16 lines by 16 of K, as four 8x8 matrices with the lines varying fastest.
+  // For mma.sync: 16 lines by 32 bytes of K, as four matrices with the lines varying fastest.
+  // Only 16-bit types may be transposed.
   TEGULA_DEVICE Vector<uint32_t, 4> load_block(int line, int k) const {
     constexpr OperandLayout layout = Layout;
     const uint32_t lane = arch::lane_index();
-    Coordinate at = layout.in_memory(line + lane / 8 % 2 * 8, k + lane / 16 * 8);
+    Coordinate at = layout.in_memory(line + lane / 8 % 2 * 8,
+                                     k + lane / 16 * (vector_bytes / layout.element_bytes));
     at.row += lane % 8;
     return arch::load_matrices<is_transposed>(address(at));
+  }
+
+  // The 16 bytes from (line + below, k) of a K-major tile. `below` is a multiple of 8, after which
+  // the swizzle repeats, so that a constant one costs no arithmetic.
+  template <class T>
+  TEGULA_DEVICE auto load_vector(int line, int below, int k) const {
+    static_assert(!is_transposed);
+    return arch::load_shared<Vector<T, vector_bytes / sizeof(T)>>(address({line, k}) +
+                                                                  below * swizzle_bytes);
   }
 
   // For wgmma: the tile from `line` on. Add offset() to move within it.

@@ -12,10 +12,10 @@ struct WarpgroupAccumulator {
   static_assert(Rows % wgmma_rows == 0, "A warpgroup's rows are a multiple of 64.");
   static constexpr int bands = Rows / wgmma_rows;
   static constexpr int count = Columns / 2;  // of one thread's sums in a band
-  static constexpr int instruction_depth = 32 / sizeof(T);
+  static constexpr int instruction_depth = 32 / sizeof(Stored<T>);
 
   int first_row;  // within the tile
-  float sums[bands][count];
+  SumOf<T> sums[bands][count];
 
   TEGULA_DEVICE explicit WarpgroupAccumulator(int first_row) : first_row(first_row) {}
 
@@ -29,6 +29,22 @@ struct WarpgroupAccumulator {
       issue(a, b, accumulate);
     }
     arch::wgmma_commit();
+  }
+
+  // sums += a * b, where the tensor cores sum only 128 of K at a time and ordinary additions do the
+  // rest. It waits for them, so another warpgroup should use them meanwhile.
+  template <OperandLayout A, OperandLayout B>
+  TEGULA_DEVICE void multiply_promoting(SharedOperand<A> a, SharedOperand<B> b) {
+    if constexpr (Swapped) {
+      promote(b, a);
+    } else {
+      promote(a, b);
+    }
+  }
+
+  TEGULA_DEVICE void clear() {
+    TEGULA_UNROLL
+    for (int i = 0; i < bands * count; ++i) sums[i / count][i % count] = 0;
   }
 
   // Waits for every multiply. Only then may the sums be used.
@@ -52,7 +68,8 @@ struct WarpgroupAccumulator {
     return oriented(first_row + band * wgmma_rows + warp_row() + at.row, at.column);
   }
 
-  // Calls visit(coordinate in the tile, Vector<float, N>) for this thread's runs of sums in a row.
+  // Calls visit(coordinate in the tile, Vector<SumOf<T>, N>) for this thread's runs of sums in a
+  // row.
   template <class Visit>
   TEGULA_DEVICE void for_each_run(Visit visit) const {
     constexpr int run = Swapped ? 1 : 2;
@@ -60,7 +77,7 @@ struct WarpgroupAccumulator {
     for (int band = 0; band < bands; ++band) {
       TEGULA_UNROLL
       for (int index = 0; index < count; index += run) {
-        Vector<float, run> values;
+        Vector<SumOf<T>, run> values;
         TEGULA_UNROLL
         for (int i = 0; i < run; ++i) values[i] = sums[band][index + i];
         visit(coordinate(band, index), values);
@@ -69,6 +86,34 @@ struct WarpgroupAccumulator {
   }
 
  private:
+  template <class RowOperand, class ColumnOperand>
+  TEGULA_DEVICE void promote(RowOperand rows, ColumnOperand columns) {
+    constexpr int run = 128;
+    constexpr int width = promoted_columns(Columns);
+    constexpr int turns = Columns / width;
+    const arch::MatrixDescriptor row_tile = rows.descriptor(first_row);
+    const arch::MatrixDescriptor column_tile = columns.descriptor(0);
+    float part[width / 2];
+    TEGULA_UNROLL
+    for (int piece = 0; piece < RowOperand::depth / run * bands * turns; ++piece) {
+      const int first_column = piece % turns * width;
+      const int band = piece / turns % bands;
+      const int first_k = piece / turns / bands * run;
+      arch::wgmma_fence();
+      TEGULA_UNROLL
+      for (int k = first_k; k < first_k + run; k += instruction_depth) {
+        arch::wgmma<T, false, false>(part, row_tile + RowOperand::offset(band * wgmma_rows, k),
+                                     column_tile + ColumnOperand::offset(first_column, k),
+                                     k > first_k);
+      }
+      arch::wgmma_commit();
+      arch::wgmma_wait<0>();
+      arch::wgmma_collect(part);
+      TEGULA_UNROLL
+      for (int i = 0; i < width / 2; ++i) sums[band][first_column / 2 + i] += part[i];
+    }
+  }
+
   template <class RowOperand, class ColumnOperand>
   TEGULA_DEVICE void issue(RowOperand rows, ColumnOperand columns, bool accumulate) {
     const arch::MatrixDescriptor row_tile = rows.descriptor(first_row);

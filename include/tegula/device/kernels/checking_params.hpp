@@ -16,19 +16,6 @@ inline constexpr int reference_depth = 16;
 inline constexpr int reference_row_bytes = (reference_tile + 1) * sizeof(double);
 inline constexpr int reference_slice_bytes = reference_depth * reference_row_bytes;
 
-// Calls `function` with a value of the C++ type that `type` names.
-template <class Function>
-TEGULA_HOST_DEVICE auto with_element(DataType type, Function function) {
-  if (type == DataType::f16) return function(half_t{});
-  if (type == DataType::bf16) return function(bfloat16_t{});
-  if (type == DataType::f32) return function(float{});
-  if (type == DataType::f64) return function(double{});
-  if (type == DataType::e4m3) return function(float8_e4m3_t{});
-  if (type == DataType::e5m2) return function(float8_e5m2_t{});
-  if (type == DataType::i8) return function(int8_t{});
-  return function(int32_t{});
-}
-
 TEGULA_HOST_DEVICE constexpr bool is_integer(DataType type) {
   return type == DataType::i8 || type == DataType::i32;
 }

@@ -1,15 +1,19 @@
 #pragma once
 
+#include <tegula/device/kernels/epilogue_math.hpp>
 #include <tegula/device/pipeline/scheduler.hpp>
 
 namespace tegula::kernels {
 
 // Turns finished sums into elements of D, which have type T.
-template <class T, bool ReadsC>
+template <class T, bool ReadsC, class Sum = float>
 struct Epilogue {
   using Output = T;
+  // What the parts of a split sum are added in. Unsigned integers may wrap around.
+  using Part = detail::conditional<detail::is_same<Sum, int32_t>, uint32_t, Sum>;
 
   const OutputParams& params;
+  const EpilogueParams* extra;
 
   // For a pipeline::StagedStore.
   template <class Staged, class Accumulator>
@@ -17,15 +21,15 @@ struct Epilogue {
                                 pipeline::TileOrigin tile) const {
     if constexpr (ReadsC) {
       staged.store_with(accumulator, tile, params.c, params.c_is_aligned,
-                        [&](float sum, T c) { return finish(sum, c); });
+                        [&](Sum sum, T c, int, int, int) { return finish(sum, c); });
     } else {
-      staged.store(accumulator, tile, [&](float sum, int, int, int) { return finish(sum, {}); });
+      staged.store(accumulator, tile, [&](Sum sum, int, int, int) { return finish(sum, {}); });
     }
   }
 
   // Finishes N sums of one row, from a column that is a multiple of N, and writes those inside D.
-  template <int N>
-  TEGULA_DEVICE void store(const Vector<float, N>& sums, int batch, int row, int column) const {
+  template <class SumOrPart, int N>
+  TEGULA_DEVICE void store(const Vector<SumOrPart, N>& sums, int batch, int row, int column) const {
     const GlobalMatrix<void>& d = params.d;
     if (row >= d.rows) return;
     Vector<T, N> values;
@@ -33,7 +37,7 @@ struct Epilogue {
     for (int i = 0; i < N; ++i) {
       const bool reads = ReadsC && column + i < d.columns;
       values[i] = T(finish(
-          sums[i],
+          static_cast<Sum>(sums[i]),
           reads ? arch::load_global(params.c.address<const T>(batch, row, column + i)) : T{}));
     }
 
@@ -48,8 +52,12 @@ struct Epilogue {
     }
   }
 
-  TEGULA_DEVICE float finish(float sum, T c) const {
-    return ReadsC ? arch::fma(params.alpha, sum, params.beta * c) : params.alpha * sum;
+  TEGULA_DEVICE auto finish(Sum sum, T c) const {
+    if constexpr (detail::is_same<Scaled<T>, float>) {
+      return scale<ReadsC, float>(params.alpha, static_cast<float>(sum), params.beta, c);
+    } else {
+      return scale<ReadsC>(static_cast<T>(extra->alpha), sum, static_cast<T>(extra->beta), c);
+    }
   }
 };
 

@@ -23,7 +23,7 @@ class HopperGemm {
         shared_(arch::shared_memory()),
         ring_{shared_ + pipeline::Turns::bytes, params.stages} {}
 
-  TEGULA_DEVICE void run() const {
+  TEGULA_DEVICE void run(const EpilogueParams* extra = nullptr) const {
     if (params_.early_launch) arch::allow_next_kernel();
     const uint32_t warp = arch::warp_index();
     if (warp == producer_warp) {
@@ -37,15 +37,14 @@ class HopperGemm {
       if (warp == producer_warp + 1 && arch::elect_one()) prefetch();
     } else {
       if constexpr (Shape.trades_registers()) arch::grow_registers<Shape.consumer_registers()>();
-      consume(warp / warps_per_consumer);
+      consume(warp / warps_per_consumer, extra);
     }
   }
 
  private:
   using Output = typename Epilogue::Output;
-  using Accumulator =
-      fragment::WarpgroupAccumulator<Element<Shape.tile.input>, Shape.accumulator_rows(),
-                                     Shape.accumulator_columns(), Shape.swapped>;
+  using Accumulator = fragment::WarpgroupAccumulator<InputOf<Shape.tile>, Shape.accumulator_rows(),
+                                                     Shape.accumulator_columns(), Shape.swapped>;
   static constexpr int warps_per_consumer = warpgroup_threads / arch::warp_size;
   static constexpr int producer_warp = Shape.consumers * warps_per_consumer;
   static constexpr int threads_per_tile = Shape.consumers_per_tile() * warpgroup_threads;
@@ -123,8 +122,8 @@ class HopperGemm {
     if (place_.shape.sharing_operands() > 1) writer.drain();
   }
 
-  TEGULA_DEVICE void consume(int consumer) const {
-    const Epilogue epilogue{params_.output};
+  TEGULA_DEVICE void consume(int consumer, const EpilogueParams* extra) const {
+    const Epilogue epilogue{params_.output, extra};
     auto staged = staged_store(consumer);
     pipeline::RingReader reader(ring_, place_.rank_at(0, 0, place_.k),
                                 place_.shape.sharing_operands());
@@ -141,19 +140,28 @@ class HopperGemm {
       const pipeline::TileOrigin tile = origin_of(work);
       constexpr int rows = Shape.accumulator_rows();
       Accumulator accumulator(Shape.ping_pong ? 0 : consumer * rows);
+      if constexpr (Shape.tile.promotes) accumulator.clear();
 
       if constexpr (Shape.ping_pong) turns.wait();
       TEGULA_NO_UNROLL
       for (int step = 0; step < work.steps; ++step) {
         const arch::SharedAddress stage = stage_address(reader.wait());
-        accumulator.multiply(fragment::SharedOperand<Shape.tile.a()>{stage},
-                             fragment::SharedOperand<Shape.tile.b()>{stage + a_bytes}, step > 0);
-        arch::wgmma_wait<1>();
-        reader.release_previous();
+        const fragment::SharedOperand<Shape.tile.a()> a{stage};
+        const fragment::SharedOperand<Shape.tile.b()> b{stage + a_bytes};
+        if constexpr (Shape.tile.promotes) {
+          accumulator.multiply_promoting(a, b);
+          reader.release_last();
+        } else {
+          accumulator.multiply(a, b, step > 0);
+          arch::wgmma_wait<1>();
+          reader.release_previous();
+        }
       }
       if constexpr (Shape.ping_pong) turns.pass();
-      accumulator.finish();
-      reader.release_last();
+      if constexpr (!Shape.tile.promotes) {
+        accumulator.finish();
+        reader.release_last();
+      }
 
       if (scheduler.is_streamed(work)) {
         store_partial<Shape.tile.n>(accumulator,

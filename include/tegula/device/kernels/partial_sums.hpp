@@ -9,11 +9,9 @@
 
 namespace tegula::kernels {
 
-using FourSums = Vector<float, 4>;
-
 // totals[i] = load(i, 0) + load(i, 1) + ... Loads are slow to return, so those of `Parts` parts of
 // every total are issued before the first is used.
-template <int Parts, int Count, class Load>
+template <int Parts, class FourSums, int Count, class Load>
 TEGULA_DEVICE void add_parts(FourSums (&totals)[Count], int parts, Load load) {
   TEGULA_NO_UNROLL
   for (int first = 0; first < parts; first += Parts) {
@@ -43,9 +41,10 @@ TEGULA_DEVICE void store_partial(const Accumulator& accumulator, float* partial,
 // The kernel that follows a streamed GEMM. Being a kernel of its own, it makes no block wait for
 // another, needs no counters, and spreads even one tile's sum over the whole device.
 template <class Epilogue>
-TEGULA_DEVICE void fix_up(const FixUpParams& params) {
+TEGULA_DEVICE void fix_up(const FixUpParams& params, const EpilogueParams* extra = nullptr) {
+  using FourSums = Vector<typename Epilogue::Part, 4>;
   const Schedule& schedule = params.schedule;
-  const Epilogue epilogue{params.output};
+  const Epilogue epilogue{params.output, extra};
   const uint32_t quads_per_row = params.tile_n / 4;
   const uint32_t quads_per_tile = params.tile_m * quads_per_row;
   const uint32_t cluster_size = schedule.cluster.size();
@@ -84,6 +83,7 @@ template <PartialLayout Layout, int Threads, class Accumulator, class Epilogue>
 TEGULA_DEVICE void reduce_in_cluster(const Accumulator& accumulator, arch::SharedAddress scratch,
                                      const pipeline::ClusterPosition& place,
                                      pipeline::TileOrigin tile, const Epilogue& epilogue) {
+  using FourSums = Vector<typename Epilogue::Part, 4>;
   const auto address = [&](Coordinate at) -> arch::SharedAddress {
     return scratch + (at.row * Layout.pitch + at.column) * sizeof(float);
   };
@@ -109,8 +109,8 @@ TEGULA_DEVICE void reduce_in_cluster(const Accumulator& accumulator, arch::Share
     };
     FourSums sums[together] = {};
     add_parts<together == 1 ? 8 : 2>(sums, place.shape.k, [&](int i, int k) {
-      return arch::load_cluster(
-          arch::in_block(address(position(i)), place.rank_at(place.m, place.n, k)));
+      return detail::bit_cast<FourSums>(arch::load_cluster(
+          arch::in_block(address(position(i)), place.rank_at(place.m, place.n, k))));
     });
     TEGULA_UNROLL
     for (int i = 0; i < together; ++i) {

@@ -18,9 +18,9 @@ class PortableGemm {
 
   TEGULA_DEVICE explicit PortableGemm(const PortableParams& params) : params_(params) {}
 
-  TEGULA_DEVICE void run() const {
+  TEGULA_DEVICE void run(const EpilogueParams* extra = nullptr) const {
     const pipeline::ClusterPosition alone({}, 0);
-    const Epilogue epilogue{params_.output};
+    const Epilogue epilogue{params_.output, extra};
     pipeline::Scheduler scheduler(params_.schedule, alone);
     arch::wait_for_prior_kernel();
 
@@ -28,7 +28,7 @@ class PortableGemm {
       const pipeline::TileOrigin tile =
           pipeline::origin_of(params_.schedule, work.tile, alone, Shape.tile.m, Shape.tile.n);
       const Accumulator accumulator = multiply(tile, work);
-      if (scheduler.is_streamed(work)) {
+      if (can_stream && scheduler.is_streamed(work)) {
         store_partial<Shape.tile.n>(accumulator,
                                     scheduler.partial_tile(work, Shape.tile.m * Shape.tile.n),
                                     params_.output.d.rows - tile.row);
@@ -47,7 +47,8 @@ class PortableGemm {
   static constexpr int stage_bytes = Shape.tile.stage_bytes();
   static constexpr int a_bytes = Shape.tile.a().bytes();
   static constexpr int steps_ahead = Shape.stages - 1;
-  using Accumulator = fragment::WarpAccumulator<Input, warp_rows, warp_columns>;
+  static constexpr bool can_stream = Shape.tile.input != DataType::f64;
+  using Accumulator = fragment::WarpAccumulator<InputOf<Shape.tile>, warp_rows, warp_columns>;
 
   struct Stage {
     fragment::SharedOperand<Shape.tile.a()> a;
@@ -77,7 +78,11 @@ class PortableGemm {
         b_copy.start(ahead.b, params_.b, tile.batch, tile.column, k);
       }
       arch::commit_copies();
-      if (step >= 0) accumulator.multiply(stage_of(step).a, stage_of(step).b);
+      if constexpr (Shape.tile.promotes) {
+        if (step >= 0) accumulator.template multiply<true>(stage_of(step).a, stage_of(step).b);
+      } else {
+        if (step >= 0) accumulator.multiply(stage_of(step).a, stage_of(step).b);
+      }
       a_copy.finish();
       b_copy.finish();
     }

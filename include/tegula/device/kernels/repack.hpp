@@ -18,6 +18,15 @@ TEGULA_DEVICE Bytes16 shifted(const Bytes16& low, const Bytes16& high, uint32_t 
           words[1] >> bits | words[2] << 1 << (63 - bits)};
 }
 
+// The vector that takes this turn. Where the copy transposes, which 16-bit types never need,
+// neighbouring threads go down the rows, and two of them fill a sector.
+template <class T>
+TEGULA_DEVICE uint32_t vector_at(const RepackJob& job, uint32_t turn) {
+  if (sizeof(T) == 2 || job.source.row_stride != 1 || job.vectors_per_row % 2 != 0) return turn;
+  const uint32_t lines = job.vectors / job.vectors_per_row;
+  return turn / 2 % lines * job.vectors_per_row + turn / 2 / lines * 2 + turn % 2;
+}
+
 template <class T>
 TEGULA_DEVICE void repack_piece(const RepackJob& job, uint32_t piece) {
   constexpr int width = vector_bytes / sizeof(T);
@@ -30,8 +39,9 @@ TEGULA_DEVICE void repack_piece(const RepackJob& job, uint32_t piece) {
   uint32_t offset[repack_vectors_per_thread] = {};
   TEGULA_UNROLL
   for (int i = 0; i < repack_vectors_per_thread; ++i) {
-    const uint32_t vector = first + i * repack_threads;
-    if (vector >= job.vectors) break;
+    const uint32_t turn = first + i * repack_threads;
+    if (turn >= job.vectors) break;
+    const uint32_t vector = vector_at<T>(job, turn);
     const uint32_t line = vector / job.vectors_per_row;
     const int batch = line / source.rows;
     const Coordinate at = {static_cast<int>(line - batch * source.rows),
@@ -55,8 +65,9 @@ TEGULA_DEVICE void repack_piece(const RepackJob& job, uint32_t piece) {
   }
   TEGULA_UNROLL
   for (int i = 0; i < repack_vectors_per_thread; ++i) {
-    const uint32_t vector = first + i * repack_threads;
-    if (vector >= job.vectors) break;
+    const uint32_t turn = first + i * repack_threads;
+    if (turn >= job.vectors) break;
+    const uint32_t vector = vector_at<T>(job, turn);
     arch::store_global(static_cast<Bytes16*>(job.destination) + vector,
                        shifted(low[i], high[i], offset[i]));
   }

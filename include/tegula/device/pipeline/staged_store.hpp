@@ -16,7 +16,7 @@ class StagedStore {
   // Stores finish(sum, batch, row, column) for each of the sums, whose tile starts at `tile`.
   template <class Accumulator, class Finish>
   TEGULA_DEVICE void store(const Accumulator& accumulator, TileOrigin tile, const Finish& finish) {
-    for_each_chunk(accumulator, tile, [&](const Chunk& chunk, const float* sums) {
+    for_each_chunk(accumulator, tile, [&](const Chunk& chunk, const auto* sums) {
       write<Accumulator, false>(chunk, [&](int i, T) {
         const Coordinate at = in_chunk<Accumulator>(i);
         return finish(sums[i], tile.batch, chunk.origin.row + at.row,
@@ -25,15 +25,20 @@ class StagedStore {
     });
   }
 
-  // Stores combine(sum, the element of `c` in its place). Each chunk of `c` passes through the
+  // Stores combine(sum, the element of `c` in its place, batch, row, column).
+  // Each chunk of `c` passes through the
   // buffer that the result then takes, so it is read in whole rows whatever the sums' layout.
   template <class Accumulator, class Combine>
   TEGULA_DEVICE void store_with(const Accumulator& accumulator, TileOrigin tile,
                                 const GlobalMatrix<const void>& c, bool c_is_aligned,
                                 const Combine& combine) {
-    for_each_chunk(accumulator, tile, [&](const Chunk& chunk, const float* sums) {
+    for_each_chunk(accumulator, tile, [&](const Chunk& chunk, const auto* sums) {
       fetch(chunk, c, c_is_aligned);
-      write<Accumulator, true>(chunk, [&](int i, T old) { return combine(sums[i], old); });
+      write<Accumulator, true>(chunk, [&](int i, T old) {
+        const Coordinate at = in_chunk<Accumulator>(i);
+        return combine(sums[i], old, tile.batch, chunk.origin.row + at.row,
+                       chunk.origin.column + at.column);
+      });
     });
   }
 

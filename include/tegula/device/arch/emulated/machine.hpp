@@ -69,7 +69,7 @@ struct Wgmma {
   MatrixDescriptor a;
   MatrixDescriptor b;
   bool accumulate;
-  float* d;
+  float* d;  // for i8, the bits of integers
 };
 
 // Each entry acts for the calling thread, and may let other threads run before it returns.

@@ -29,11 +29,17 @@ void wgmma_collect(float (&d)[Count]) {
   emulated::machine->wgmma_collect(d, Count);
 }
 
-template <class T, bool TransposeA, bool TransposeB, int Count>
-void wgmma(float (&d)[Count], MatrixDescriptor a, MatrixDescriptor b, bool accumulate) {
+// Any integer may look like a withheld value, so only the first, which is one, is looked at.
+template <int Count>
+void wgmma_collect(int32_t (&d)[Count]) {
+  emulated::machine->wgmma_collect(reinterpret_cast<float*>(d), 1);
+}
+
+template <class T, bool TransposeA, bool TransposeB, class Sum, int Count>
+void wgmma(Sum (&d)[Count], MatrixDescriptor a, MatrixDescriptor b, bool accumulate) {
   static_assert(Count % 4 == 0 && Count <= 128, "wgmma's width is a multiple of 8, up to 256.");
-  emulated::machine->wgmma(
-      {emulated::MatrixInput<T>::type, 2 * Count, TransposeA, TransposeB, a, b, accumulate, d});
+  emulated::machine->wgmma({emulated::MatrixInput<T>::type, 2 * Count, TransposeA, TransposeB, a, b,
+                            accumulate, reinterpret_cast<float*>(d)});
 }
 
 }  // namespace tegula::arch

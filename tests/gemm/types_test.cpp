@@ -1,0 +1,153 @@
+// The types other than f16 and bf16, as docs/types.md describes them.
+#include <set>
+
+#include <gmock/gmock.h>
+
+#include <tegula/tegula.hpp>
+
+#include "ops/prepared_gemm.hpp"
+#include "support/devices.hpp"
+#include "support/gemm_case.hpp"
+
+namespace tegula::test {
+namespace {
+
+using enum DataType;
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+
+constexpr Placement rows = {.pitch_multiple = 16};
+constexpr Placement columns = {.column_major = true, .pitch_multiple = 16};
+
+// One case for each way to multiply.
+std::vector<GemmCase> each_kind(GemmCase x) {
+  std::vector<GemmCase> cases;
+  const auto add = [&](DataType input, DataType output) -> GemmCase& {
+    x.input = input;
+    x.output = output;
+    return cases.emplace_back(x);
+  };
+  add(f32, f32);
+  add(f32, f32).precision = Precision::tf32;
+  add(f64, f64);
+  add(i8, i32);
+  add(e4m3, bf16);
+  add(e5m2, f32).fast_accumulation = true;
+  return cases;
+}
+
+class Types : public OnDevice {
+ protected:
+  bool on_gpu() const { return device().name().starts_with("cuda"); }
+
+  // A row of k times `a`, by a column of k times `b`.
+  template <class Output, class Input>
+  Output dot(Input a, Input b, int k, double alpha = 1) const {
+    const Buffer left(device(), std::vector(k, a));
+    const Buffer right(device(), std::vector(k, b));
+    const Buffer<Output> d(device(), 1);
+    gemm({.a = row_major(left.data(), 1, k),
+          .b = col_major(right.data(), k, 1),
+          .d = row_major(d.data(), 1, 1),
+          .alpha = alpha,
+          .options = {.device = device()}});
+    return d.read()[0];
+  }
+};
+
+TEGULA_TEST_ON(Types, "cpu", "emulated:sm_80", "emulated:sm_90a", "cuda:0");
+
+TEST_P(Types, KeepTheirErrorBounds) {
+  std::vector cases = each_kind({.m = 70, .n = 88, .k = 300, .a = rows, .b = columns});
+  for (GemmCase& x : cases) x.integers = x.input == i8;
+  expect_right(device(), cases);
+}
+
+TEST_P(Types, TakeAnyLayoutAndFactors) {
+  const GemmCase odd = {.m = 37,
+                        .n = 45,
+                        .k = 150,
+                        .batch = 2,
+                        .a = columns,
+                        .b = {.pitch_multiple = 1, .offset = 1},
+                        .d = {.pitch_multiple = 1},
+                        .alpha = 2,
+                        .beta = -3};
+  expect_right(device(), each_kind(odd));
+  if (!on_gpu() && device().name() != "cpu") return;
+  expect_right(device(), each_kind({.m = 5, .n = 9, .k = 0, .beta = 2}));
+  expect_right(device(),
+               each_kind({.m = 700, .n = 520, .k = 400, .a = columns, .b = rows, .d = columns}));
+  for (const DataType output : {f16, bf16, f32}) {
+    for (const DataType input : {i8, e4m3, e5m2}) {
+      expect_right(device(),
+                   {{.m = 33, .n = 40, .k = 64, .input = input, .output = output, .alpha = 0.5}});
+    }
+  }
+}
+
+TEST_P(Types, LoseNoBitsUnasked) {
+  EXPECT_EQ(dot<float>(1 + 0x1p-20F, 1.0F, 4), 4 + 0x1p-18F);
+  EXPECT_EQ(dot<double>(1 + 0x1p-40, 1.0, 4, 1 + 0x1p-30), (4 + 0x1p-38) * (1 + 0x1p-30));
+  EXPECT_EQ(dot<int32_t>(int8_t{127}, int8_t{-127}, 2049, 3), -3 * 127 * 127 * 2049);
+}
+
+class TypeConfigurations : public Types {};
+
+TEGULA_TEST_ON(TypeConfigurations, "emulated:sm_90a", "cuda:0");
+
+// A GPU runs every kernel with every kind of schedule. The emulator runs each kind of schedule.
+TEST_P(TypeConfigurations, ThatThePlannerOffers) {
+  std::vector<GemmCase> cases;
+  for (GemmCase x : each_kind({.m = 261, .n = 264, .k = 530, .a = rows, .b = columns})) {
+    if (!on_gpu() && size_of(x.input) != 1) continue;
+    const plan::Problem problem = ops::problem_of(GemmData(device(), x).args());
+    std::set<std::tuple<std::string, bool, bool>> seen;
+    for (const auto& [config, seconds] : plan::rank(problem, device().backend().description())) {
+      const bool is_sampled = !x.fast_accumulation && config.tile_m == 128 && config.tile_n == 256;
+      if (!on_gpu() && !is_sampled) continue;
+      x.config = to_string(config);
+      if (seen.emplace(ops::gemm_source(problem, config).text, config.cluster.k > 1,
+                       config.stream > 1)
+              .second) {
+        cases.push_back(x);
+      }
+    }
+  }
+  expect_right(device(), cases);
+}
+
+// One block sums all of K, far past where the tensor cores would drop the terms.
+TEST_P(TypeConfigurations, LongFp8SumsKeepEveryTerm) {
+  if (!on_gpu()) GTEST_SKIP() << "the emulator's tensor cores keep every bit";
+  constexpr int k = 1 << 17;
+  const Buffer ones(device(), std::vector(k, float8_e4m3_t(1)));
+  const Buffer<float> d(device(), 1);
+  gemm({.a = row_major(ones.data(), 1, k),
+        .b = col_major(ones.data(), k, 1),
+        .d = row_major(d.data(), 1, 1),
+        .options = {.max_sms = 1}});
+  EXPECT_EQ(d.read()[0], k);
+}
+
+TEST(TypeChecks, NameWhatIsRefused) {
+  const auto refusal = [](DataType input, DataType output, double alpha, const char* device) {
+    return [=] {
+      describe({.a = {nullptr, input, 1, 1},
+                .b = {nullptr, input, 1, 1},
+                .d = {nullptr, output, 1, 1},
+                .alpha = alpha,
+                .options = {.device = Device(device)}});
+    };
+  };
+  EXPECT_THAT(refusal(f64, f32, 1, "cpu"), ThrowsMessage<Error>(HasSubstr("it must be f64")));
+  EXPECT_THAT(refusal(e4m3, e4m3, 1, "cpu"),
+              ThrowsMessage<Error>(HasSubstr("it must be f16 or bf16 or f32")));
+  EXPECT_THAT(refusal(i32, i32, 1, "cpu"), ThrowsMessage<Error>(HasSubstr("a and b are i32")));
+  EXPECT_THAT(refusal(i8, i32, 0.5, "cpu"), ThrowsMessage<Error>(HasSubstr("alpha is 0.5")));
+  EXPECT_THAT(refusal(f32, f32, 1, "emulated:gfx942"),
+              ThrowsMessage<Error>(HasSubstr("on gfx942 they must be f16 or bf16")));
+}
+
+}  // namespace
+}  // namespace tegula::test
