@@ -112,6 +112,7 @@ class Gemm {
     double beta = 0;
     Stream stream = nullptr;
     GemmOptions options = {};
+    epilogue::Expression epilogue = {};
   };
 
   void run(const Args& args) const { gemm(untyped(args)); }
@@ -140,7 +141,8 @@ class Gemm {
                      .alpha = x.alpha,
                      .beta = x.beta,
                      .stream = x.stream,
-                     .options = x.options};
+                     .options = x.options,
+                     .epilogue = x.epilogue};
     if (Tile::shape != TileShape{}) args.options.tile = Tile::shape;
     return args;
   }

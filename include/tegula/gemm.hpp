@@ -9,6 +9,7 @@
 
 #include <tegula/device.hpp>
 #include <tegula/device/core/access_property.hpp>
+#include <tegula/epilogue.hpp>
 #include <tegula/matrix.hpp>
 
 namespace tegula {
@@ -59,6 +60,8 @@ struct GemmArgs {
   // Device memory for the call's own use; see workspace_size(). By default the library has its own.
   std::span<std::byte> workspace = {};
   GemmOptions options = {};
+  // What to store in D, in terms of epilogue::acc. By default, just that.
+  epilogue::Expression epilogue = {};
 };
 
 // Plans, compiles on first use, and launches. A batch of 1 in A, B or C broadcasts.
@@ -81,6 +84,8 @@ struct PlanArgs {
   double beta = 0;
   Stream stream = nullptr;
   std::span<std::byte> workspace = {};
+  // In place of the planned one. Other scalars and pointers need no new plan.
+  std::optional<epilogue::Expression> epilogue = {};
 };
 
 // A product planned and compiled once, and launched many times, from any thread.

@@ -3,6 +3,7 @@
 
 #include <tegula/builder.hpp>
 #include <tegula/device.hpp>
+#include <tegula/epilogue.hpp>
 #include <tegula/error.hpp>
 #include <tegula/gemm.hpp>
 #include <tegula/matrix.hpp>

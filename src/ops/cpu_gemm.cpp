@@ -6,6 +6,7 @@
 
 #include <tegula/device/kernels/epilogue_math.hpp>
 
+#include "ops/epilogue.hpp"
 #include "ops/gemm_checks.hpp"
 
 namespace tegula::ops {
@@ -57,10 +58,13 @@ void store(const Eigen::MatrixX<Sum>& sums, const Block& block, const GemmArgs& 
           args.a.type == DataType::i8
               ? static_cast<Value>(static_cast<int32_t>(static_cast<int64_t>(sums(row, column))))
               : static_cast<Value>(sums(row, column));
-      const Value value = reads_c(args)
-                              ? kernels::scale<true, Value>(
-                                    alpha, sum, beta, element<const T>(args.c, block, row, column))
-                              : kernels::scale<false, Value>(alpha, sum, 0, 0);
+      Value value = reads_c(args)
+                        ? kernels::scale<true, Value>(alpha, sum, beta,
+                                                      element<const T>(args.c, block, row, column))
+                        : kernels::scale<false, Value>(alpha, sum, 0, 0);
+      if constexpr (std::is_floating_point_v<Value>) {
+        value = evaluate(args.epilogue, value, block.batch, block.row + row, block.column + column);
+      }
       element<T>(args.d, block, row, column) = static_cast<T>(value);
     }
   }

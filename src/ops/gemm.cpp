@@ -86,6 +86,7 @@ void Plan::run(const PlanArgs& args) const {
   call.beta = args.beta;
   call.stream = args.stream;
   call.workspace = args.workspace;
+  if (args.epilogue) call.epilogue = *args.epilogue;
   tegula::run(call, state_->prepared.get());
 }
 

@@ -1,10 +1,10 @@
 #include "ops/gemm_checks.hpp"
 
-#include <array>
 #include <cmath>
 
 #include "backends/registry.hpp"
 #include "base/fail.hpp"
+#include "ops/epilogue.hpp"
 #include "ops/overlap.hpp"
 
 namespace tegula::ops {
@@ -111,16 +111,35 @@ bool is_same_view(const ConstMatrix& c, const ConstMatrix& d) {
          (d.batch == 1 || c.batch_stride == d.batch_stride);
 }
 
-struct Argument {
-  const char* name;
-  const ConstMatrix* matrix;  // null if the product does not touch it
-};
+void check_epilogue(const GemmArgs& args) {
+  if (args.d.type == DataType::i32 && !args.epilogue.steps().empty()) {
+    fail(ErrorCode::unsupported, "gemm: d is i32; with an epilogue it must be f16, bf16 or f32.");
+  }
+  for (const Step& step : args.epilogue.steps()) {
+    if (!reads_tensor(step)) continue;
+    const char* const name = name_of(step.kind);
+    const ConstMatrix& tensor = step.tensor;
+    if (size_of(tensor.type) == 0) {
+      fail(ErrorCode::unsupported, "gemm: the epilogue's {} has an unknown type.", name);
+    }
+    check_view(name, tensor);
+    const bool is_matrix = step.kind == Step::Kind::matrix;
+    check_shape(name, tensor, is_matrix || step.kind == Step::Kind::per_row ? args.d.rows : 1,
+                is_matrix || step.kind == Step::Kind::per_column ? args.d.columns : 1, args);
+  }
+}
 
-std::array<Argument, 3> inputs_of(const GemmArgs& args) {
-  const bool multiplies = reads_operands(args);
-  return {Argument{"a", multiplies ? &args.a : nullptr},
-          Argument{"b", multiplies ? &args.b : nullptr},
-          Argument{"c", reads_c(args) ? &args.c : nullptr}};
+// Calls visit(name, matrix) for each that the product reads.
+template <class Visit>
+void for_each_input(const GemmArgs& args, Visit visit) {
+  if (reads_operands(args)) {
+    visit("a", args.a);
+    visit("b", args.b);
+  }
+  if (reads_c(args)) visit("c", args.c);
+  for (const Step& step : args.epilogue.steps()) {
+    if (reads_tensor(step)) visit(name_of(step.kind), step.tensor);
+  }
 }
 
 void check_not_null(const char* name, const ConstMatrix& matrix) {
@@ -153,6 +172,7 @@ void check_description(const GemmArgs& args) {
   check_shape("b", args.b, args.a.columns, args.b.columns, args);
   check_shape("d", args.d, args.a.rows, args.b.columns, args);
   if (reads_c(args) && !is_empty(args.d)) check_c(args);
+  check_epilogue(args);
 
   if (!is_empty(args.d) && overlaps_itself(args.d)) {
     fail(invalid,
@@ -178,18 +198,17 @@ void check_description(const GemmArgs& args) {
 void check_pointers(const GemmArgs& args) {
   check_not_null("d", args.d);
   check_apart_from_workspace("d", args.d, args);
-  for (const auto& [name, matrix] : inputs_of(args)) {
-    if (matrix == nullptr) continue;
-    check_not_null(name, *matrix);
-    check_apart_from_workspace(name, *matrix, args);
-    if (matrix == &args.c && is_same_view(args.c, args.d)) continue;
-    if (overlap(args.d, *matrix)) {
+  for_each_input(args, [&](const char* name, const ConstMatrix& matrix) {
+    check_not_null(name, matrix);
+    check_apart_from_workspace(name, matrix, args);
+    if (&matrix == &args.c && is_same_view(args.c, args.d)) return;
+    if (overlap(args.d, matrix)) {
       fail(invalid,
            "gemm: d (at {}) overlaps {} (at {}).\n  Give d memory of its own; it may only be "
            "exactly c.",
-           args.d.data, name, matrix->data);
+           args.d.data, name, matrix.data);
     }
-  }
+  });
 }
 
 runtime::Backend& device_of(const GemmArgs& args) {
@@ -207,9 +226,8 @@ runtime::Backend& device_of(const GemmArgs& args) {
     }
   };
   locate("d", args.d.data);
-  for (const auto& [name, matrix] : inputs_of(args)) {
-    if (matrix != nullptr) locate(name, matrix->data);
-  }
+  for_each_input(args,
+                 [&](const char* name, const ConstMatrix& matrix) { locate(name, matrix.data); });
   if (!args.workspace.empty()) locate("workspace", args.workspace.data());
 
   if (!args.options.device) {

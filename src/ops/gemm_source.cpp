@@ -15,10 +15,18 @@ runtime::KernelSource source(std::string entry, std::string_view header, std::st
           .entry = std::move(entry)};
 }
 
-std::string epilogue_type(const plan::Problem& problem) {
-  return fmt::format("Epilogue<Element<DataType::{}>, {}, Element<DataType::{}>>",
-                     to_string(problem.output), problem.reads_c,
-                     to_string(detail::sum_type(problem.input)));
+// Defines `Finish`, the kernel's Epilogue.
+std::string epilogue_definition(const plan::Problem& problem) {
+  const std::string output = fmt::format("Element<DataType::{}>", to_string(problem.output));
+  const std::string formula = problem.epilogue.empty()
+                                  ? "using Formula = void;"
+                                  : fmt::format(
+                                        "struct Formula : FormulaInputs<{}> {{\n"
+                                        "  TEGULA_DEVICE Value operator()([[maybe_unused]] Value "
+                                        "acc) const {{ return {}; }}\n}};",
+                                        output, problem.epilogue);
+  return fmt::format("{}\nusing Finish = Epilogue<{}, {}, Element<DataType::{}>, Formula>;\n",
+                     formula, output, problem.reads_c, to_string(detail::sum_type(problem.input)));
 }
 
 // What only some kernels take after their first parameter, and how they pass it on.
@@ -28,7 +36,9 @@ struct Extra {
 };
 
 Extra extra_of(const plan::Problem& problem) {
-  if (problem.output != DataType::f64 && problem.output != DataType::i32) return {"", "nullptr"};
+  if (problem.epilogue.empty() && problem.output != DataType::f64 &&
+      problem.output != DataType::i32)
+    return {"", "nullptr"};
   return {", const TEGULA_GRID_CONSTANT EpilogueParams extra", "&extra"};
 }
 
@@ -67,13 +77,14 @@ runtime::KernelSource gemm_source(const plan::Problem& problem, const plan::Conf
   return source(
       entry, header,
       fmt::format(
-          "constexpr {0}Shape shape = {{\n    {1}}};\n"
-          "using Gemm = {0}Gemm<shape, {2}>;\n\n"
+          "{2}constexpr {0}Shape shape = {{\n    {1}}};\n"
+          "using Gemm = {0}Gemm<shape, Finish>;\n\n"
           "TEGULA_KERNEL(Gemm::threads, Gemm::blocks_per_sm)\n"
           "{3}(const TEGULA_GRID_CONSTANT {0}Params params{4}) {{ Gemm(params).run({5}); }}\n",
           hopper ? "Hopper" : "Portable",
           hopper ? fields(hopper_shape(config, problem)) : fields(portable_shape(config, problem)),
-          epilogue_type(problem), entry, extra_of(problem).parameter, extra_of(problem).argument));
+          epilogue_definition(problem), entry, extra_of(problem).parameter,
+          extra_of(problem).argument));
 }
 
 runtime::KernelSource repack_source(const plan::Problem& problem) {
@@ -87,10 +98,11 @@ runtime::KernelSource repack_source(const plan::Problem& problem) {
 runtime::KernelSource fix_up_source(const plan::Problem& problem) {
   return source(
       "add_partial_sums", "partial_sums",
-      fmt::format("TEGULA_KERNEL(fix_up_threads, 1)\n"
+      fmt::format("{0}TEGULA_KERNEL(fix_up_threads, 1)\n"
                   "add_partial_sums(const TEGULA_GRID_CONSTANT FixUpParams params{1}) {{\n"
-                  "  fix_up<{0}>(params, {2});\n}}\n",
-                  epilogue_type(problem), extra_of(problem).parameter, extra_of(problem).argument));
+                  "  fix_up<Finish>(params, {2});\n}}\n",
+                  epilogue_definition(problem), extra_of(problem).parameter,
+                  extra_of(problem).argument));
 }
 
 std::vector<runtime::KernelSource> kernel_sources(const plan::Problem& problem,

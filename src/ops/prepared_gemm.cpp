@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/fail.hpp"
+#include "ops/epilogue.hpp"
 #include "ops/gemm_checks.hpp"
 #include "ops/tuned_configs.hpp"
 #include "runtime/kernel_cache.hpp"
@@ -140,7 +141,7 @@ void PreparedGemm::enqueue(Product product, const GemmArgs& args, std::byte* wor
 
   Schedule schedule = schedule_;
   schedule.partials = reinterpret_cast<float*>(workspace + workspace_.partial_offset());
-  const kernels::EpilogueParams extra = {reads_operands(args) ? args.alpha : 0, args.beta};
+  const kernels::EpilogueParams extra = epilogue_params(args, product.transposed);
   runtime::Launch how = launch_;
   how.dependent = args.options.dependent_launch;
   how.stream = args.stream;

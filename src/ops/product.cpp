@@ -1,11 +1,13 @@
 #include "ops/product.hpp"
 
+#include <algorithm>
 #include <numeric>
 #include <tuple>
 #include <utility>
 
 #include <tegula/device/core/shared_layout.hpp>
 
+#include "ops/epilogue.hpp"
 #include "ops/gemm_checks.hpp"
 
 namespace tegula::ops {
@@ -87,7 +89,8 @@ Product normalize(const GemmArgs& args) {
 
   const bool b_is_shared = b.batch == 1 || b.batch_stride == 0;
   if (d.batch > 1 && b_is_shared && d.batch * d.rows <= max_extent && stacks(a, d.batch) &&
-      stacks(c, d.batch) && stacks(d, d.batch) && a.column_stride == 1) {
+      stacks(c, d.batch) && stacks(d, d.batch) && a.column_stride == 1 &&
+      std::ranges::none_of(args.epilogue.steps(), reads_tensor)) {
     stack(a);
     stack(c);
     stack(d);
@@ -122,7 +125,8 @@ Product normalize(const GemmArgs& args) {
              .max_sms = args.options.max_sms,
              .tile = transposed ? TileShape{tile.n, tile.m} : tile,
              .precision = a.type == DataType::f32 ? args.options.precision : Precision::full,
-             .fast_accumulation = detail::is_fp8(a.type) && args.options.fast_accumulation};
+             .fast_accumulation = detail::is_fp8(a.type) && args.options.fast_accumulation,
+             .epilogue = formula_of(args.epilogue, transposed)};
   if (problem.d.aligned && d.rows > 1)
     problem.d.pitch_alignment = pitch_alignment(product.output.d, d.type);
   if (reads_operands(args)) {

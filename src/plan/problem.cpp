@@ -32,6 +32,7 @@ std::string to_string(const Problem& problem) {
   if (problem.max_sms != 0) text += fmt::format(" max_sms={}", problem.max_sms);
   if (problem.tile != TileShape{})
     text += fmt::format(" tile={}x{}", problem.tile.m, problem.tile.n);
+  if (!problem.epilogue.empty()) text += " epilogue=" + problem.epilogue;
   return text;
 }
 

@@ -45,6 +45,8 @@ struct Problem {
   // Each is set only for the input types that it applies to.
   Precision precision = Precision::full;
   bool fast_accumulation = false;
+  // The fused expression as the kernel spells it, or "" for none.
+  std::string epilogue = {};
 
   bool operator==(const Problem&) const = default;
 };

@@ -14,7 +14,9 @@ constexpr int64_t max_count = int64_t{1} << 30;
 
 // What a consumer thread needs beside its sums. Wide outputs are staged through more addresses,
 // and an epilogue holds what it loads.
-int working_registers(const Problem& problem) { return size_of(problem.output) == 2 ? 32 : 56; }
+int working_registers(const Problem& problem) {
+  return size_of(problem.output) == 2 && problem.epilogue.empty() ? 32 : 56;
+}
 
 bool is_power_of_two(int value, int least, int most) {
   return value >= least && value <= most && std::has_single_bit(static_cast<unsigned>(value));

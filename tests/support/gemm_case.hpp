@@ -42,6 +42,12 @@ class GemmData {
 
   GemmArgs args() const;
 
+  // D's values in one matrix of the batch, row by row.
+  std::vector<double> result(int batch) {
+    d_.download();
+    return d_.values(batch);
+  }
+
   // What is wrong with D, or "".
   std::string verdict();
 

@@ -73,9 +73,16 @@ struct OutputParams {
 
 // A second parameter, of the kernels whose epilogue needs more than OutputParams.
 struct EpilogueParams {
+  static constexpr int max_scalars = 16;
+  static constexpr int max_tensors = 8;
+
   // For outputs of f64 and i32, whose factors a float cannot hold.
   double alpha;
   double beta;
+  // Each scalar twice, so that no kernel converts one.
+  double wide_scalars[max_scalars];
+  float scalars[max_scalars];
+  GlobalMatrix<const void> tensors[max_tensors];
 };
 
 struct TmaOperandParams {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <tegula/device/arch/convert.hpp>
+#include <tegula/device/arch/scalar_math.hpp>
 
 namespace tegula::kernels {
 
@@ -19,6 +20,36 @@ TEGULA_DEVICE T scale(T alpha, T sum, T beta, T c) {
   } else {
     return ReadsC ? arch::fma(alpha, sum, beta * c) : alpha * sum;
   }
+}
+
+// NaN stays NaN.
+template <class T>
+TEGULA_DEVICE T relu(T x) {
+  return x < 0 ? 0 : x;
+}
+
+template <class T>
+TEGULA_DEVICE T gelu(T x) {
+  constexpr T root_of_half = 0.70710678118654752440;
+  return T{0.5} * x * (1 + arch::erf(root_of_half * x));
+}
+
+template <class T>
+TEGULA_DEVICE T sigmoid(T x) {
+  return arch::reciprocal(1 + arch::exp(-x));
+}
+
+// (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel.
+template <class T>
+TEGULA_DEVICE T gelu_tanh(T x) {
+  constexpr T linear = 1.59576912160573071176;  // 2 sqrt(2 / pi)
+  constexpr T cubic = linear * 0.044715;
+  return x * sigmoid(x * (linear + cubic * x * x));
+}
+
+template <class T>
+TEGULA_DEVICE T silu(T x) {
+  return x * sigmoid(x);
 }
 
 }  // namespace tegula::kernels

@@ -1,0 +1,204 @@
+#include "ops/epilogue.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include <tegula/device/kernels/epilogue_math.hpp>
+
+#include "base/fail.hpp"
+#include "ops/gemm_checks.hpp"
+
+namespace tegula {
+namespace {
+
+using epilogue::Expression;
+using ops::Step;
+using Kind = Step::Kind;
+using Params = kernels::EpilogueParams;
+
+constexpr int max_steps = 128;
+
+void check_count(int64_t count, int most, const char* what) {
+  if (count > most) {
+    fail(ErrorCode::unsupported,
+         "epilogue: it has {} {}, and may have {}.\n  Each use of a part counts.", count, what,
+         most);
+  }
+}
+
+Expression apply_to(std::initializer_list<const Expression*> operands, Kind kind) {
+  std::vector<Step> steps;
+  for (const Expression* operand : operands) {
+    if (operand->steps().empty()) steps.push_back({Kind::accumulator});
+    steps.insert(steps.end(), operand->steps().begin(), operand->steps().end());
+  }
+  steps.push_back({kind});
+  check_count(std::ssize(steps), max_steps, "terms and operations");
+  check_count(std::ranges::count(steps, Kind::scalar, &Step::kind), Params::max_scalars, "scalars");
+  check_count(std::ranges::count_if(steps, ops::reads_tensor), Params::max_tensors, "tensors");
+  return Expression(std::move(steps));
+}
+
+Expression reading(Kind kind, const ConstMatrix& tensor) {
+  return Expression(std::vector<Step>{{.kind = kind, .tensor = tensor}});
+}
+
+// An extent of 1 serves every index.
+template <class Value>
+Value element_of(const ConstMatrix& tensor, int64_t batch, int64_t row, int64_t column) {
+  const int64_t index = (tensor.batch > 1 ? batch * tensor.batch_stride : 0) +
+                        (tensor.rows > 1 ? row * tensor.row_stride : 0) +
+                        (tensor.columns > 1 ? column * tensor.column_stride : 0);
+  return detail::with_element(tensor.type, [&]<class T>(T) {
+    return static_cast<Value>(static_cast<const T*>(tensor.data)[index]);
+  });
+}
+
+template <class Value>
+Value changed(Kind kind, Value x) {
+  if (kind == Kind::relu) return kernels::relu(x);
+  if (kind == Kind::gelu) return kernels::gelu(x);
+  if (kind == Kind::gelu_tanh) return kernels::gelu_tanh(x);
+  return kind == Kind::silu ? kernels::silu(x) : -x;
+}
+
+template <class Value>
+Value joined(Kind kind, Value x, Value y) {
+  if (kind == Kind::add) return x + y;
+  if (kind == Kind::subtract) return x - y;
+  return kind == Kind::multiply ? x * y : x / y;
+}
+
+}  // namespace
+
+namespace epilogue {
+
+Expression per_tensor(const ConstMatrix& value) { return reading(Kind::per_tensor, value); }
+
+Expression per_row(const ConstMatrix& values) {
+  return reading(Kind::per_row, values.rows == 1 ? values.transposed() : values);
+}
+
+Expression per_column(const ConstMatrix& values) {
+  return reading(Kind::per_column, values.columns == 1 ? values.transposed() : values);
+}
+
+Expression matrix(const ConstMatrix& values) { return reading(Kind::matrix, values); }
+
+Expression relu(const Expression& x) { return apply_to({&x}, Kind::relu); }
+
+Expression gelu(const Expression& x) { return apply_to({&x}, Kind::gelu); }
+
+Expression gelu_tanh(const Expression& x) { return apply_to({&x}, Kind::gelu_tanh); }
+
+Expression silu(const Expression& x) { return apply_to({&x}, Kind::silu); }
+
+Expression operator-(const Expression& x) { return apply_to({&x}, Kind::negate); }
+
+Expression operator+(const Expression& x, const Expression& y) {
+  return apply_to({&x, &y}, Kind::add);
+}
+
+Expression operator-(const Expression& x, const Expression& y) {
+  return apply_to({&x, &y}, Kind::subtract);
+}
+
+Expression operator*(const Expression& x, const Expression& y) {
+  return apply_to({&x, &y}, Kind::multiply);
+}
+
+Expression operator/(const Expression& x, const Expression& y) {
+  return apply_to({&x, &y}, Kind::divide);
+}
+
+}  // namespace epilogue
+
+namespace ops {
+
+const char* name_of(Kind kind) {
+  // In the order of Kind.
+  constexpr std::array names = {"acc",    "scalar", "per_tensor", "per_row", "per_column",
+                                "matrix", "-",      "relu",       "gelu",    "gelu_tanh",
+                                "silu",   "+",      "-",          "*",       "/"};
+  return names.at(static_cast<size_t>(kind));
+}
+
+std::string formula_of(const Expression& expression, bool transposed) {
+  std::vector<std::string> stack;
+  int scalars = 0;
+  int tensors = 0;
+  for (const Step& step : expression.steps()) {
+    Kind kind = step.kind;
+    if (transposed && (kind == Kind::per_row || kind == Kind::per_column)) {
+      kind = kind == Kind::per_row ? Kind::per_column : Kind::per_row;
+    }
+    const char* const name = name_of(kind);
+    if (kind == Kind::accumulator) {
+      stack.emplace_back(name);
+    } else if (kind == Kind::scalar) {
+      stack.push_back(fmt::format("{}({})", name, scalars++));
+    } else if (reads_tensor(step)) {
+      stack.push_back(
+          fmt::format("{}<DataType::{}>({})", name, to_string(step.tensor.type), tensors++));
+    } else if (kind < Kind::add) {
+      stack.back() = fmt::format("{}({})", name, stack.back());
+    } else {
+      const std::string right = std::move(stack.back());
+      stack.pop_back();
+      stack.back() = fmt::format("({} {} {})", stack.back(), name, right);
+    }
+  }
+  return stack.empty() ? "" : stack.back();
+}
+
+Params epilogue_params(const GemmArgs& args, bool transposed) {
+  Params params = {};
+  params.alpha = reads_operands(args) ? args.alpha : 0;
+  params.beta = args.beta;
+  int scalars = 0;
+  int tensors = 0;
+  for (const Step& step : args.epilogue.steps()) {
+    if (step.kind == Kind::scalar) {
+      params.wide_scalars[scalars] = step.scalar;
+      params.scalars[scalars++] = static_cast<float>(step.scalar);
+    } else if (reads_tensor(step)) {
+      const ConstMatrix view = transposed ? step.tensor.transposed() : step.tensor;
+      params.tensors[tensors++] = {.data = view.data,
+                                   .rows = static_cast<int>(view.rows),
+                                   .columns = static_cast<int>(view.columns),
+                                   .row_stride = view.row_stride,
+                                   .column_stride = view.column_stride,
+                                   .batch_stride = view.batch > 1 ? view.batch_stride : 0};
+    }
+  }
+  return params;
+}
+
+template <class Value>
+Value evaluate(const Expression& expression, Value acc, int64_t batch, int64_t row,
+               int64_t column) {
+  if (expression.steps().empty()) return acc;
+  std::array<Value, max_steps> stack = {};
+  size_t size = 0;
+  for (const Step& step : expression.steps()) {
+    if (step.kind == Kind::accumulator) {
+      stack[size++] = acc;
+    } else if (step.kind == Kind::scalar) {
+      stack[size++] = static_cast<Value>(step.scalar);
+    } else if (reads_tensor(step)) {
+      stack[size++] = element_of<Value>(step.tensor, batch, row, column);
+    } else if (step.kind < Kind::add) {
+      stack[size - 1] = changed(step.kind, stack[size - 1]);
+    } else {
+      --size;
+      stack[size - 1] = joined(step.kind, stack[size - 1], stack[size]);
+    }
+  }
+  return stack[0];
+}
+
+template float evaluate(const Expression&, float, int64_t, int64_t, int64_t);
+template double evaluate(const Expression&, double, int64_t, int64_t, int64_t);
+
+}  // namespace ops
+}  // namespace tegula
