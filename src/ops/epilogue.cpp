@@ -43,6 +43,14 @@ Expression reading(Kind kind, const ConstMatrix& tensor) {
   return Expression(std::vector<Step>{{.kind = kind, .tensor = tensor}});
 }
 
+// A kernel may work on the transposed product, and reads only contiguous vectors as such.
+Kind kind_in_kernel(const Step& step, bool transposed) {
+  if (step.kind != Kind::per_row && step.kind != Kind::per_column) return step.kind;
+  const bool by_rows = step.kind == Kind::per_row;
+  if ((by_rows ? step.tensor.row_stride : step.tensor.column_stride) != 1) return Kind::matrix;
+  return by_rows != transposed ? Kind::per_row : Kind::per_column;
+}
+
 // An extent of 1 serves every index.
 template <class Value>
 Value element_of(const ConstMatrix& tensor, int64_t batch, int64_t row, int64_t column) {
@@ -128,10 +136,7 @@ std::string formula_of(const Expression& expression, bool transposed) {
   int scalars = 0;
   int tensors = 0;
   for (const Step& step : expression.steps()) {
-    Kind kind = step.kind;
-    if (transposed && (kind == Kind::per_row || kind == Kind::per_column)) {
-      kind = kind == Kind::per_row ? Kind::per_column : Kind::per_row;
-    }
+    const Kind kind = kind_in_kernel(step, transposed);
     const char* const name = name_of(kind);
     if (kind == Kind::accumulator) {
       stack.emplace_back(name);
@@ -166,8 +171,8 @@ Params epilogue_params(const GemmArgs& args, bool transposed) {
       params.tensors[tensors++] = {.data = view.data,
                                    .rows = static_cast<int>(view.rows),
                                    .columns = static_cast<int>(view.columns),
-                                   .row_stride = view.row_stride,
-                                   .column_stride = view.column_stride,
+                                   .row_stride = view.rows > 1 ? view.row_stride : 0,
+                                   .column_stride = view.columns > 1 ? view.column_stride : 0,
                                    .batch_stride = view.batch > 1 ? view.batch_stride : 0};
     }
   }

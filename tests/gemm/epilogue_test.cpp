@@ -15,7 +15,12 @@
 namespace tegula::test {
 namespace {
 
-using namespace epilogue;
+using epilogue::acc;
+using epilogue::Expression;
+using epilogue::matrix;
+using epilogue::per_column;
+using epilogue::per_row;
+using epilogue::per_tensor;
 using enum DataType;
 using testing::HasSubstr;
 using testing::ThrowsMessage;

@@ -26,28 +26,31 @@ struct FormulaInputs {
 
   template <DataType Type>
   TEGULA_DEVICE Value per_tensor(int slot) const {
-    return load<Element<Type>>(slot, 0, 0);
+    return load<Element<Type>>(slot, 0);
   }
+
+  // These two are contiguous. The host passes any other vector as a matrix with one stride of 0.
 
   template <DataType Type>
   TEGULA_DEVICE Value per_row(int slot) const {
-    return load<Element<Type>>(slot, at.row, 0);
+    return load<Element<Type>>(slot, at.row);
   }
 
   template <DataType Type>
   TEGULA_DEVICE Value per_column(int slot) const {
-    return load<Element<Type>>(slot, 0, at.column);
+    return load<Element<Type>>(slot, at.column);
   }
 
   template <DataType Type>
   TEGULA_DEVICE Value matrix(int slot) const {
-    return load<Element<Type>>(slot, at.row, at.column);
+    const GlobalMatrix<const void>& tensor = params.tensors[slot];
+    return load<Element<Type>>(slot, at.row * tensor.row_stride + at.column * tensor.column_stride);
   }
 
   template <class Stored>
-  TEGULA_DEVICE Value load(int slot, int row, int column) const {
+  TEGULA_DEVICE Value load(int slot, int64_t index) const {
     const GlobalMatrix<const void>& tensor = params.tensors[slot];
-    return static_cast<Value>(arch::load_global(tensor.address<const Stored>(batch, row, column)));
+    return static_cast<Value>(arch::load_global(tensor.address<const Stored>(batch, 0, 0) + index));
   }
 };
 
