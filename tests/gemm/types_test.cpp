@@ -92,6 +92,27 @@ TEST_P(Types, LoseNoBitsUnasked) {
   EXPECT_EQ(dot<int32_t>(int8_t{127}, int8_t{-127}, 2049, 3), -3 * 127 * 127 * 2049);
 }
 
+// Each value, by a one, comes out as itself.
+template <class Fp8>
+void expect_every_value(Device device) {
+  std::vector<Fp8> values(256);
+  for (int i = 0; i < 256; ++i) values[i].bits = i;
+  const Buffer a(device, values);
+  const Buffer one(device, std::vector(1, Fp8(1)));
+  const Buffer<float> d(device, values.size());
+  gemm({.a = row_major(a.data(), 256, 1),
+        .b = row_major(one.data(), 1, 1),
+        .d = row_major(d.data(), 256, 1),
+        .options = {.device = device}});
+  EXPECT_THAT(d.read(), testing::Pointwise(testing::NanSensitiveFloatEq(),
+                                           std::vector<float>(values.begin(), values.end())));
+}
+
+TEST_P(Types, TakeEveryFp8Value) {
+  expect_every_value<float8_e4m3_t>(device());
+  expect_every_value<float8_e5m2_t>(device());
+}
+
 class TypeConfigurations : public Types {};
 
 TEGULA_TEST_ON(TypeConfigurations, "emulated:sm_90a", "cuda:0");

@@ -143,8 +143,20 @@ struct MmaSync : MmaSyncMaps<T, M, K> {
 
   template <class Fp8>
   TEGULA_DEVICE static uint32_t widen(uint32_t four, int pair) {
-    const auto elements = detail::bit_cast<Vector<Fp8, 4>>(four);
-    return arch::pack<half_t>(elements[2 * pair], elements[2 * pair + 1]);
+    const uint32_t two = four >> 16 * pair;
+    // An e5m2 is the high byte of a half_t.
+    const uint32_t high_bytes = (two & 0xff) << 8 | (two & 0xff00) << 16;
+    if constexpr (detail::is_same<Fp8, float8_e5m2_t>) {
+      return high_bytes;
+    } else {
+      // With its exponent one bit lower, an e4m3 is a half_t of 1/256 its value. The carry out of
+      // all ones marks its NaN, and fills the half_t's exponent.
+      const uint32_t magnitudes = high_bytes >> 1 & 0x3f803f80;
+      const uint32_t nans = (magnitudes + 0x00800080) & 0x40004000;
+      const auto small =
+          detail::bit_cast<Vector<half_t, 2>>((high_bytes & 0x80008000) | magnitudes | nans);
+      return arch::pack<half_t>(small[0] * 256.0F, small[1] * 256.0F);
+    }
   }
 };
 

@@ -65,20 +65,29 @@ struct WarpAccumulator {
 
   template <bool Promotes, OperandLayout A, OperandLayout B>
   TEGULA_DEVICE void multiply_blocks(SharedOperand<A> a, SharedOperand<B> b) {
-    TEGULA_UNROLL
-    for (int k = 0; k < A.depth; k += Mma::k) {
-      typename Mma::A rows[row_blocks];
+    if constexpr (sizeof(Stored<T>) == 1 && !detail::is_same<SumOf<T>, int32_t> && TEGULA_SM < 89) {
+      // FP8 is widened in software there, and the operands of several turns would spill.
+      TEGULA_NO_UNROLL
+      for (int k = 0; k < A.depth; k += Mma::k) multiply_blocks_at<Promotes>(a, b, k);
+    } else {
       TEGULA_UNROLL
-      for (int i = 0; i < row_blocks; ++i) rows[i] = a.load_block(origin.row + i * Mma::m, k);
+      for (int k = 0; k < A.depth; k += Mma::k) multiply_blocks_at<Promotes>(a, b, k);
+    }
+  }
 
+  template <bool Promotes, OperandLayout A, OperandLayout B>
+  TEGULA_DEVICE void multiply_blocks_at(SharedOperand<A> a, SharedOperand<B> b, int k) {
+    typename Mma::A rows[row_blocks];
+    TEGULA_UNROLL
+    for (int i = 0; i < row_blocks; ++i) rows[i] = a.load_block(origin.row + i * Mma::m, k);
+
+    TEGULA_UNROLL
+    for (int j = 0; j < column_blocks; j += 2) {
+      const auto two = b.load_block(origin.column + j * Mma::n, k);
       TEGULA_UNROLL
-      for (int j = 0; j < column_blocks; j += 2) {
-        const auto two = b.load_block(origin.column + j * Mma::n, k);
-        TEGULA_UNROLL
-        for (int i = 0; i < row_blocks; ++i) {
-          multiply_atom<Promotes>(sums[i][j], rows[i], {two[0], two[2]});
-          multiply_atom<Promotes>(sums[i][j + 1], rows[i], {two[1], two[3]});
-        }
+      for (int i = 0; i < row_blocks; ++i) {
+        multiply_atom<Promotes>(sums[i][j], rows[i], {two[0], two[2]});
+        multiply_atom<Promotes>(sums[i][j + 1], rows[i], {two[1], two[3]});
       }
     }
   }
