@@ -48,6 +48,12 @@ bool is_aligned(const GlobalMatrix<Void>& matrix, DataType type) {
          suits(matrix.row_stride) && suits(matrix.batch_stride);
 }
 
+// TMA never reads C, so its rows may all be one, as those of a bias are.
+bool is_aligned_addend(GlobalMatrix<const void> c, DataType type) {
+  if (c.row_stride == 0) c.row_stride = detail::round_up(int64_t{c.columns}, vector_bytes);
+  return is_aligned(c, type);
+}
+
 template <class Void>
 int pitch_alignment(const GlobalMatrix<Void>& matrix, DataType type) {
   return static_cast<int>(std::gcd(matrix.row_stride * size_of(type), swizzle_bytes));
@@ -109,7 +115,7 @@ Product normalize(const GemmArgs& args) {
                     .alpha = reads_operands(args) ? static_cast<float>(args.alpha) : 0,
                     .beta = static_cast<float>(args.beta),
                     .d_is_aligned = is_aligned(tidied(d), d.type),
-                    .c_is_aligned = is_aligned(tidied(c), d.type)};
+                    .c_is_aligned = is_aligned_addend(tidied(c), d.type)};
   const TileShape tile = args.options.tile;
   plan::Problem& problem = product.problem;
   problem = {.batch = static_cast<int>(d.batch),
