@@ -3,6 +3,7 @@ project(tegula VERSION 0.1.0 LANGUAGES CXX)
 
 option(TEGULA_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TEGULA_BUILD_CLI "Build the tegula command" ${PROJECT_IS_TOP_LEVEL})
+option(TEGULA_BUILD_PYTHON "Build the Python module, which needs nanobind" OFF)
 option(TEGULA_CUDA "Build the CUDA backend if the toolkit's headers are found" ON)
 option(TEGULA_HIP "Build the HIP backend if its headers are found" ON)
 option(TEGULA_WARNINGS_AS_ERRORS "Treat warnings as errors" OFF)
@@ -72,6 +73,10 @@ endif()
 if(TEGULA_BUILD_CLI)
   add_subdirectory(cli)
   add_subdirectory(bench)
+endif()
+
+if(TEGULA_BUILD_PYTHON)
+  add_subdirectory(python)
 endif()
 
 if(TEGULA_BUILD_TESTS)

@@ -5,6 +5,7 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 build_folder=build
 python_tools=build/python-tools/bin
+python_tests=build/python-tests/bin
 
 # Installs those of the Debian packages that are missing. Elsewhere it does nothing, and CMake
 # fetches the libraries that it cannot find.
@@ -35,6 +36,19 @@ install_python_tools() {
   echo "${packages[*]}" >$stamp
 }
 
+# The Python that the module is built for and tested with. scripts/install-pytorch may have made it.
+install_python_test_tools() {
+  local packages=(hypothesis==6.177.3 jax==0.10.2 ml_dtypes==0.7.0 nanobind==3.1.0 'numpy>=2.1'
+    pytest==9.2.0)
+  local stamp=$python_tests/installed
+  [[ -e $stamp && $(<$stamp) == "${packages[*]}" ]] && return
+  install_packages python3 python3-dev python3-venv
+  echo "Installing from PyPI into ${python_tests%/*}: ${packages[*]}"
+  [[ -e $python_tests/pip ]] || python3 -m venv "${python_tests%/*}"
+  $python_tests/pip install --quiet --disable-pip-version-check --no-compile "${packages[@]}"
+  echo "${packages[*]}" >$stamp
+}
+
 # Arguments go to CMake.
 configure() {
   install_packages cmake g++ ninja-build libboost-context-dev libcli11-dev libeigen3-dev \
@@ -49,6 +63,11 @@ configure() {
 configure_with_tests() {
   install_packages libgmock-dev libgtest-dev
   configure -DTEGULA_BUILD_TESTS=ON "$@"
+}
+
+configure_with_python() {
+  install_python_test_tools
+  configure_with_tests -DTEGULA_BUILD_PYTHON=ON -DPython_EXECUTABLE="$PWD/$python_tests/python" "$@"
 }
 
 # Arguments go to `cmake --build`.

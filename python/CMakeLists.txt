@@ -1,0 +1,31 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module
+             OPTIONAL_COMPONENTS Development.SABIModule)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+find_package(nanobind CONFIG REQUIRED)
+
+# nanobind's own sources stay out of the list that clang-tidy reads.
+set(CMAKE_EXPORT_COMPILE_COMMANDS OFF)
+nanobind_add_module(tegula_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
+  native/array.cpp native/module.cpp native/product.cpp)
+set_target_properties(tegula_python PROPERTIES OUTPUT_NAME _native EXPORT_COMPILE_COMMANDS ON)
+target_link_libraries(tegula_python PRIVATE tegula tegula_internal)
+target_compile_definitions(tegula_python PRIVATE TEGULA_VERSION="${PROJECT_VERSION}")
+
+if(SKBUILD)
+  set_target_properties(tegula_python PROPERTIES INSTALL_RPATH $ORIGIN/lib)
+  # Where NVIDIA's wheels of CUDA 13 and 12 put NVRTC.
+  set_target_properties(tegula PROPERTIES
+    INSTALL_RPATH "$ORIGIN/../../nvidia/cu13/lib;$ORIGIN/../../nvidia/cuda_nvrtc/lib")
+  install(TARGETS tegula_python DESTINATION .)
+else()
+  # PYTHONPATH=build/python gives the package, on the library that is built here.
+  set(package ${CMAKE_CURRENT_BINARY_DIR}/tegula)
+  set_target_properties(tegula_python PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
+  file(MAKE_DIRECTORY ${package})
+  file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/tegula tegula/*.py*)
+  foreach(file IN LISTS files)
+    file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/tegula/${file} ${package}/${file} SYMBOLIC)
+  endforeach()
+  file(CREATE_LINK ${PROJECT_BINARY_DIR}/bin ${package}/bin SYMBOLIC)
+endif()

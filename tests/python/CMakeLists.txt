@@ -1,0 +1,6 @@
+find_package(Python REQUIRED COMPONENTS Interpreter)
+add_test(NAME python COMMAND Python::Interpreter -m pytest WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+set_property(TEST python PROPERTY ENVIRONMENT
+  PYTHONPATH=${PROJECT_BINARY_DIR}/python
+  HYPOTHESIS_STORAGE_DIRECTORY=${PROJECT_BINARY_DIR}/hypothesis
+  TEGULA_CACHE_DIR=${PROJECT_BINARY_DIR}/test-cache)

@@ -1,0 +1,201 @@
+"""`tegula.torch` against PyTorch's own product and layers."""
+
+import copy
+
+import pytest
+from cases import integers, shapes
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+torch = pytest.importorskip("torch")
+
+import tegula.torch  # noqa: E402
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+on_each_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
+
+
+def tensor(*shape, device="cpu", dtype=torch.float16, seed=0):
+    return torch.tensor(integers(*shape, seed=seed)).to(device, dtype)
+
+
+def assert_equal(actual, expected):
+    torch.testing.assert_close(actual, expected, rtol=0, atol=0)
+
+
+def small_model(device="cpu", dtype=torch.float16):
+    """Its weights are -1, 0 and 1, so every sum, forward and backward, is exact."""
+    model = torch.nn.Sequential(torch.nn.Linear(8, 16), torch.nn.ReLU(), torch.nn.Linear(16, 8))
+    for seed, parameter in enumerate(model.parameters()):
+        parameter.data = tensor(*parameter.shape, device=device, dtype=dtype, seed=seed).sign()
+    return model
+
+
+def results(model, x, run=None):
+    x = x.clone().requires_grad_()
+    y = (run or model)(x)
+    model.zero_grad()
+    y.backward(torch.ones_like(y))
+    return y, tuple(leaf.grad for leaf in (x, *model.parameters()))
+
+
+@on_each_device
+@settings(max_examples=40)
+@given(shapes(), st.booleans(), st.booleans())
+def test_values_and_gradients_match(device, drawn, has_bias, is_transposed):
+    a_shape, b_shape, shape = drawn
+    inputs = [tensor(*a_shape, device=device), tensor(*b_shape, device=device, seed=1)]
+    if is_transposed and len(b_shape) > 1:
+        inputs[1] = inputs[1].mT.contiguous().mT
+    if has_bias and len(b_shape) > 1:
+        inputs.append(tensor(b_shape[-1], device=device, seed=2))
+    exact = [x.cpu().double().requires_grad_() for x in inputs]
+    a, b, *bias = (x.requires_grad_() for x in inputs)
+    grad = tensor(*shape, device=device, seed=3)
+
+    result = tegula.torch.matmul(a, b, bias=bias[0] if bias else None)
+
+    expected = exact[0] @ exact[1] + sum(exact[2:])
+    assert_equal(result.cpu().double(), expected)
+    grads = torch.autograd.grad(result, inputs, grad)
+    assert_equal(
+        [g.cpu().double() for g in grads], torch.autograd.grad(expected, exact, grad.cpu().double())
+    )
+
+
+def test_second_derivatives_match():
+    def second(multiply):
+        a, b = tensor(4, 5).requires_grad_(), tensor(5, 3, seed=1).requires_grad_()
+        (grad,) = torch.autograd.grad(multiply(a, b).square().sum(), a, create_graph=True)
+        return torch.autograd.grad(grad.sum(), [a, b])
+
+    assert_equal(second(tegula.torch.matmul), second(torch.matmul))
+
+
+@on_each_device
+def test_opcheck(device):
+    def leaf(*shape):
+        return tensor(*shape, device=device).requires_grad_()
+
+    for arguments in [(leaf(5, 8), leaf(8, 3), leaf(3)), (leaf(2, 1, 5, 8), leaf(3, 8, 4), None)]:
+        torch.library.opcheck(torch.ops.tegula.matmul.default, arguments)
+
+
+@on_each_device
+@pytest.mark.parametrize("mode", ["eager", "autocast", "compiled", "compiled autocast"])
+def test_a_patched_model_matches(device, mode):
+    dtype = torch.float32 if "autocast" in mode else torch.float16
+    stock = small_model(device, dtype)
+    patched = tegula.torch.patch(copy.deepcopy(stock))
+    backend = "inductor" if device == "cuda" else "aot_eager"
+    run = torch.compile(patched, fullgraph=True, backend=backend) if "compiled" in mode else None
+    for batch in (2, 3):  # the second makes torch.compile trace with symbolic sizes
+        x = tensor(batch, 5, 8, device=device, dtype=dtype)
+        with torch.autocast(device, torch.float16, enabled="autocast" in mode):
+            assert_equal(results(patched, x, run), results(stock, x))
+
+
+def test_frozen_layers_and_inference_mode():
+    stock = small_model().requires_grad_(False)
+    patched = tegula.torch.patch(copy.deepcopy(stock))
+    x = tensor(5, 8).requires_grad_()
+    assert_equal(*(torch.autograd.grad(model(x).sum(), x) for model in (patched, stock)))
+    trainable = tegula.torch.patch(small_model())
+    with torch.inference_mode():
+        assert_equal(trainable(x), stock(x))
+    assert trainable.to("meta")(x.to("meta")).shape == (5, 8)
+
+
+def test_patch_keeps_parameters_ties_hooks_and_subclasses():
+    class Own(torch.nn.Linear):
+        pass
+
+    model = torch.nn.Sequential(torch.nn.Embedding(9, 4), Own(4, 4), torch.nn.Linear(4, 9)).half()
+    model[2].weight = model[0].weight
+    calls = []
+    model[2].register_forward_hook(lambda *_: calls.append(1))
+    before = model.state_dict(keep_vars=True)
+
+    assert tegula.torch.patch(model) is model
+
+    assert [type(layer) for layer in model[1:]] == [Own, tegula.torch.Linear]
+    after = model.state_dict(keep_vars=True)
+    assert list(after) == list(before) and all(after[name] is before[name] for name in before)
+    model(torch.arange(3))
+    assert calls == [1]
+
+
+def test_refuses():
+    a, b = tensor(2, 5, 3), tensor(3, 4)
+    with pytest.raises(ValueError, match=r"a is \(2, 5, 3\) and b is \(4, 3\)"):
+        tegula.torch.matmul(a, b.t())
+    with pytest.raises(ValueError, match=r"bias is \(3,\)"):
+        tegula.torch.matmul(a, b, bias=tensor(3))
+    with pytest.raises(ValueError, match="tegula.torch.matmul"):
+        tegula.matmul(a, b.clone().requires_grad_())
+    for unreadable in (b.to("meta"), b.to_sparse()):
+        with pytest.raises(ValueError, match=r"\(3, 4\)"):
+            tegula.matmul(a, unreadable)
+    with pytest.raises(ValueError, match="one device"):
+        tegula.torch.matmul(a, b.to("meta"))
+
+
+def test_a_negated_view_keeps_its_sign():
+    a = tensor(4, 4)
+    assert_equal(tegula.matmul(torch._neg_view(a), a), -a @ a)
+
+
+def test_autograd_notices_a_write_to_out():
+    a, saved = tensor(4, 4), tensor(4, 4)
+    loss = (tensor(4, 4).requires_grad_() * saved).sum()
+    tegula.matmul(a, a, out=saved)
+    with pytest.raises(RuntimeError, match="inplace"):
+        loss.backward()
+
+
+@needs_gpu
+def test_cuda_graphs_streams_and_devices():
+    stock = small_model("cuda").requires_grad_(False)
+    patched = tegula.torch.patch(copy.deepcopy(stock))
+    x = tensor(16, 8, device="cuda")
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        y = patched(x)
+    x.copy_(tensor(16, 8, seed=1))
+    graph.replay()
+    assert_equal(y, stock(x))
+
+    stream = torch.cuda.Stream()
+    with torch.cuda.stream(stream):
+        torch.cuda._sleep(10**7)
+        late = x + 1
+    product = tegula.matmul(late, late.t(), stream=stream)
+    stream.synchronize()
+    assert_equal(product, late @ late.t())
+    with pytest.raises(ValueError, match="on GPU 0, b is .* in host memory"):
+        tegula.matmul(x, x.t().cpu())
+
+
+def check_tensor_parallel(rank, store):
+    from torch.distributed.device_mesh import init_device_mesh
+    from torch.distributed.tensor import parallel
+    from torch.distributed.tensor.debug import CommDebugMode
+
+    torch.distributed.init_process_group("gloo", f"file://{store}", rank=rank, world_size=2)
+    stock = small_model()
+    plan = {"0": parallel.ColwiseParallel(), "2": parallel.RowwiseParallel()}
+    sharded = parallel.parallelize_module(
+        tegula.torch.patch(copy.deepcopy(stock)), init_device_mesh("cpu", (2,)), plan
+    )
+    x = tensor(3, 5, 8)
+    with CommDebugMode() as communication:
+        y, (grad_x, *grads) = results(sharded, x)
+    # One sum of the output, and one of the input's gradient.
+    assert communication.get_total_counts() == 2, communication.get_comm_counts()
+    assert_equal((y + 0, (grad_x + 0, *(g.full_tensor() for g in grads))), results(stock, x))
+    torch.distributed.destroy_process_group()
+
+
+def test_column_and_row_parallel_layers_on_two_ranks(tmp_path, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    torch.multiprocessing.spawn(check_tensor_parallel, (tmp_path / "store",), nprocs=2)
