@@ -11,6 +11,9 @@ nanobind_add_module(tegula_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
 set_target_properties(tegula_python PROPERTIES OUTPUT_NAME _native EXPORT_COMPILE_COMMANDS ON)
 target_link_libraries(tegula_python PRIVATE tegula tegula_internal)
 target_compile_definitions(tegula_python PRIVATE TEGULA_VERSION="${PROJECT_VERSION}")
+# A RUNPATH would hide the interpreter's own folders. Under conda, that loads the system's C++
+# library, which is too old for a PyTorch that is imported later.
+target_link_options(tegula_python PRIVATE LINKER:--disable-new-dtags)
 
 if(SKBUILD)
   set_target_properties(tegula_python PROPERTIES INSTALL_RPATH $ORIGIN/lib)

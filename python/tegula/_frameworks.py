@@ -27,6 +27,9 @@ class Framework(ABC):
     def dtype(self, name_or_type: Any) -> Any:
         return self.module.dtype(name_or_type)
 
+    def check_detached(self, *arrays: Any) -> None:  # noqa: B027
+        """Raises if the product would cut a gradient off. Some arrays may be None."""
+
     def prepare_output(self, out: Any) -> None:  # noqa: B027
         """Raises unless the caller's `out` can be written in place."""
 
@@ -64,17 +67,11 @@ class NumPy(Framework):
 
 class PyTorch(Framework):
     def export(self, array: Any) -> object:
-        torch = self.module
-        if array.requires_grad and torch.is_grad_enabled():
-            raise ValueError(
-                f"matmul: a tensor of shape {tuple(array.shape)} requires a gradient, which "
-                "tegula.matmul does not record.\n  Use tegula.torch.matmul, or detach it."
-            )
         if array.is_neg():
             array = array.resolve_neg()
         try:
             # Several times faster than __dlpack__, and it leaves the streams alone.
-            return torch.to_dlpack(array)
+            return self.module.to_dlpack(array)
         except (BufferError, RuntimeError) as error:
             raise ValueError(
                 f"matmul: a {array.layout} tensor of shape {tuple(array.shape)} on {array.device} "
@@ -93,6 +90,14 @@ class PyTorch(Framework):
         if not isinstance(dtype, self.module.dtype):
             raise TypeError(f"matmul: out_dtype is {name_or_type!r}; it must be a torch.dtype.")
         return dtype
+
+    def check_detached(self, *arrays: Any) -> None:
+        for array in arrays:
+            if array is not None and array.requires_grad and self.module.is_grad_enabled():
+                raise ValueError(
+                    f"matmul: a tensor of shape {tuple(array.shape)} requires a gradient, which "
+                    "tegula.matmul does not record.\n  Use tegula.torch.matmul, or detach it."
+                )
 
     def prepare_output(self, out: Any) -> None:
         if out.is_neg():

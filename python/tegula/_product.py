@@ -116,6 +116,7 @@ def matmul(
             )
     result: Array
     product, result = _describe(framework, a, b, out, out_dtype, alpha, beta, c, max_sms)
+    framework.check_detached(a, b, c, out)
     if out is not None:
         framework.prepare_output(out)
     framework.run(product, result)

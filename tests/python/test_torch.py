@@ -1,6 +1,8 @@
 """`tegula.torch` against PyTorch's own product and layers."""
 
 import copy
+import subprocess
+import sys
 
 import pytest
 from cases import integers, shapes
@@ -138,6 +140,14 @@ def test_refuses():
             tegula.matmul(a, unreadable)
     with pytest.raises(ValueError, match="one device"):
         tegula.torch.matmul(a, b.to("meta"))
+
+
+def test_pytorch_can_be_imported_after_tegula():
+    subprocess.run([sys.executable, "-c", "import tegula, torch"], check=True)
+
+
+def test_explain_takes_a_layer_s_weight():
+    assert "problem" in tegula.explain(tensor(4, 8), small_model()[0].weight.t())
 
 
 def test_a_negated_view_keeps_its_sign():
