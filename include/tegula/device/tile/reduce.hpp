@@ -26,30 +26,42 @@ TEGULA_DEVICE void reduce_lanes(T (&values)[Count], Combine combine) {
   }
 }
 
-template <int Bits, class T, int Count, class Combine>
+// The lanes that differ in `LaneBits` agree already, so the first speaks for them.
+template <int Bits, int LaneBits, class T, int Count, class Combine>
 TEGULA_DEVICE void reduce_warps(T (&values)[Count], Combine combine) {
-  constexpr int per_pass = detail::min<int>(Count, Scratch::bytes / tile_threads / sizeof(T));
-  constexpr int partners = bits_of(Bits).count();
-  constexpr int bytes = sizeof(T);
+  // The values travel in runs, each of which takes a row of scratch memory.
+  constexpr int run = detail::min<int>(Count, vector_bytes / sizeof(T));
+  using Run = Vector<T, run>;
+  constexpr int bytes = sizeof(Run);
   constexpr int row_bytes = tile_threads * bytes;
+  constexpr int rows = detail::min(Count / run, Scratch::bytes / row_bytes);
+  constexpr int partners = bits_of(Bits).count();
   const int thread = arch::thread_index();
   TEGULA_UNROLL
-  for (int first = 0; first < Count; first += per_pass) {
+  for (int first = 0; first < Count; first += rows * run) {
     Scratch::trade(
         [&](arch::SharedAddress start) {
+          if ((thread & LaneBits) != 0) return;
           TEGULA_UNROLL
-          for (int i = 0; i < per_pass; ++i) {
-            arch::store_shared(start + thread * bytes + i * row_bytes, values[first + i]);
+          for (int row = 0; row < rows; ++row) {
+            Run own;
+            TEGULA_UNROLL
+            for (int i = 0; i < run; ++i) own[i] = values[first + row * run + i];
+            arch::store_shared(start + thread * bytes + row * row_bytes, own);
           }
         },
         [&](arch::SharedAddress start) {
           TEGULA_UNROLL
-          for (int n = 0; n < per_pass * partners; ++n) {
-            const int offset =
-                spread<bits_of(Bits)>(n % partners) * bytes + n / partners * row_bytes;
-            const T theirs = arch::load_shared<T>(start + (thread & ~Bits) * bytes + offset);
-            T& value = values[first + n / partners];
-            value = n % partners == 0 ? theirs : combine(value, theirs);
+          for (int n = 0; n < rows * partners; ++n) {
+            const int row = n / partners;
+            const int offset = spread<bits_of(Bits)>(n % partners) * bytes + row * row_bytes;
+            const Run theirs =
+                arch::load_shared<Run>(start + (thread & ~(Bits | LaneBits)) * bytes + offset);
+            TEGULA_UNROLL
+            for (int i = 0; i < run; ++i) {
+              T& value = values[first + row * run + i];
+              value = n % partners == 0 ? theirs[i] : combine(value, theirs[i]);
+            }
           }
         });
   }
@@ -87,7 +99,7 @@ TEGULA_DEVICE auto reduce(const Source& source, Combine combine) {
       total = (i & register_bits) == 0 ? value : combine(total, value);
     }
     reduce_lanes<thread_bits>(totals, combine);
-    if constexpr (warp_bits != 0) reduce_warps<warp_bits>(totals, combine);
+    if constexpr (warp_bits != 0) reduce_warps<warp_bits, thread_bits - warp_bits>(totals, combine);
   }
   return generate<Reduced>([&](int i) { return static_cast<Result>(totals[i]); });
 }
