@@ -76,9 +76,9 @@ std::string fields(const kernels::GemmTile& tile) {
 std::string fields(const kernels::HopperShape& shape) {
   return fmt::format(
       "{},\n    .output = DataType::{}, .consumers = {}, .ping_pong = {}, .swapped = {}, "
-      ".tma_store = {}",
+      ".tma_store = {}{}",
       fields(shape.tile), to_string(shape.output), shape.consumers, shape.ping_pong, shape.swapped,
-      shape.tma_store);
+      shape.tma_store, flag("flexible", shape.flexible));
 }
 
 std::string fields(const kernels::PortableShape& shape) {
@@ -100,8 +100,9 @@ runtime::KernelSource gemm_source(const plan::Problem& problem, const plan::Conf
   const bool hopper = config.family == plan::Family::hopper;
   const std::string header = hopper ? "hopper_gemm" : "portable_gemm";
   // Profilers show this name.
-  const std::string entry = fmt::format("{}_{}_{}x{}x{}", header, to_string(problem.input),
-                                        config.tile_m, config.tile_n, config.tile_k);
+  const std::string entry = fmt::format(
+      "{}_{}_{}x{}x{}", header, to_string(problem.input),
+      hopper ? hopper_shape(config, problem).tile.m : config.tile_m, config.tile_n, config.tile_k);
   return source(
       entry, header,
       fmt::format(

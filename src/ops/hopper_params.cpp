@@ -1,5 +1,7 @@
 #include "ops/hopper_params.hpp"
 
+#include <numeric>
+
 namespace tegula::ops {
 namespace {
 
@@ -24,7 +26,8 @@ TensorMapArgs tensor_map_of(const GlobalMatrix<Void>& matrix, int batch, DataTyp
                      : box_bytes == 64 ? Swizzle::bytes64
                      : box_bytes == 32 ? Swizzle::bytes32
                                        : Swizzle::none,
-          .l2_promotion = TensorMapArgs::L2Promotion::bytes256};
+          // At 256 bytes, about half as much again crosses between the halves of L2.
+          .l2_promotion = TensorMapArgs::L2Promotion::bytes128};
 }
 
 // Turns the map of one matrix into what pipeline::ragged_box() expects.
@@ -63,9 +66,11 @@ kernels::HopperParams hopper_params(runtime::Backend& backend, const Product& pr
     const bool is_ragged = problem.grouping == kernels::Grouping::k && layout.major == Major::mn;
     return backend.encode(is_ragged ? ragged(map) : map);
   };
+  // No box may reach into the next tile.
+  const int box_rows = std::gcd(shape.staging().box_rows(), config.tile_m);
   const auto output_map = [&](const GlobalMatrix<void>& matrix) {
     if (!shape.tma_store) return EncodedTensorMap{};
-    const Coordinate box = {shape.staging().box_rows(), shape.staging().box_columns()};
+    const Coordinate box = {box_rows, shape.staging().box_columns()};
     const TensorMapArgs map = tensor_map_of(matrix, problem.batch, problem.output, box);
     return backend.encode(problem.grouping == kernels::Grouping::m ? ragged(map) : map);
   };
@@ -81,13 +86,17 @@ kernels::HopperParams hopper_params(runtime::Backend& backend, const Product& pr
           .d_map = output_map(product.output.d),
           .a = {.policy = policy_of(a_policy, config.keep_a),
                 .batch_step = product.a.batch_stride != 0 ? 1 : 0,
+                .box_rows = loaded.a().panel_rows() / config.cluster.n,
                 .prefetch_steps = prefetch(config.prefetch_a),
                 .prefetch_turns = static_cast<uint32_t>(wave.column)},
           .b = {.policy = policy_of(b_policy, config.keep_b),
                 .batch_step = product.b.batch_stride != 0 ? 1 : 0,
+                .box_rows = loaded.b_part().panel_rows() / config.cluster.m,
                 .prefetch_steps = prefetch(config.prefetch_b),
                 .prefetch_turns = static_cast<uint32_t>(wave.row)},
           .d_policy = policy_of(options.d_policy, config.keep_d),
+          .d_box_rows = box_rows,
+          .tile_rows = config.tile_m,
           .output = product.output,
           .schedule = schedule,
           .stages = config.stages,

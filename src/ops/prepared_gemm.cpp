@@ -96,7 +96,9 @@ PreparedGemm::PreparedGemm(runtime::Backend& backend, const plan::Problem& probl
              .cluster = cluster,
              .shared_bytes = shared_bytes(config, problem)};
   int workers = worker_limit(config, problem, device);
-  if (cluster > 2) workers = std::clamp(gemm_->resident_blocks(launch_) / cluster, 1, workers);
+  // The workers fix the order of a streamed tile's sums, so the driver has no say in them.
+  if (cluster > 2 && config.stream == 1)
+    workers = std::clamp(gemm_->resident_blocks(launch_) / cluster, 1, workers);
   schedule_ = schedule_of(config, problem, workers);
   workspace_ = workspace_of(config, problem, schedule_);
   launch_.grid.x = schedule_.workers * cluster;

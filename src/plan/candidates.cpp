@@ -40,6 +40,8 @@ constexpr auto hopper_kernels = [] {
       kernel(128, 160, 64, 2),          kernel(160, 128, 64, 2, swapped),
       kernel(128, 192, 64, 2),          kernel(192, 192, 64, 3),
       kernel(128, 208, 64, 2),          kernel(208, 128, 64, 2, swapped),
+      kernel(128, 112, 64, 2), kernel(128, 144, 64, 2), kernel(128, 176, 64, 2), kernel(128, 224, 64, 2), kernel(128, 240, 64, 2),
+      kernel(64, 112, 64, 1), kernel(64, 160, 64, 1),
       kernel(128, 256, 64, 2),          kernel(256, 128, 64, 2, swapped),
       kernel(256, 144, 64, 2),          kernel(144, 256, 64, 2, swapped),
       kernel(256, 160, 64, 2),          kernel(160, 256, 64, 2, swapped),
@@ -50,8 +52,38 @@ constexpr auto hopper_kernels = [] {
   // clang-format on
 }();
 
-constexpr auto clusters = std::to_array<ClusterShape>(
-    {{1, 1, 1}, {2, 1, 1}, {1, 2, 1}, {1, 1, 2}, {1, 1, 3}, {1, 1, 4}, {1, 1, 6}, {1, 1, 8}});
+// For 16-bit types these take the place of the swapped ones above, from this height up. Each serves
+// four heights, so that hardly a row is wasted.
+constexpr int least_flexible_height = 96;
+constexpr auto flexible_kernels = std::to_array<TileShape>({{96, 64},
+                                                            {128, 64},
+                                                            {96, 128},
+                                                            {128, 128},
+                                                            {160, 128},
+                                                            {192, 128},
+                                                            {224, 128},
+                                                            {256, 128},
+                                                            {96, 192},
+                                                            {128, 192},
+                                                            {160, 192},
+                                                            {192, 192},
+                                                            {96, 256},
+                                                            {128, 256},
+                                                            {160, 256}});
+
+constexpr auto clusters = std::to_array<ClusterShape>({{1, 1, 1},
+                                                       {2, 1, 1},
+                                                       {1, 2, 1},
+                                                       {1, 1, 2},
+                                                       {1, 1, 3},
+                                                       {1, 1, 4},
+                                                       {1, 1, 6},
+                                                       {1, 1, 8},
+                                                       {2, 2, 1},
+                                                       {4, 1, 1},
+                                                       {1, 4, 1},
+                                                       {2, 4, 1},
+                                                       {4, 2, 1}});
 
 class Enumerator {
  public:
@@ -73,6 +105,7 @@ class Enumerator {
       if (problem_.gated && config.swapped && config.tile_m <= 64) config.consumers = 1;
       config.repack = needs_repack(config, problem_);
       if (std::exchange(last, config) == config) continue;
+      if (can_flex(problem_) && config.swapped && config.tile_m >= least_flexible_height) continue;
       add_hopper(config);
       // A bias is cheaper to read along the rows of an accumulator.
       if (config.ping_pong && problem_.epilogue_work.column_loads > 0) {
@@ -81,6 +114,8 @@ class Enumerator {
         add_hopper(config);
       }
     }
+    if (can_flex(problem_))
+      std::ranges::for_each(flexible_kernels, [&](TileShape tile) { add_flexible(tile); });
     return std::move(found_);
   }
 
@@ -102,6 +137,27 @@ class Enumerator {
     return problem_.tile == TileShape{} || problem_.tile == TileShape{config.tile_m, config.tile_n};
   }
 
+  void add_flexible(TileShape tile) {
+    Config config = {.tile_m = tile.m,
+                     .tile_n = tile.n,
+                     .consumers = tile.n == 256 ? 2 : tile.n / wgmma_rows,
+                     .swapped = true,
+                     .flexible = true};
+    config.repack = needs_repack(config, problem_);
+    const kernels::HopperShape shape = hopper_shape(config, problem_);
+    for (; config.tile_m >= shape.least_width(); config.tile_m -= shape.width_step())
+      add_hopper(config);
+  }
+
+  // Whether a lower tile would cover M with as many rows of tiles.
+  bool is_needlessly_tall(const Config& config) const {
+    const auto rows = [&](int height) {
+      return detail::ceil_div(int64_t{problem_.m}, height * config.cluster.m);
+    };
+    return config.flexible && problem_.tile == TileShape{} &&
+           rows(config.tile_m - kernels::wgmma_width_grain) == rows(config.tile_m);
+  }
+
   void add_hopper(Config config) {
     if (!device_.has_wgmma() || !is_wanted(config)) return;
     const kernels::HopperShape shape = hopper_shape(config, problem_);
@@ -114,8 +170,11 @@ class Enumerator {
         if (problem_.grouping == kernels::Grouping::m && !suits_groups(config, shape)) continue;
         if (problem_.m <= config.tile_m * (cluster.m - 1)) continue;
         if (problem_.n <= config.tile_n * (cluster.n - 1)) continue;
+        if (is_needlessly_tall(config)) continue;
         config.blocks_per_sm = 1;
         const bool fits = tile_count(config, problem_) <= worker_limit(config, problem_, device_);
+        // They leave some SMs idle, which pays only where memory is the limit.
+        if (cluster.sharing_operands() > 2 && !fits) continue;
         if (fits && config.ping_pong) continue;  // the second consumer would have no tile
         // Over several waves, blocks that paired up on one SM would fall far behind the rest.
         const bool is_fixed = cluster.k == problem_.fixed_split;

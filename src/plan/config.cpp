@@ -30,6 +30,7 @@ void for_each_field(Config& config, Config& other, Visit visit) {
   plain("consumers", &Config::consumers);
   plain("ping_pong", &Config::ping_pong);
   plain("swapped", &Config::swapped);
+  plain("flexible", &Config::flexible);
   plain("stages", &Config::stages);
   plain("blocks_per_sm", &Config::blocks_per_sm);
   visit("cluster", cluster(config), cluster(other));

@@ -23,6 +23,8 @@ struct Config {
   int consumers = 1;
   bool ping_pong = false;
   bool swapped = false;
+  // The kernel is compiled for tile_m rounded up, and takes tile_m itself at run time.
+  bool flexible = false;
 
   // These are its run-time parameters, though the portable kernel's stages are compiled in.
   int stages = 0;

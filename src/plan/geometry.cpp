@@ -76,19 +76,24 @@ kernels::GemmTile tile_of(const Config& config, const Problem& problem) {
 kernels::GemmTile loaded_tile(const Config& config, const Problem& problem) {
   kernels::GemmTile tile = tile_of(config, problem);
   if (config.family != Family::hopper) return tile;
-  if (tile.a_major == Major::k && config.cluster.n == 1) tile.m = std::min(tile.m, problem.m);
-  if (tile.b_major == Major::k && config.cluster.m == 1 && !tile.gated)
-    tile.n = std::min(tile.n, problem.n);
+  const auto loaded = [](int lines, int extent, int sharers) {
+    return detail::round_up(std::min(lines, extent), sharers);
+  };
+  if (tile.a_major == Major::k) tile.m = loaded(tile.m, problem.m, config.cluster.n);
+  if (tile.b_major == Major::k && !tile.gated) tile.n = loaded(tile.n, problem.n, config.cluster.m);
   return tile;
 }
 
 kernels::HopperShape hopper_shape(const Config& config, const Problem& problem) {
-  return {.tile = tile_of(config, problem),
+  kernels::GemmTile tile = tile_of(config, problem);
+  if (config.flexible) tile.m = detail::round_up(tile.m, kernels::row_tile_grain);
+  return {.tile = tile,
           .output = problem.output,
           .consumers = config.consumers,
           .ping_pong = config.ping_pong,
           .swapped = config.swapped,
-          .tma_store = problem.d.aligned};
+          .tma_store = problem.d.aligned,
+          .flexible = config.flexible};
 }
 
 int loads_along_accumulator(const Config& config, const Problem& problem) {

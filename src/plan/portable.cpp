@@ -55,7 +55,8 @@ std::vector<Config> portable_kernels(const Problem& problem, const DeviceDescrip
 
 const char* broken_portable_rule(const Config& config, const Problem& problem,
                                  const DeviceDescription& device) {
-  if (config.cluster.size() > 1 || config.swapped || config.ping_pong || config.consumers != 1) {
+  if (config.cluster.size() > 1 || config.swapped || config.flexible || config.ping_pong ||
+      config.consumers != 1) {
     return "the portable kernel has no clusters, swap or consumers";
   }
   if (!is_power_of_two(config.tile_m, 16, 128) || !is_power_of_two(config.tile_n, 64, 256) ||

@@ -41,8 +41,7 @@ int working_registers(const Config& config, const Problem& problem) {
 }
 
 bool slices_evenly(const OperandLayout& layout, int sharers) {
-  return layout.panel_rows() % (sharers * swizzle_rows) == 0 &&
-         layout.panel_rows() / sharers <= max_box_extent;
+  return layout.panel_rows() % sharers == 0 && layout.panel_rows() / sharers <= max_box_extent;
 }
 
 const char* broken_gate_rule(const kernels::HopperShape& shape) {
@@ -85,6 +84,10 @@ const char* broken_hopper_rule(const Config& config, const Problem& problem,
     return "this product takes 128 bytes of K at a time";
   }
 
+  if (config.flexible && !(config.swapped && can_flex(problem) && config.tile_m % 8 == 0)) {
+    return "a flexible tile is swapped and a multiple of 8 high, for 16-bit types with no groups";
+  }
+
   const kernels::HopperShape shape = hopper_shape(config, problem);
   if (const char* rule = problem.gated ? broken_gate_rule(shape) : nullptr) return rule;
   const int rows = config.swapped ? config.tile_n : config.tile_m;
@@ -116,7 +119,7 @@ const char* broken_hopper_rule(const Config& config, const Problem& problem,
   if (!is_power_of_two(cluster.sharing_operands(), 1, max_cluster_size))
     return "1, 2, 4 or 8 blocks share operands";
   if (!slices_evenly(shape.tile.a(), cluster.n) || !slices_evenly(shape.tile.b_part(), cluster.m)) {
-    return "each block loads a multiple of 8 rows of a tile, up to 256";
+    return "each block loads an equal share of a tile, up to 256 rows";
   }
   if (cluster.k > 1) {
     if (config.ping_pong || config.stream > 1) return "a cluster that splits K does only that";
@@ -143,8 +146,6 @@ const char* broken_schedule_rule(const Config& config, const Problem& problem,
   if (config.stream > 1) {
     if (problem.grouping != Grouping::none)
       return "only the device knows how many tiles groups have";
-    // The driver may allow fewer of the larger clusters, and that would change the sums' order.
-    if (config.cluster.size() > 2) return "stream-K takes clusters of at most 2";
     if (schedule.streamed_steps == 0) return "there is no partial wave to stream";
     if (int64_t{limit} * schedule.steps > max_count) return "K is too long to stream";
   }
@@ -157,6 +158,11 @@ const char* broken_schedule_rule(const Config& config, const Problem& problem,
 }
 
 }  // namespace
+
+bool can_flex(const Problem& problem) {
+  return size_of(problem.input) == 2 && problem.grouping == Grouping::none &&
+         !problem.scales_change_along_k;
+}
 
 bool takes_deep_steps(const Config& config, const Problem& problem) {
   if (problem.scales_change_along_k || repack_mode(config, problem) == kernels::RepackMode::spread)

@@ -205,6 +205,49 @@ TEST_P(HopperConfigurations, EveryWayToStore) {
   expect_right(device(), cases);
 }
 
+// D is also C, so a row that two tiles store is doubled twice.
+TEST_P(HopperConfigurations, OneFlexibleKernelTakesEachOfItsHeights) {
+  std::vector<GemmCase> cases;
+  for (const int height : {72, 80, 88, 96}) {
+    for (const char* schedule :
+         {"", " cluster=2x1x1", " cluster=1x4x1", " cluster=1x1x3", " cluster=2x4x1 stream=2"}) {
+      for (const bool column_major : {false, true}) {
+        cases.push_back({.m = 251,
+                         .n = 136,
+                         .k = 200,
+                         .batch = 2,
+                         .a = {.column_major = column_major},
+                         .in_place = true,
+                         .beta = 2,
+                         .config = fmt::format("hopper tile={}x64x64 swapped flexible stages=3{}",
+                                               height, schedule)});
+      }
+    }
+  }
+  expect_right(device(), cases);
+}
+
+TEST_P(HopperConfigurations, BlocksThatSplitKStoreEachElementOnce) {
+  std::vector<GemmCase> cases;
+  for (const char* kernel : {"hopper tile=128x24x64 consumers=2 stages=2",
+                             "hopper tile=104x128x64 consumers=2 swapped flexible stages=3"}) {
+    for (const int split : {2, 3, 5, 8}) {
+      for (const int rows : {1, 23, 150}) {
+        for (const int offset : {0, 1}) {
+          cases.push_back({.m = rows,
+                           .n = 40,
+                           .k = 520,
+                           .d = {.offset = offset},
+                           .in_place = true,
+                           .beta = 2,
+                           .config = fmt::format("{} cluster=1x1x{}", kernel, split)});
+        }
+      }
+    }
+  }
+  expect_right(device(), cases);
+}
+
 TEST_P(HopperConfigurations, StoresNarrowChunksBesideFourLargeStages) {
   std::vector<GemmCase> cases;
   for (const char* config : {"hopper tile=192x192x64 consumers=3 stages=4",

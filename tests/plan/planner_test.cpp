@@ -162,6 +162,8 @@ TEST(Config, ImpossibleOnesNameTheirRule) {
            {"hopper tile=64x64x64 stages=4 cluster=1x1x4", "too short"},
            {"hopper tile=64x64x64 stages=4 cluster=4096x4096x4096", "at most 8"},
            {"hopper tile=64x64x64 stages=4 repack", "nothing to repack"},
+           {"hopper tile=128x128x64 consumers=2 flexible stages=4", "flexible tile is swapped"},
+           {"hopper tile=100x64x64 swapped flexible stages=4", "multiple of 8 high"},
            {"portable tile=48x64x64 stages=3", "powers of two"}}) {
     const std::string rule = why_not(parse_config(text).value(), problem, device);
     EXPECT_NE(rule.find(words), std::string::npos) << text << ": " << rule;

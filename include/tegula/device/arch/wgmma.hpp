@@ -51,11 +51,13 @@ TEGULA_DEVICE void wgmma_collect(int32_t (&d)[Count]) {
 template <bool Opens>
 struct PtxComment {
   static constexpr char start[] = "";
+  static constexpr char line[] = "";
 };
 
 template <>
 struct PtxComment<true> {
   static constexpr char start[] = "/*";
+  static constexpr char line[] = "//";
 };
 
 // clang-format off
@@ -66,9 +68,7 @@ struct PtxComment<true> {
   F(i), F(i + 4), F(i + 8), F(i + 12), F(i + 16), F(i + 20), F(i + 24), F(i + 28)
 #define TEGULA_ALL(F) \
   TEGULA_EIGHT(F, 0), TEGULA_EIGHT(F, 32), TEGULA_EIGHT(F, 64), TEGULA_EIGHT(F, 96)
-#define TEGULA_WGMMA(REGISTERS, DEPTH_AND_SUM, OPTIONS) \
-  asm volatile( \
-      "{ .reg .pred p; setp.ne.u32 p, %162, 0;" \
+#define TEGULA_ONE(OPERANDS, DEPTH_AND_SUM, OPTIONS) \
       "wgmma.mma_async.sync.aligned.m64n%163" DEPTH_AND_SUM ".%164.%164 {" \
       "%0,%1,%2,%3 %128 ,%4,%5,%6,%7 %129 ,%8,%9,%10,%11 %130 " \
       ",%12,%13,%14,%15 %131 ,%16,%17,%18,%19 %132 ,%20,%21,%22,%23 %133 " \
@@ -81,16 +81,23 @@ struct PtxComment<true> {
       ",%96,%97,%98,%99 %152 ,%100,%101,%102,%103 %153 ,%104,%105,%106,%107 %154 " \
       ",%108,%109,%110,%111 %155 ,%112,%113,%114,%115 %156 ,%116,%117,%118,%119 %157 " \
       ",%120,%121,%122,%123 %158 ,%124,%125,%126,%127 %159 " \
-      "*/ }, %160, %161, p" OPTIONS "; }" \
+      "*/ }, " OPERANDS ", p" OPTIONS ";"
+#define TEGULA_STEP(i) "l"(a[(i) % Steps].bits), "l"(b[(i) % Steps].bits)
+#define TEGULA_WGMMA(REGISTERS, ...) \
+  asm volatile( \
+      "{ .reg .pred p; setp.ne.u32 p, %162, 0;" TEGULA_ONE("%160, %161", __VA_ARGS__) "\n" \
+      "%173 setp.eq.u32 p, 0, 0;" TEGULA_ONE("%167, %168", __VA_ARGS__) \
+      TEGULA_ONE("%169, %170", __VA_ARGS__) TEGULA_ONE("%171, %172", __VA_ARGS__) "\n}" \
       : TEGULA_ALL(REGISTERS) \
-      : TEGULA_ALL(TEGULA_CUT), "l"(a.bits), "l"(b.bits), "r"(static_cast<uint32_t>(accumulate)), \
-        "n"(2 * Count), "C"(PtxType<T>::name), "n"(int{TransposeA}), "n"(int{TransposeB}))
+      : TEGULA_ALL(TEGULA_CUT), TEGULA_STEP(0), "r"(static_cast<uint32_t>(accumulate)), \
+        "n"(2 * Count), "C"(PtxType<T>::name), "n"(int{TransposeA}), "n"(int{TransposeB}), \
+        TEGULA_STEP(1), TEGULA_STEP(2), TEGULA_STEP(3), "C"(PtxComment<Steps == 1>::line))
 
-// Starts d = a * b + (accumulate ? d : 0) on a 64 x (2 * Count) tile, with 32 bytes of K. An operand
-// is transposed when its M or N runs along the rows of shared memory, and not its K.
-template <class T, bool TransposeA, bool TransposeB, class Sum, int Count>
-TEGULA_DEVICE void wgmma(Sum (&d)[Count], MatrixDescriptor a, MatrixDescriptor b,
-                         bool accumulate) {
+// One wgmma() or four in a row, which compile much faster as one statement than as four.
+template <class T, bool TransposeA, bool TransposeB, class Sum, int Count, int Steps>
+TEGULA_DEVICE void wgmmas(Sum (&d)[Count], const MatrixDescriptor (&a)[Steps],
+                          const MatrixDescriptor (&b)[Steps], bool accumulate) {
+  static_assert(Steps == 1 || Steps == 4);
   constexpr int bytes = sizeof(detail::conditional<detail::is_same<T, tf32>, float, T>);
   static_assert(Count % 4 == 0 && Count <= 128, "wgmma's width is a multiple of 8, up to 256.");
   static_assert(bytes == 2 || !(TransposeA || TransposeB), "wgmma transposes only 16-bit types.");
@@ -111,11 +118,21 @@ TEGULA_DEVICE void wgmma(Sum (&d)[Count], MatrixDescriptor a, MatrixDescriptor b
 }
 
 #undef TEGULA_WGMMA
+#undef TEGULA_STEP
+#undef TEGULA_ONE
 #undef TEGULA_FLOATS
 #undef TEGULA_INTEGERS
 #undef TEGULA_CUT
 #undef TEGULA_EIGHT
 #undef TEGULA_ALL
+
 // clang-format on
+
+// Starts d = a * b + (accumulate ? d : 0) on a 64 x (2 * Count) tile, with 32 bytes of K. An
+// operand is transposed when its M or N runs along the rows of shared memory, and not its K.
+template <class T, bool TransposeA, bool TransposeB, class Sum, int Count>
+TEGULA_DEVICE void wgmma(Sum (&d)[Count], MatrixDescriptor a, MatrixDescriptor b, bool accumulate) {
+  wgmmas<T, TransposeA, TransposeB>(d, {a}, {b}, accumulate);
+}
 
 }  // namespace tegula::arch

@@ -77,6 +77,7 @@ inline constexpr int ragged_rows = 1 << 30;
 struct TmaOperandParams {
   uint64_t policy;
   int batch_step;  // 0 repeats one matrix for the whole batch
+  int box_rows;
   // How many steps to bring into L2 while the prior kernel is still running.
   int prefetch_steps;
   // So many clusters need the same tiles, and take turns to prefetch them.
@@ -90,6 +91,8 @@ struct HopperParams {
   TmaOperandParams a;
   TmaOperandParams b;
   uint64_t d_policy;
+  int d_box_rows;
+  int tile_rows;  // which a flexible kernel is not compiled for
   OutputParams output;
   Schedule schedule;
   int stages;

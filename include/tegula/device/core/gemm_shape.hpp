@@ -11,6 +11,7 @@ namespace tegula::kernels {
 inline constexpr int registers_per_sm = 65536;
 // A kernel that narrows its tiles takes a group's rows so many at a time.
 inline constexpr int row_tile_grain = 32;
+inline constexpr int wgmma_width_grain = 8;
 
 // The step that both families repeat: an m x k tile of A times a k x n tile of B.
 struct GemmTile {
@@ -70,6 +71,8 @@ struct HopperShape {
   bool swapped;
   // D is aligned. Otherwise ordinary stores write it.
   bool tma_store;
+  // One swapped kernel serves the tile's height and the lower ones down to least_width().
+  bool flexible = false;
 
   static constexpr int barrier_bytes = 1024;  // keeps what follows aligned for the swizzle
   static constexpr int max_stages = 16;
@@ -107,6 +110,16 @@ struct HopperShape {
   // wgmma's width can follow a group's rows, so a tall tile costs no more than the rows it has.
   TEGULA_HOST_DEVICE constexpr bool narrows() const {
     return tile.grouping == Grouping::m && swapped && !tile.promotes && tile.m >= 192;
+  }
+
+  // The kernel has a main loop for each width from this one up, in steps of width_step().
+  TEGULA_HOST_DEVICE constexpr int least_width() const {
+    if (flexible) return tile.m - row_tile_grain + wgmma_width_grain;
+    return narrows() ? row_tile_grain : accumulator_columns();
+  }
+
+  TEGULA_HOST_DEVICE constexpr int width_step() const {
+    return flexible ? wgmma_width_grain : row_tile_grain;
   }
 
   // Small kernels leave room for a second block, which lets the next launch start beside them.

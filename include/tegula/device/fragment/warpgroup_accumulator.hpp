@@ -143,14 +143,21 @@ struct WarpgroupAccumulator {
   TEGULA_DEVICE void issue(RowOperand rows, ColumnOperand columns, bool accumulate) {
     const arch::MatrixDescriptor row_tile = rows.descriptor(first_row);
     const arch::MatrixDescriptor column_tile = columns.descriptor(0);
+    constexpr int run = RowOperand::depth % (4 * instruction_depth) == 0 ? 4 : 1;
     TEGULA_UNROLL
-    for (int k = 0; k < RowOperand::depth; k += instruction_depth) {
+    for (int k = 0; k < RowOperand::depth; k += run * instruction_depth) {
       TEGULA_UNROLL
       for (int band = 0; band < bands; ++band) {
-        arch::wgmma<T, RowOperand::is_transposed, ColumnOperand::is_transposed>(
-            reinterpret_cast<Sum(&)[Width / 2]>(sums[band]),
-            row_tile + RowOperand::offset(band * wgmma_rows, k),
-            column_tile + ColumnOperand::offset(0, k), accumulate || k > 0);
+        arch::MatrixDescriptor of_rows[run];
+        arch::MatrixDescriptor of_columns[run];
+        TEGULA_UNROLL
+        for (int i = 0; i < run; ++i) {
+          of_rows[i] = row_tile + RowOperand::offset(band * wgmma_rows, k + i * instruction_depth);
+          of_columns[i] = column_tile + ColumnOperand::offset(0, k + i * instruction_depth);
+        }
+        arch::wgmmas<T, RowOperand::is_transposed, ColumnOperand::is_transposed>(
+            reinterpret_cast<Sum(&)[Width / 2]>(sums[band]), of_rows, of_columns,
+            accumulate || k > 0);
       }
     }
   }

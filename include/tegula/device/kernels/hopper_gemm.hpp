@@ -2,6 +2,7 @@
 // and the consumer warpgroups multiply from it by wgmma and store the results.
 #pragma once
 
+#include <tegula/device/kernels/cluster_sums.hpp>
 #include <tegula/device/kernels/hopper_load.hpp>
 #include <tegula/device/kernels/hopper_store.hpp>
 #include <tegula/device/kernels/partial_sums.hpp>
@@ -54,6 +55,7 @@ class HopperGemm {
   static constexpr int a_bytes = Shape.tile.a().bytes();
   static constexpr int all_consumers_barrier = 1;
   static constexpr int first_staging_barrier = 2;
+  using SplitSums = ClusterSums<Shape.shared_partial(), threads_per_tile, Epilogue>;
 
   TEGULA_DEVICE void initialize_barriers() const {
     ring_.initialize(place_.shape.sharing_operands() * threads_per_tile / arch::warp_size);
@@ -118,13 +120,13 @@ class HopperGemm {
 
       if (!is_grouped && jobs.is_streamed(job.work)) {
         store_partial<Shape.tile.n>(accumulator,
-                                    jobs.partial_tile(job.work, Shape.tile.m * Shape.tile.n),
+                                    jobs.partial_tile(job.work, tile_rows() * Shape.tile.n),
                                     tile.end_row - tile.row);
       } else if (!Shape.ping_pong && place_.shape.k > 1) {
         // Such a cluster has only this tile, so the ring is free once every consumer is done.
         arch::sync_named(all_consumers_barrier, threads_per_tile);
-        reduce_in_cluster<Shape.shared_partial(), threads_per_tile>(accumulator, stage_address(0),
-                                                                    place_, tile, epilogue);
+        SplitSums(stage_address(0), place_, tile, epilogue).add_and_store(accumulator);
+        return;
       } else {
         store.store(accumulator, tile);
       }
@@ -137,15 +139,18 @@ class HopperGemm {
   TEGULA_DEVICE void multiply(Accumulator& accumulator, const pipeline::Job& job,
                               pipeline::RingReader& reader, pipeline::Turns& turns,
                               Store& store) const {
-    if constexpr (Shape.narrows() && Width > row_tile_grain) {
-      if (job.tile.end_row - job.tile.row <= Width - row_tile_grain)
-        return multiply<Width - row_tile_grain>(accumulator, job, reader, turns, store);
+    if constexpr (Width > Shape.least_width()) {
+      constexpr int narrower = Width - Shape.width_step();
+      if (job.tile.end_row - job.tile.row <= narrower)
+        return multiply<narrower>(accumulator, job, reader, turns, store);
     }
     pipeline::BlockScales<Shape> scales(fused_, job, accumulator.first_row);
     if constexpr (Shape.tile.promotes) accumulator.clear();
     if constexpr (Shape.ping_pong) turns.wait();
+    // A path around the loop would have the compiler define the sums, and serialise the wgmmas.
+    int step = 0;
     TEGULA_NO_UNROLL
-    for (int step = 0; step < job.steps; ++step) {
+    do {
       scales.begin_step();
       const arch::SharedAddress stage = stage_address(reader.wait());
       const fragment::SharedOperand<Shape.tile.a()> a{stage};
@@ -159,7 +164,7 @@ class HopperGemm {
         reader.release_previous();
         if (step == detail::min(job.steps - 1, +Store::steps_to_leave)) store.flush();
       }
-    }
+    } while (++step < job.steps);
     if constexpr (Shape.ping_pong) turns.pass();
     if constexpr (!Shape.tile.promotes) {
       accumulator.finish();
@@ -168,8 +173,10 @@ class HopperGemm {
   }
 
   TEGULA_DEVICE pipeline::Jobs<Shape.tile> own_jobs() const {
-    return {params_.schedule, place_, params_.output.d.rows, fused_};
+    return {params_.schedule, place_, params_.output.d.rows, fused_, tile_rows()};
   }
+
+  TEGULA_DEVICE int tile_rows() const { return Shape.flexible ? params_.tile_rows : Shape.tile.m; }
 
   TEGULA_DEVICE arch::SharedAddress stage_address(int stage) const {
     constexpr int ring_offset = Shape.ring_offset();

@@ -12,9 +12,10 @@ class HopperLoad {
   TEGULA_DEVICE HopperLoad(const HopperParams& params, const FusedParams* fused,
                            const pipeline::ClusterPosition& place)
       : params_(params),
-        a_(params.a_map, params.a.policy, place.sharers_of_a()),
-        b_(params.b_map, params.b.policy, place.sharers_of_b()),
-        gate_(Tile.gated ? fused->gate_map : params.b_map, params.b.policy, place.sharers_of_b()) {}
+        a_(params.a_map, params.a.policy, place.sharers_of_a(), params.a.box_rows),
+        b_(params.b_map, params.b.policy, place.sharers_of_b(), params.b.box_rows),
+        gate_(Tile.gated ? fused->gate_map : params.b_map, params.b.policy, place.sharers_of_b(),
+              params.b.box_rows) {}
 
   TEGULA_DEVICE void load(arch::SharedAddress stage, arch::SharedAddress barrier,
                           const pipeline::Job& job, int k) const {

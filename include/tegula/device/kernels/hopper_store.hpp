@@ -69,7 +69,8 @@ class HopperStore {
   TEGULA_DEVICE auto sink(int index) const {
     if constexpr (Shape.tma_store) {
       return pipeline::TmaSink<Shape.staging(), Shape.tile.grouping == Grouping::m>{
-          index == d_index ? params_.d_map : epilogue_.fused->saved_maps[index], params_.d_policy};
+          index == d_index ? params_.d_map : epilogue_.fused->saved_maps[index], params_.d_policy,
+          params_.d_box_rows};
     } else {
       return pipeline::PlainSink<Output, Shape.staging()>{epilogue_.output(index)};
     }

@@ -1,9 +1,8 @@
-// Joins the sums of a tile whose K was split. Parts are added in the order of K, so that results
+// Joins the sums of a streamed tile. Parts are added in the order of K, so that results
 // repeat bit for bit.
 #pragma once
 
 #include <tegula/device/core/data_type.hpp>
-#include <tegula/device/core/shared_layout.hpp>
 #include <tegula/device/kernels/epilogue.hpp>
 #include <tegula/device/pipeline/scheduler.hpp>
 
@@ -15,6 +14,8 @@ template <int Parts, class FourSums, int Count, class Load>
 TEGULA_DEVICE void add_parts(FourSums (&totals)[Count], int parts, Load load) {
   TEGULA_NO_UNROLL
   for (int first = 0; first < parts; first += Parts) {
+    // Inside the loop, so that the addresses are worked out while the GEMM still runs.
+    arch::wait_for_prior_kernel();
     FourSums loaded[Parts * Count];
     TEGULA_UNROLL
     for (int i = 0; i < Parts * Count; ++i) {
@@ -72,14 +73,20 @@ TEGULA_DEVICE void fix_up_piece(const FixUpParams& params, const Epilogue& epilo
   constexpr int halves = Epilogue::gated ? 2 : 1;
   const int first_worker = params.streamed_steps.divide(tile * schedule.steps);
   const int last_worker = params.streamed_steps.divide((tile + 1) * schedule.steps - 1);
+  const uint32_t quads_per_slot = params.tile.row * halves * quads_per_row;
+  const uint32_t part_stride = schedule.cluster_size * quads_per_slot;
+  const FourSums* first_parts[Together * halves];
+  TEGULA_UNROLL
+  for (int i = 0; i < Together * halves; ++i) {
+    const uint32_t line = at[i / halves].row * halves + i % halves;
+    first_parts[i] = reinterpret_cast<const FourSums*>(schedule.partials) +
+                     (schedule.partial_slot(first_worker, tile, rank) * quads_per_slot +
+                      line * quads_per_row + at[i / halves].column / 4U);
+  }
   FourSums sums[Together * halves] = {};
   add_parts<(Together == 1 ? 17 : 4) / halves>(
-      sums, last_worker - first_worker + 1, [&](int i, int part) {
-        const uint32_t slot = schedule.partial_slot(first_worker + part, tile, rank);
-        const uint32_t line = (slot * params.tile.row + at[i / halves].row) * halves + i % halves;
-        return arch::load_global(reinterpret_cast<const FourSums*>(schedule.partials) +
-                                 (line * quads_per_row + at[i / halves].column / 4U));
-      });
+      sums, last_worker - first_worker + 1,
+      [&](int i, int part) { return arch::load_global(first_parts[i] + part * part_stride); });
   TEGULA_UNROLL
   for (int i = 0; i < Together; ++i) {
     if (first + i * fix_up_threads < quads && origin.column + at[i].column < d.columns)
@@ -93,7 +100,6 @@ template <class Epilogue>
 TEGULA_DEVICE void fix_up(const FixUpParams& params, const FusedParams* fused = nullptr) {
   const Epilogue epilogue{params.output, fused};
   arch::allow_next_kernel();
-  arch::wait_for_prior_kernel();
   TEGULA_NO_UNROLL
   for (uint32_t piece = arch::block_index(); piece < params.pieces; piece += arch::block_count()) {
     if (params.together == 1) {
@@ -102,55 +108,6 @@ TEGULA_DEVICE void fix_up(const FixUpParams& params, const FusedParams* fused = 
       fix_up_piece<FixUpParams::most_together>(params, epilogue, piece);
     }
   }
-}
-
-// The blocks along a cluster's K hold sums for one tile. Each puts its own at `scratch` in shared
-// memory, then adds up and stores a slice of the tile. `Threads` threads of each block take part.
-template <PartialLayout Layout, int Threads, class Accumulator, class Epilogue>
-TEGULA_DEVICE void reduce_in_cluster(const Accumulator& accumulator, arch::SharedAddress scratch,
-                                     const pipeline::ClusterPosition& place,
-                                     pipeline::TileOrigin tile, const Epilogue& epilogue) {
-  using FourSums = Vector<typename Epilogue::Part, 4>;
-  const auto address = [&](Coordinate at) -> arch::SharedAddress {
-    return scratch + (at.row * Layout.pitch + at.column) * sizeof(float);
-  };
-  accumulator.for_each_run(
-      [&](Coordinate at, const auto& sums) { arch::store_shared(address(at), sums); });
-  arch::fence_shared_for_cluster();
-  arch::arrive_cluster_relaxed();
-  arch::wait_cluster();
-
-  // A large tile has many quads for each thread. A small one has few, and is often split further.
-  constexpr int halves = Epilogue::gated ? 2 : 1;
-  constexpr int together = Layout.rows * Layout.columns >= 64 * Threads ? 4 / halves : 1;
-  constexpr int d_columns = Layout.columns / halves;
-  constexpr uint32_t quads_per_row = d_columns / 4;
-  const int quads = detail::min(+Layout.rows, tile.end_row - tile.row) * int{quads_per_row};
-  const int stride = place.shape.k * Threads;
-  TEGULA_NO_UNROLL
-  for (int first = place.k * Threads + arch::thread_index(); first < quads;
-       first += together * stride) {
-    const auto position = [&](int i, int half) {
-      const uint32_t quad = detail::min(first + i * stride, quads - 1);
-      return Coordinate{static_cast<int>(quad / quads_per_row),
-                        static_cast<int>(quad % quads_per_row * 4) + half * d_columns};
-    };
-    FourSums sums[together * halves] = {};
-    add_parts<together == 1 ? 8 / halves : 2>(sums, place.shape.k, [&](int i, int k) {
-      return detail::bit_cast<FourSums>(arch::load_cluster(arch::in_block(
-          address(position(i / halves, i % halves)), place.rank_at(place.m, place.n, k))));
-    });
-    TEGULA_UNROLL
-    for (int i = 0; i < together; ++i) {
-      if (first + i * stride < quads)
-        epilogue.store(sums[i * halves], sums[i * halves + halves - 1], tile, position(i, 0));
-    }
-  }
-
-  // No block may exit while another still reads its sums.
-  arch::sync_warp();
-  arch::arrive_cluster_relaxed();
-  arch::wait_cluster();
 }
 
 }  // namespace tegula::kernels

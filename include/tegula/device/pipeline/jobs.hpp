@@ -20,13 +20,14 @@ struct Job {
 template <kernels::GemmTile Tile>
 class Jobs : public Scheduler {
  public:
-  // D has `rows` rows. `fused` may be null if there are no groups.
+  // D has `rows` rows, and a tile `tile_rows`. `fused` may be null if there are no groups.
   TEGULA_DEVICE Jobs(const Schedule& schedule, const ClusterPosition& place, int rows,
-                     const kernels::FusedParams* fused)
+                     const kernels::FusedParams* fused, int tile_rows = Tile.m)
       : Scheduler(schedule, place),
         schedule_(schedule),
         place_(place),
         rows_(rows),
+        tile_rows_(tile_rows),
         fused_(fused) {}
 
   // Returns false when nothing is left.
@@ -36,14 +37,15 @@ class Jobs : public Scheduler {
     job.steps = job.work.steps;
     if constexpr (Tile.grouping == kernels::Grouping::m) return find_rows(job);
     job.tile = origin_of(schedule_.walk[job.work.tile], place_, size(), rows_);
+    job.tile.end_row = job.tile.row + detail::min(tile_rows_, rows_ - job.tile.row);
     if constexpr (Tile.grouping == kernels::Grouping::k) find_depth(job);
     return true;
   }
 
  private:
-  TEGULA_DEVICE static constexpr Coordinate size() {
-    constexpr Coordinate in_d = {Tile.m, Tile.d_columns()};
-    return in_d;
+  TEGULA_DEVICE Coordinate size() const {
+    constexpr int columns = Tile.d_columns();
+    return {tile_rows_, columns};
   }
 
   // The schedule has room for as many rows of tiles as any offsets could make.
@@ -68,6 +70,7 @@ class Jobs : public Scheduler {
   const Schedule& schedule_;
   const ClusterPosition& place_;
   int rows_;
+  int tile_rows_;
   const kernels::FusedParams* fused_;
 };
 

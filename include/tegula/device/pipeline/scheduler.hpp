@@ -16,7 +16,7 @@ struct TileOrigin {
   int batch;
   int row;
   int column;
-  int end_row = 0;  // of its matrix or group
+  int end_row = 0;  // no row from this one on is stored
 };
 
 // `size` is that of a tile in D, which has `rows` rows.

@@ -14,6 +14,7 @@ struct StagedChunk {
   arch::SharedAddress start;
   TileOrigin origin;  // in D
   Coordinate size;
+  int rows = size.row;  // that are stored
 
   TEGULA_DEVICE arch::SharedAddress address(Coordinate at) const {
     constexpr StagingLayout layout = Layout;
@@ -21,11 +22,12 @@ struct StagedChunk {
   }
 };
 
-// By TMA, through a map with the layout's box. The warpgroup does not wait for it.
+// By TMA, through a map with the layout's box or a lower one. The warpgroup does not wait for it.
 template <StagingLayout Layout, bool Ragged = false>
 struct TmaSink {
   const EncodedTensorMap& map;
   arch::CachePolicy policy;
+  int box_rows = Layout.box_rows();
 
   // Before the barrier that starts a chunk's writing: the chunk before the last must have left.
   TEGULA_DEVICE void make_room() const { arch::wait_for_tma_stores<1>(); }
@@ -34,15 +36,17 @@ struct TmaSink {
   TEGULA_DEVICE void prepare() const { arch::fence_async_proxy(); }
 
   TEGULA_DEVICE void send(const StagedChunk<Layout>& chunk) const {
-    constexpr Coordinate box = {Layout.box_rows(), Layout.box_columns()};
+    constexpr int box_columns = Layout.box_columns();
     const TileOrigin& at = chunk.origin;
-    if (is_sender()) {
-      TEGULA_UNROLL
-      for (int row = 0; row < chunk.size.row; row += box.row) {
+    // The whole warp walks the boxes, which keeps their coordinates in uniform registers.
+    if (arch::warp_index() % 4 == 0) {
+      TEGULA_NO_UNROLL
+      for (int row = 0; row < chunk.rows; row += box_rows) {
         TEGULA_UNROLL
-        for (int column = 0; column < chunk.size.column; column += box.column) {
+        for (int column = 0; column < chunk.size.column; column += box_columns) {
           const Coordinate start = {at.row + row, at.column + column};
           const arch::SharedAddress source = chunk.address({row, column});
+          if (!arch::elect_one()) continue;
           if constexpr (Ragged) {
             arch::tma_store(map, ragged_box(start, at.end_row), source, policy);
           } else {
@@ -50,16 +54,13 @@ struct TmaSink {
           }
         }
       }
-      arch::commit_tma_stores();
+      if (arch::elect_one()) arch::commit_tma_stores();
     }
     arch::sync_warp();
   }
 
   // Before the block exits. Threads that have sent nothing pass at once.
   TEGULA_DEVICE void finish() const { arch::wait_for_tma_stores<0>(); }
-
- private:
-  TEGULA_DEVICE static bool is_sender() { return arch::warp_index() % 4 == 0 && arch::elect_one(); }
 };
 
 // By ordinary stores, so that D may have any alignment and strides.
@@ -79,7 +80,7 @@ struct PlainSink {
     const int first_row = thread_in_warpgroup() / threads_per_row;
     const int column = thread_in_warpgroup() % threads_per_row;
     const bool inside = column < chunk.size.column && at.column + column < d.columns;
-    const int rows = inside ? detail::min(chunk.size.row, at.end_row - at.row) : 0;
+    const int rows = inside ? chunk.rows : 0;
 
     T* target = d.address<T>(at.batch, at.row + first_row, at.column + column);
     TEGULA_NO_UNROLL

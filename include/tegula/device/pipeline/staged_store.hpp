@@ -75,9 +75,12 @@ class StagedStore {
   TEGULA_DEVICE Chunk chunk_of(TileOrigin origin, int number) const {
     const int first = number % chunks_per_band * chunk_columns;
     const Coordinate at = oriented(number / chunks_per_band * wgmma_rows, first);
+    const Coordinate size = oriented(wgmma_rows, detail::min(columns - first, +chunk_columns));
+    const int row = origin.row + at.row;
     return {staging_ + buffer_ * chunk_bytes,
-            {origin.batch, origin.row + at.row, origin.column + at.column, origin.end_row},
-            oriented(wgmma_rows, detail::min(columns - first, +chunk_columns))};
+            {origin.batch, row, origin.column + at.column, origin.end_row},
+            size,
+            detail::min(origin.end_row - row, size.row)};
   }
 
   template <class Sink, class Fill>

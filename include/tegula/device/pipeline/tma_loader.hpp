@@ -6,17 +6,17 @@
 
 namespace tegula::pipeline {
 
-// Loads an operand's tiles by TMA. The map's box is one panel wide, and as high as a panel's rows
-// divided by the number of sharers.
+// Loads an operand's tiles by TMA. The map's box is one panel wide, and each sharer loads one box
+// of every panel. The swizzle follows the address, so a box may start at any row.
 template <OperandLayout Layout>
 class TmaLoader {
  public:
-  TEGULA_DEVICE TmaLoader(const EncodedTensorMap& map, arch::CachePolicy policy,
-                          Sharers sharers = {})
-      : map_(map), policy_(policy), ranks_(sharers.count > 1 ? sharers.ranks : 0) {
-    constexpr int panel_rows = Layout.panel_rows();
-    first_row_ = detail::divide_by_power_of_two(panel_rows, sharers.count) * sharers.index;
-  }
+  TEGULA_DEVICE TmaLoader(const EncodedTensorMap& map, arch::CachePolicy policy, Sharers sharers,
+                          int box_rows)
+      : map_(map),
+        policy_(policy),
+        ranks_(sharers.count > 1 ? sharers.ranks : 0),
+        first_row_(box_rows * sharers.index) {}
 
   // Starts to load the tile whose first element is at (line, k) in matrix `batch`.
   TEGULA_DEVICE void load(arch::SharedAddress tile, arch::SharedAddress barrier, int batch,

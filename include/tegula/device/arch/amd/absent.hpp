@@ -65,6 +65,8 @@ template <int Rank = 3>
 TEGULA_ABSENT tma_store(const EncodedTensorMap&, Origin<Rank>, SharedAddress, CachePolicy);
 template <class T, auto..., class... Arguments>
 TEGULA_ABSENT wgmma(Arguments&&...);
+template <class T, auto..., class... Arguments>
+TEGULA_ABSENT wgmmas(Arguments&&...);
 #undef TEGULA_ABSENT
 
 }  // namespace tegula::arch

@@ -42,4 +42,12 @@ void wgmma(Sum (&d)[Count], MatrixDescriptor a, MatrixDescriptor b, bool accumul
                             accumulate, reinterpret_cast<float*>(d)});
 }
 
+template <class T, bool TransposeA, bool TransposeB, class Sum, int Count, int Steps>
+void wgmmas(Sum (&d)[Count], const MatrixDescriptor (&a)[Steps], const MatrixDescriptor (&b)[Steps],
+            bool accumulate) {
+  static_assert(Steps == 1 || Steps == 4);
+  for (int i = 0; i < Steps; ++i)
+    wgmma<T, TransposeA, TransposeB>(d, a[i], b[i], accumulate || i > 0);
+}
+
 }  // namespace tegula::arch
