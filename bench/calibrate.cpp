@@ -20,6 +20,7 @@
 #include "ops/prepared_gemm.hpp"
 #include "plan/cost_model.hpp"
 #include "tune/csv.hpp"
+#include "tune/parallel.hpp"
 #include "tune/shape_file.hpp"
 
 namespace tegula::bench {
@@ -84,7 +85,8 @@ Eigen::VectorXd residuals(std::span<const Sweep> sweeps, const Change& change, d
   constexpr double outlier = 0.05;
   constexpr double indifference = 0.015;  // the planner might pick any prediction this close
 
-  constexpr double inertia = 0.2;  // holds the constants that the sweeps say nothing about
+  constexpr double sustained_weight = 2;  // they are few, and most work runs that way
+  constexpr double inertia = 0.2;         // holds the constants that the sweeps say nothing about
 
   std::vector<double> all;
   for (const Sweep& sweep : sweeps) {
@@ -94,10 +96,12 @@ Eigen::VectorXd residuals(std::span<const Sweep> sweeps, const Change& change, d
     Eigen::ArrayXd errors = times - measured(sweep);
     errors -= shared_error_forgiven * (errors * weights).sum() / weights.sum();
     errors *= weights / (1 + (errors / outlier).square()).sqrt().sqrt();
+    if (!sweep.is_brief) errors *= sustained_weight;
     all.insert(all.end(), errors.begin(), errors.end());
     const Eigen::ArrayXd chances = ((times.minCoeff() - times) / indifference).exp();
-    // At the power limit, one round's noise would pass for a loss.
-    if (sweep.is_brief) all.push_back(loss_weight * (chances * loss).sum() / chances.sum());
+    // At the power limit, much of a loss is one round's noise.
+    all.push_back((sweep.is_brief ? 1 : 0.6) * loss_weight * (chances * loss).sum() /
+                  chances.sum());
   }
   for (const double one : change) all.push_back(inertia * one);
   return Eigen::VectorXd::Map(all.data(), std::ssize(all));
@@ -130,7 +134,7 @@ void report(std::span<const Sweep> sweeps, const Change& change) {
 
 // Levenberg-Marquardt.
 Change fit(std::span<const Sweep> sweeps) {
-  constexpr int iterations = 30;
+  constexpr int iterations = 18;
   constexpr double nudge = 0.01;
   constexpr int count = std::tuple_size_v<Constants>;
   Change change = Change::Zero(count);
@@ -141,9 +145,9 @@ Change fit(std::span<const Sweep> sweeps) {
     const auto errors = [&](const Change& at) { return residuals(sweeps, at, loss_weight); };
     const Eigen::VectorXd now = errors(change);
     Eigen::MatrixXd slopes(now.size(), count);
-    for (int i = 0; i < count; ++i) {
+    tuning::parallel_for(count, [&](int64_t i) {
       slopes.col(i) = (errors(change + nudge * Change::Unit(count, i)) - now) / nudge;
-    }
+    });
     for (damping = std::min(damping / 4, 10.0); damping < 1e6; damping *= 4) {
       Eigen::MatrixXd curvature = slopes.transpose().lazyProduct(slopes);
       curvature.diagonal().array() += damping;

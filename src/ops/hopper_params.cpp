@@ -1,7 +1,5 @@
 #include "ops/hopper_params.hpp"
 
-#include <numeric>
-
 namespace tegula::ops {
 namespace {
 
@@ -66,8 +64,7 @@ kernels::HopperParams hopper_params(runtime::Backend& backend, const Product& pr
     const bool is_ragged = problem.grouping == kernels::Grouping::k && layout.major == Major::mn;
     return backend.encode(is_ragged ? ragged(map) : map);
   };
-  // No box may reach into the next tile.
-  const int box_rows = std::gcd(shape.staging().box_rows(), config.tile_m);
+  const int box_rows = stored_box_rows(config, problem);
   const auto output_map = [&](const GlobalMatrix<void>& matrix) {
     if (!shape.tma_store) return EncodedTensorMap{};
     const Coordinate box = {box_rows, shape.staging().box_columns()};

@@ -35,13 +35,13 @@ constexpr auto hopper_kernels = [] {
       kernel(64, 96, 64, 1),            kernel(96, 64, 64, 1, swapped),
       kernel(64, 128, 64, 1),           kernel(128, 64, 64, 1, swapped),
       kernel(64, 192, 64, 1),           kernel(96, 128, 64, 2, swapped),
-      kernel(128, 96, 64, 2),           kernel(128, 128, 64, 2),
+      kernel(128, 96, 64, 2),           kernel(128, 112, 64, 2),
+      kernel(128, 128, 64, 2),
       // Large tiles, in sizes that fill the last wave.
       kernel(128, 160, 64, 2),          kernel(160, 128, 64, 2, swapped),
       kernel(128, 192, 64, 2),          kernel(192, 192, 64, 3),
       kernel(128, 208, 64, 2),          kernel(208, 128, 64, 2, swapped),
-      kernel(128, 112, 64, 2), kernel(128, 144, 64, 2), kernel(128, 176, 64, 2), kernel(128, 224, 64, 2), kernel(128, 240, 64, 2),
-      kernel(64, 112, 64, 1), kernel(64, 160, 64, 1),
+      kernel(128, 224, 64, 2),          kernel(128, 240, 64, 2),
       kernel(128, 256, 64, 2),          kernel(256, 128, 64, 2, swapped),
       kernel(256, 144, 64, 2),          kernel(144, 256, 64, 2, swapped),
       kernel(256, 160, 64, 2),          kernel(160, 256, 64, 2, swapped),
@@ -55,35 +55,19 @@ constexpr auto hopper_kernels = [] {
 // For 16-bit types these take the place of the swapped ones above, from this height up. Each serves
 // four heights, so that hardly a row is wasted.
 constexpr int least_flexible_height = 96;
-constexpr auto flexible_kernels = std::to_array<TileShape>({{96, 64},
-                                                            {128, 64},
-                                                            {96, 128},
-                                                            {128, 128},
-                                                            {160, 128},
-                                                            {192, 128},
-                                                            {224, 128},
-                                                            {256, 128},
-                                                            {96, 192},
-                                                            {128, 192},
-                                                            {160, 192},
-                                                            {192, 192},
-                                                            {96, 256},
-                                                            {128, 256},
-                                                            {160, 256}});
+// clang-format off
+constexpr auto flexible_kernels = std::to_array<TileShape>({
+    {96, 64},  {128, 64},
+    {96, 128}, {128, 128}, {160, 128}, {192, 128}, {224, 128}, {256, 128},
+    {160, 192}, {192, 192},
+    {96, 256}, {128, 256}, {160, 256}});
 
-constexpr auto clusters = std::to_array<ClusterShape>({{1, 1, 1},
-                                                       {2, 1, 1},
-                                                       {1, 2, 1},
-                                                       {1, 1, 2},
-                                                       {1, 1, 3},
-                                                       {1, 1, 4},
-                                                       {1, 1, 6},
-                                                       {1, 1, 8},
-                                                       {2, 2, 1},
-                                                       {4, 1, 1},
-                                                       {1, 4, 1},
-                                                       {2, 4, 1},
-                                                       {4, 2, 1}});
+constexpr auto clusters = std::to_array<ClusterShape>({
+    {1, 1, 1}, {2, 1, 1}, {1, 2, 1},
+    {1, 1, 2}, {1, 1, 3}, {1, 1, 4}, {1, 1, 6}, {1, 1, 8},
+    {4, 1, 1}, {1, 4, 1}, {4, 2, 1}, {2, 4, 1}});
+
+// clang-format on
 
 class Enumerator {
  public:
@@ -173,7 +157,6 @@ class Enumerator {
         if (is_needlessly_tall(config)) continue;
         config.blocks_per_sm = 1;
         const bool fits = tile_count(config, problem_) <= worker_limit(config, problem_, device_);
-        // They leave some SMs idle, which pays only where memory is the limit.
         if (cluster.sharing_operands() > 2 && !fits) continue;
         if (fits && config.ping_pong) continue;  // the second consumer would have no tile
         // Over several waves, blocks that paired up on one SM would fall far behind the rest.
@@ -194,7 +177,9 @@ class Enumerator {
   void add_schedules(Config config) {
     const int workers = worker_limit(config, problem_, device_);
     if (workers == 0) return;
-    add(config);
+    // Large clusters leave SMs idle. That pays only where few tiles stream a long K, whose lines
+    // would otherwise be read from both halves of L2.
+    if (config.cluster.sharing_operands() <= 2) add(config);
 
     // After whole waves, the power that the idle SMs save makes up for much of the last one.
     constexpr int most_waves = 5;

@@ -12,7 +12,7 @@ using cost::Run;
 using cost::slowest;
 
 // A fit cannot tell these from the rates that they multiply.
-constexpr double power_sharpness = 6;
+constexpr double power_sharpness = 16;
 constexpr double sm_friction = 0.1;
 
 // Whether neighbouring clusters multicast the same tile, each for itself.
@@ -25,17 +25,21 @@ bool multicasts_twice_over(const Run& run) {
 // When some of the SMs read a large operand alone, the time varies by up to a third with where
 // their blocks land. A near tie should go to a configuration that fills the device.
 double caution(const Run& run, double memory) {
-  constexpr double margin = 0.08;
-  constexpr double least_cycles = 12'000;
-  const bool splits_k = run.config.cluster.k > 1 || run.config.stream > 1;
-  if (splits_k || memory <= least_cycles) return 0;
-  return margin * memory * (run.busy_share() <= 0.6 ? 1 : run.busy_share() <= 0.75 ? 0.15 : 0);
+  // Blocks that fit two to an SM sometimes crowd onto half of them. A fit sees only the usual case.
+  constexpr double crowding_margin = 0.06;
+  if (run.two_fit() && run.crowd == 1 && run.busy_share() > 0.5) return crowding_margin * memory;
+  if (run.config.cluster.k > 1 || run.config.stream > 1 || run.busy_share() > 0.75) return 0;
+  return memory *
+         (run.busy_share() <= 0.6 ? run.fitted.half_busy_penalty : run.fitted.mostly_busy_penalty);
 }
 
-// Where memory does not hide them, many partial sums cost more than the fit finds over all shapes.
+// Partial sums pass through L2 while little else happens, and many of them overflow it.
 double exposed_partials(const Run& run) {
-  constexpr double bytes_per_sm_cycle = 16;
-  return run.partial_bytes() / (bytes_per_sm_cycle * run.device.sm_count);
+  const double bytes = run.partial_bytes();
+  const double l2 = run.fitted.partial_l2_share * static_cast<double>(run.device.l2_bytes);
+  const double spilled = bytes * bytes * bytes / (bytes * bytes + l2 * l2);
+  return bytes / (run.fitted.exposed_partial_bytes_per_sm_cycle * run.device.sm_count) +
+         2 * spilled / run.memory_rate();
 }
 
 double energy(const Run& run) {
@@ -52,8 +56,10 @@ double energy(const Run& run) {
 
 double launch_time(const Run& run) {
   if (!run.is_hopper) return run.fitted.portable_launch_cycles;
+  const int sharers = run.config.cluster.sharing_operands();
   return run.fitted.launch_cycles + run.fitted.set_up_cycles * run.exposed_set_up() +
-         (run.config.cluster.sharing_operands() > 1 ? run.fitted.cluster_cycles : 0);
+         (sharers > 1 ? run.fitted.cluster_cycles + (sharers - 2) * run.fitted.large_cluster_cycles
+                      : 0);
 }
 
 double reduce_time(const Run& run) {
@@ -107,9 +113,11 @@ Estimate estimate_of(const Run& run) {
       (run.fitted.l2_friction + (multicasts_twice_over(run) ? run.fitted.multicast_friction : 0)) *
           l2_time(run) +
       run.fitted.memory_friction * memory + sm_friction * busy + caution(run, memory);
+  const double throttled =
+      unthrottled * std::pow(power / unthrottled, run.fitted.throttle_exponent);
   const double repack = repack_time(run);
   const double cycle = 1 / device.clock_rate;
-  return {.seconds = (repack + slowest({unthrottled, power}, power_sharpness)) * cycle,
+  return {.seconds = (repack + slowest({unthrottled, throttled}, power_sharpness)) * cycle,
           .unthrottled = (repack + unthrottled) * cycle,
           .multiply = multiply * cycle,
           .load = load * cycle,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 
 namespace tegula::plan {
 namespace {
@@ -94,6 +95,10 @@ kernels::HopperShape hopper_shape(const Config& config, const Problem& problem) 
           .swapped = config.swapped,
           .tma_store = problem.d.aligned,
           .flexible = config.flexible};
+}
+
+int stored_box_rows(const Config& config, const Problem& problem) {
+  return std::gcd(hopper_shape(config, problem).staging().box_rows(), config.tile_m);
 }
 
 int loads_along_accumulator(const Config& config, const Problem& problem) {

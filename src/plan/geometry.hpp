@@ -53,6 +53,9 @@ kernels::PortableShape portable_shape(const Config& config, const Problem& probl
 // stores.
 kernels::GemmTile loaded_tile(const Config& config, const Problem& problem);
 
+// Of the TMA boxes that store D, none of which may reach into the next tile.
+int stored_box_rows(const Config& config, const Problem& problem);
+
 // A thread has few of its accumulator's rows and many of its columns, so these loads of an epilogue
 // are the ones that cost time and registers.
 int loads_along_accumulator(const Config& config, const Problem& problem);

@@ -83,12 +83,18 @@ double formula_time(const Run& run) {
 
 // The share of an operand's tiles that lies outside the matrix, along its rows and its columns.
 std::pair<double, double> clipped(const Run& run, const OperandLayout& layout, int lines) {
-  const auto outside = [](int64_t extent, int64_t span) {
-    return 1 - 1.0 * extent / detail::round_up(std::max<int64_t>(extent, 1), span);
+  // Every block meets the end of K, but only some the last lines, and with few waves those lag.
+  const auto outside = [&](int64_t extent, int64_t span, bool is_lines) {
+    const auto padded = static_cast<double>(detail::round_up(std::max<int64_t>(extent, 1), span));
+    const double mean = 1 - extent / padded;
+    const double at_edge = (padded - extent) / span;
+    return is_lines ? mean + (at_edge - mean) * run.fitted.edge_share / std::max(run.waves, 1.0)
+                    : mean;
   };
   const Coordinate extent = layout.in_memory(lines, run.depth);
-  return {outside(extent.row, layout.panel_rows()),
-          outside(extent.column, layout.panels() * layout.panel_columns())};
+  return {
+      outside(extent.row, layout.panel_rows(), layout.major == Major::k),
+      outside(extent.column, layout.panels() * layout.panel_columns(), layout.major == Major::mn)};
 }
 
 // A tile's bytes, weighted by how slowly they load.
@@ -96,6 +102,19 @@ double load_bytes(const Run& run, const Operand& operand, const OperandLayout& l
   const auto [rows, columns] = clipped(run, layout, lines);
   return layout.bytes() * (line_factor(run, operand) + run.fitted.clipped_row_penalty * rows +
                            run.fitted.clipped_column_penalty * columns);
+}
+
+// A tile whose size has few factors of two leaves in many small TMA boxes.
+double small_box_time(const Run& run) {
+  if (!run.is_hopper || !run.problem.d.aligned) return 0;
+  const StagingLayout staging = hopper_shape(run.config, run.problem).staging();
+  const double boxes = 1.0 * run.tile.m * run.tile.d_columns() /
+                       (stored_box_rows(run.config, run.problem) * staging.box_columns());
+  const double bytes =
+      1.0 * std::min(run.tile.m, run.problem.m) * run.tile.n * run.output_bytes_per_sum();
+  return boxes * run.fitted.store_box_cycles +
+         bytes / run.fitted.store_bytes_per_cycle * run.fitted.short_store_bytes *
+             (1.0 / staging.row_bytes() - 1.0 / swizzle_bytes);
 }
 
 }  // namespace
@@ -133,10 +152,13 @@ double load_time(const Run& run) {
                    run.fitted.loop_sharpness) +
            run.steps * elements / run.fitted.elements_per_cycle;
   }
+  const int signals = run.config.cluster.sharing_operands() *
+                      hopper_shape(run.config, run.problem).consumers_per_tile() * 4;
   const int boxes = run.tile.a().panels() + run.tile.b().panels();
   return slowest(
       {through_l2, waiting, sharing(run) * run.steps * bytes / run.fitted.sm_bytes_per_cycle,
-       run.steps * (run.fitted.producer_step_cycles + boxes * run.fitted.producer_box_cycles)},
+       run.steps * (run.fitted.producer_step_cycles + boxes * run.fitted.producer_box_cycles +
+                    signals * run.fitted.signal_cycles)},
       run.fitted.loop_sharpness);
 }
 
@@ -157,8 +179,8 @@ double with_stores(const Run& run, double loop) {
       slowest({bytes * slowdown / run.fitted.store_bytes_per_cycle, formula_time(run)}, 2);
   const bool is_narrow =
       run.is_hopper && hopper_shape(run.config, run.problem).staging().span_bytes < swizzle_bytes;
-  const double tile =
-      run.fitted.store_cycles + transfer * (is_narrow ? run.fitted.narrow_store_slowdown : 1);
+  const double tile = run.fitted.store_cycles + small_box_time(run) +
+                      transfer * (is_narrow ? run.fitted.narrow_store_slowdown : 1);
   if (!run.config.ping_pong && run.crowd == 1) return loop + run.waves * tile;
   // Blocks that take turns at the same multipliers end together.
   const double last = has_wide_steps(run) ? run.crowd : 1;

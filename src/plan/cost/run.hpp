@@ -47,10 +47,11 @@ struct Run {
            shared_bytes(config, problem) <= shared_bytes_available(device, 2);
   }
 
-  // The share of the blocks that must wait for room until the prior call's blocks have left.
+  // Grows from 0 to 1 with the share of the blocks that must wait for room until the prior call's
+  // blocks have left.
   double exposed_set_up() const {
     const double room = device.sm_count * (two_fit() ? 2 : 1) - blocks;
-    return std::clamp(1 - room / blocks, 0.0, 1.0);
+    return std::pow(std::clamp(1 - room / blocks, 0.0, 1.0), fitted.set_up_exponent);
   }
 
   // Blocks that must wait for room take whichever SMs come free first. That fills some groups of
