@@ -4,13 +4,14 @@
 //   bench_calibrate h100 brief.csv sustained.csv [h200 ...]
 //
 // Rounds of a millisecond or two stay below the power limit, and show all the other limits. Rounds
-// of 70 ms or more show that one.
+// of 60 ms or more show that one.
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <cmath>
 #include <regex>
 #include <span>
+#include <stdexcept>
 #include <vector>
 
 #include <fmt/core.h>
@@ -167,7 +168,8 @@ void rewrite(const std::filesystem::path& header, const Constants& constants) {
   std::string text;
   for (const double constant : constants) {
     std::smatch match;
-    std::regex_search(rest, match, number);
+    if (!std::regex_search(rest, match, number))
+      throw std::runtime_error(header.string() + " lacks a line with `= number;` for a constant.");
     text += fmt::format("{}= {:.4g};", match.prefix().str(), constant);
     rest = match.suffix().str();
   }

@@ -142,6 +142,18 @@ class Enumerator {
            rows(config.tile_m - kernels::wgmma_width_grain) == rows(config.tile_m);
   }
 
+  // Whether a pair shares its much smaller operand, though it could share the larger one. Over many
+  // waves that takes 1 to 2% longer at the power limit.
+  bool is_oblong_pair(const Config& config) const {
+    const auto is_so = [](int sharers, int length, int across, int extent_across) {
+      return sharers > 1 && length >= 2 * across &&
+             detail::ceil_div(extent_across, across) % 2 == 0;
+    };
+    return problem_.grouping == kernels::Grouping::none &&
+           (is_so(config.cluster.m, config.tile_m, config.tile_n, problem_.n) ||
+            is_so(config.cluster.n, config.tile_n, config.tile_m, problem_.m));
+  }
+
   void add_hopper(Config config) {
     if (!device_.has_wgmma() || !is_wanted(config)) return;
     const kernels::HopperShape shape = hopper_shape(config, problem_);
@@ -157,7 +169,7 @@ class Enumerator {
         if (is_needlessly_tall(config)) continue;
         config.blocks_per_sm = 1;
         const bool fits = tile_count(config, problem_) <= worker_limit(config, problem_, device_);
-        if (cluster.sharing_operands() > 2 && !fits) continue;
+        if (!fits && (cluster.sharing_operands() > 2 || is_oblong_pair(config))) continue;
         if (fits && config.ping_pong) continue;  // the second consumer would have no tile
         // Over several waves, blocks that paired up on one SM would fall far behind the rest.
         const bool is_fixed = cluster.k == problem_.fixed_split;

@@ -15,11 +15,10 @@ using cost::slowest;
 constexpr double power_sharpness = 16;
 constexpr double sm_friction = 0.1;
 
-// Whether neighbouring clusters multicast the same tile, each for itself.
-bool multicasts_twice_over(const Run& run) {
-  const Coordinate wave = wave_shape(run.schedule);
-  return run.config.column_bands ? run.config.cluster.n > 1 && wave.column > 1
-                                 : run.config.cluster.m > 1 && wave.row > 1;
+// Queues for L2 grow with its load, so they hardly delay a kernel that is far from that limit.
+double l2_queueing(const Run& run, double busy) {
+  const double l2 = l2_time(run);
+  return run.fitted.l2_friction * l2 * l2 / std::max({l2, busy, 1.0});
 }
 
 // When some of the SMs read a large operand alone, the time varies by up to a third with where
@@ -28,9 +27,8 @@ double caution(const Run& run, double memory) {
   // Blocks that fit two to an SM sometimes crowd onto half of them. A fit sees only the usual case.
   constexpr double crowding_margin = 0.06;
   if (run.two_fit() && run.crowd == 1 && run.busy_share() > 0.5) return crowding_margin * memory;
-  if (run.config.cluster.k > 1 || run.config.stream > 1 || run.busy_share() > 0.75) return 0;
-  return memory *
-         (run.busy_share() <= 0.6 ? run.fitted.half_busy_penalty : run.fitted.mostly_busy_penalty);
+  const bool splits_k = run.config.cluster.k > 1 || run.config.stream > 1;
+  return !splits_k && run.busy_share() <= 0.6 ? run.fitted.half_busy_penalty * memory : 0;
 }
 
 // Partial sums pass through L2 while little else happens, and many of them overflow it.
@@ -43,6 +41,8 @@ double exposed_partials(const Run& run) {
 }
 
 double energy(const Run& run) {
+  // The costs of f32 and f64 steps are measured at the power limit already.
+  if (run.has_wide_steps()) return 0;
   const auto [a, b] = requested(run);
   const double real =
       run.tensor_cycles(1.0 * run.problem.batch * run.problem.m * run.problem.n * run.depth);
@@ -51,26 +51,23 @@ double energy(const Run& run) {
          run.all_steps * (run.fitted.shared_read_energy * shared_read_bytes(run) +
                           run.fitted.shared_write_energy * run.loaded.stage_bytes()) +
          run.fitted.l2_energy * (a + b + 2 * run.partial_bytes()) +
+         run.fitted.lone_request_energy *
+             ((run.config.cluster.n > 1 ? 0 : a) + (run.config.cluster.m > 1 ? 0 : b)) +
          run.fitted.memory_energy * (memory_bytes(run) + run.output_bytes());
 }
 
 double launch_time(const Run& run) {
   if (!run.is_hopper) return run.fitted.portable_launch_cycles;
-  const int sharers = run.config.cluster.sharing_operands();
   return run.fitted.launch_cycles + run.fitted.set_up_cycles * run.exposed_set_up() +
-         (sharers > 1 ? run.fitted.cluster_cycles + (sharers - 2) * run.fitted.large_cluster_cycles
-                      : 0);
+         (run.config.cluster.sharing_operands() > 1 ? run.fitted.cluster_cycles : 0);
 }
 
 double reduce_time(const Run& run) {
   if (run.config.cluster.k == 1) return 0;
-  const double remote_share = 1 - 1.0 / run.config.cluster.k;
   const double exposed = run.two_fit() && run.crowd == 1 ? run.fitted.exposed_reduce_share : 1;
   return exposed * run.waves *
          (run.fitted.reduce_cycles + run.fitted.reduce_cycles_per_block * run.config.cluster.k +
-          run.crowd * run.tile_sum_bytes() *
-              (remote_share / run.fitted.reduce_bytes_per_cycle +
-               1 / run.fitted.own_reduce_bytes_per_cycle));
+          run.crowd * run.tile_sum_bytes() / run.fitted.reduce_bytes_per_cycle);
 }
 
 double fix_up_time(const Run& run) {
@@ -110,9 +107,8 @@ Estimate estimate_of(const Run& run) {
   const double unthrottled =
       slowest({launch + busy + reduce + fix_up + exposed_partials(run), memory + memory_idle},
               run.fitted.memory_sharpness) +
-      (run.fitted.l2_friction + (multicasts_twice_over(run) ? run.fitted.multicast_friction : 0)) *
-          l2_time(run) +
-      run.fitted.memory_friction * memory + sm_friction * busy + caution(run, memory);
+      l2_queueing(run, busy) + run.fitted.memory_friction * memory + sm_friction * busy +
+      caution(run, memory);
   const double throttled =
       unthrottled * std::pow(power / unthrottled, run.fitted.throttle_exponent);
   const double repack = repack_time(run);

@@ -12,6 +12,13 @@
 namespace tegula::plan {
 namespace {
 
+// Near ties go to a kernel that compiles sooner, and to a schedule that needs no second kernel.
+double handicap(const Config& config, const Problem& problem, const DeviceDescription& device) {
+  const bool streams_last_wave =
+      config.stream > 1 && tile_count(config, problem) > worker_limit(config, problem, device);
+  return (config.flexible ? 1.01 : 1) * (streams_last_wave ? 1.02 : 1);
+}
+
 [[noreturn]] void fail_for_lack_of_candidates(Problem problem, const DeviceDescription& device) {
   const TileShape pinned = std::exchange(problem.tile, {});
   std::set<std::pair<int, int>> tiles;
@@ -36,7 +43,8 @@ namespace {
 std::vector<Candidate> rank(const Problem& problem, const DeviceDescription& device) {
   std::vector<Candidate> ranked;
   for (const Config& config : candidates(problem, device)) {
-    ranked.push_back({config, estimate(config, problem, device).seconds});
+    const double seconds = estimate(config, problem, device).seconds;
+    ranked.push_back({config, seconds * handicap(config, problem, device)});
   }
   if (ranked.empty()) fail_for_lack_of_candidates(problem, device);
   std::ranges::stable_sort(ranked, {}, &Candidate::seconds);

@@ -4,112 +4,111 @@
 
 namespace tegula::plan {
 
+// clang-format off
 // Times are in cycles of the device's highest clock, so that they carry over to other cards.
 struct Calibration {
   // A step on the tensor cores.
-  double tensor_slowdown = 0.9776;     // over the datasheet's rate
-  double narrow_wgmma_cycles = 12.64;  // a narrow instruction waits for its operands
-  double narrow_wgmma_per_column = 0.2122;
-  double lone_consumer_cycles = 3.833;  // each step, when no other warpgroup fills the gaps
-  double mma_sync_slowdown = 1.674;
-  double ldmatrix_bytes_per_cycle = 94.24;
-  double portable_step_cycles = 152.5;
+  double tensor_slowdown = 1;  // over the datasheet's rate
+  double narrow_wgmma_cycles = 25.04;  // a narrow instruction waits for its operands
+  double narrow_wgmma_per_column = 0.2455;
+  double lone_consumer_cycles = 2.429;  // each step, when no other warpgroup fills the gaps
+  double mma_sync_slowdown = 1.671;
+  double ldmatrix_bytes_per_cycle = 95.38;
+  double portable_step_cycles = 152;
 
   // Its loads.
-  double sm_bytes_per_cycle = 108.8;
-  double l2_bytes_per_sm_cycle = 35.65;
-  double never_merged = 0.1967;        // the share of shared loads that reach L2 all the same
-  double sharers_to_merge = 10.67;     // at which half of the rest are merged
-  double neighbours_to_merge = 5.012;  // the same, for sharers that follow each other in the grid
-  double idle_path_share = 0.4479;     // of the bandwidth of L2 that idle SMs take with them
-  double scattered_path_share = 0.01914;  // and if the busy ones are scattered
-  double pairing = 0.3531;                // how much of an SM a block loses when two fit
-  double split_line_penalty = 0.1008;     // for rows that straddle cache lines
-  double split_sector_penalty = 2.083;    // and that straddle their 32-byte sectors too
-  double clipped_row_penalty = 7.679;     // for rows that lie outside the matrix
-  double clipped_column_penalty = 4.468;  // and for the ends of rows that do
-  double load_latency = 1375;
-  double edge_share = 0.05762;    // of a tile at the edge's excess, which the other tiles wait for
-  double signal_cycles = 0.7623;  // for each warp that frees a stage, and each block that it tells
-  double multicast_latency = 721.7;
-  double producer_step_cycles = 128.5;
-  double producer_box_cycles = 53.07;
-  double copy_bytes_per_cycle = 39;   // by cp.async
+  double sm_bytes_per_cycle = 114.6;
+  double l2_bytes_per_sm_cycle = 41.71;
+  double never_merged = 0.104;  // the share of shared loads that reach L2 all the same
+  double sharers_to_merge = 14.38;  // at which half of the rest are merged
+  double neighbours_to_merge = 7.702;  // the same, for sharers that follow each other in the grid
+  double idle_path_share = 0.4323;  // of the bandwidth of L2 that idle SMs take with them
+  double scattered_path_share = 0.007813;  // and if the busy ones are scattered
+  double pairing = 0.3265;  // how much of an SM a block loses when two fit
+  double split_line_penalty = 0.2075;  // for rows that straddle cache lines
+  double split_sector_penalty = 2.446;  // and that straddle their 32-byte sectors too
+  double clipped_row_penalty = 6.734;  // for rows that lie outside the matrix
+  double clipped_column_penalty = 3.847;  // and for the ends of rows that do
+  double load_latency = 1364;
+  double edge_share = 0.09176;  // of the delay of a tile at the edge, which the rest wait for
+  double signal_cycles = 1.034;  // for each warp that frees a stage, and each block that it tells
+  double multicast_latency = 866.7;
+  double producer_step_cycles = 137;
+  double producer_box_cycles = 51.63;
+  double copy_bytes_per_cycle = 39.57;  // by cp.async
   double elements_per_cycle = 2.948;  // of an unaligned operand that is not repacked
 
   // Storing a tile.
-  double store_cycles = 418.6;
-  double store_bytes_per_cycle = 24.41;
-  double store_box_cycles = 28.11;
-  double short_store_bytes = 14.53;  // a box with rows this short would be stored at half speed
-  double plain_store_slowdown = 2.566;
-  double narrow_store_slowdown = 1.371;
-  double portable_store_slowdown = 3.164;
-  double exposed_store_share = 0.2197;  // when another warpgroup or block multiplies meanwhile
+  double store_cycles = 441.7;
+  double store_bytes_per_cycle = 23.7;
+  double store_box_cycles = 30.95;
+  double short_store_bytes = 14.33;  // a box with rows this short would be stored at half speed
+  double plain_store_slowdown = 3.528;
+  double narrow_store_slowdown = 1.328;
+  double portable_store_slowdown = 3.121;
+  double burst_slowdown = 0.04831;  // when all blocks store at once into a full L2
+  double exposed_store_share = 0.3683;  // when another warpgroup or block multiplies meanwhile
 
   // Device memory.
-  double memory_slowdown = 0.8804;
-  double write_slowdown = 0.9571;
-  double idle_sm_penalty = 0.02544;   // for the paths to memory that idle SMs leave unused
-  double scattered_penalty = 0.3032;  // and if the busy ones are scattered
-  double imbalance_share = 0.1399;    // of the busiest SM's excess work, which memory waits for
-  double short_run_bytes = 81.01;  // a ring that holds so much of each row would read at half speed
-  double short_panel_bytes = 0.7285;           // the same, where K runs down the rows
-  double shared_read_penalty = 0.2704;         // when several clusters wait for the same lines
-  double streamed_read_penalty = 0.743;        // and when those lie far apart in the grid
-  double crossing_bytes_per_sm_cycle = 25.76;  // between the two halves of L2
-  double half_busy_penalty =
-      0.03331;  // when so few SMs read a large operand that their places matter
-  double mostly_busy_penalty = 0.005159;
-  double usable_l2_share = 0.9072;
-  double drifting_share = 0.1321;  // of shared loads that miss L2 when workers are out of step
+  double memory_slowdown = 0.8878;
+  double write_slowdown = 1.032;
+  double idle_sm_penalty = 0.01014;  // for the paths to memory that idle SMs leave unused
+  double scattered_penalty = 0.3755;  // and if the busy ones are scattered
+  double imbalance_share = 0.1159;  // of the busiest SM's excess work, which memory waits for
+  double short_run_bytes = 75.19;  // a ring that holds so much of each row would read at half speed
+  double short_panel_bytes = 0.3055;  // the same, where K runs down the rows
+  double shared_read_penalty = 0.2304;  // when several clusters wait for the same lines
+  double streamed_read_penalty = 0.6458;  // and when those lie far apart in the grid
+  double crossing_bytes_per_sm_cycle = 37.52;  // between the two halves of L2
+  double half_busy_penalty = 0.04216;  // when so few SMs read that their places matter
+  double usable_l2_share = 0.94;
+  double drifting_share = 0.1928;  // of shared loads that miss L2 when workers are out of step
 
   // Once a call.
-  double launch_cycles = 1947;
-  double set_up_cycles = 1240;      // hidden if the block fits beside the prior kernel's
-  double set_up_exponent = 0.2691;  // a few late blocks delay the end almost as all would
-  double portable_launch_cycles = 4140;
-  double cluster_cycles = 296.7;
-  double large_cluster_cycles = 12.94;  // for each sharer past two
-  double memory_idle_cycles = 1517;
-  double memory_latency = 929.1;  // what the bytes in flight must cover
-  double memory_idle_set_up_cycles = 45.07;
-  double reduce_cycles = 756;
-  double reduce_cycles_per_block = 229.5;
-  double reduce_bytes_per_cycle = 23.32;  // from other blocks
-  double own_reduce_bytes_per_cycle = 6.981;
-  double exposed_reduce_share = 0.7675;  // when the next kernel starts beside it
-  double memory_idle_reduce_share = 0.3441;
-  double fix_up_cycles = 870.4;
-  double fix_up_cycles_per_part = 15.16;
-  double fix_up_bytes_per_sm_cycle = 22.11;
-  double partial_bytes_per_cycle = 66.45;
-  double exposed_partial_bytes_per_sm_cycle = 10.89;  // where memory does not hide them
-  double partial_l2_share = 0.768;  // at which half of the partial sums go to memory and back
-  double memory_idle_fix_up_share = 1.978;
-  double repack_cycles = 3787;
-  double repack_slowdown = 0.9715;
+  double launch_cycles = 1895;
+  double set_up_cycles = 1301;  // hidden if the block fits beside the prior kernel's
+  double set_up_exponent = 0.292;  // a few late blocks delay the end almost as all would
+  double portable_launch_cycles = 4044;
+  double cluster_cycles = 128.5;
+  double memory_idle_cycles = 1631;
+  double memory_latency = 1216;  // what the bytes in flight must cover
+  double memory_idle_set_up_cycles = 39.3;
+  double reduce_cycles = 672.6;
+  double reduce_cycles_per_block = 274;
+  double reduce_bytes_per_cycle = 5.576;
+  double exposed_reduce_share = 0.7168;  // when the next kernel starts beside it
+  double memory_idle_reduce_share = 0.3027;
+  double fix_up_cycles = 1009;
+  double fix_up_cycles_per_part = 19.32;
+  double fix_up_bytes_per_sm_cycle = 21.23;
+  double partial_bytes_per_cycle = 62.47;
+  double exposed_partial_bytes_per_sm_cycle = 19.84;  // where memory does not hide them
+  double partial_l2_share = 0.4171;  // at which half of the partial sums go to memory and back
+  double memory_idle_fix_up_share = 1.907;
+  double repack_cycles = 3881;
+  double repack_slowdown = 0.9717;
 
   // At the power limit the clock falls, but less than the power rises, since the voltage falls too.
-  double throttle_exponent = 0.4492;
+  double throttle_exponent = 0.4424;
   // Energy, in cycles of one SM's share of the power.
-  double multiply_energy = 1.554;        // for a cycle's worth of multiply-adds
-  double padding_energy = 0.6264;        // the same, on zeros
-  double shared_read_energy = 0.002156;  // for a byte, as are the rest
-  double shared_write_energy = 0.0007114;
-  double l2_energy = 0.003765;
-  double memory_energy = 0.0196;
+  double multiply_energy = 1.732;  // for a cycle's worth of multiply-adds
+  double padding_energy = 0.7429;  // the same, on zeros
+  double shared_read_energy = 0.001076;  // for a byte, as are the rest
+  double shared_write_energy = 0.0003059;
+  double l2_energy = 0.001629;
+  double lone_request_energy = 0.002346;  // more, for a request that is not multicast
+  double memory_energy = 0.01736;
 
   // How sharply the slowest of several limits takes over: the exponents of their norms.
-  double loop_sharpness = 6.812;
-  double store_sharpness = 1.655;
-  double memory_sharpness = 9.173;
-  double in_flight_sharpness = 1.957;
+  double loop_sharpness = 6.172;
+  double memory_sharpness = 5.422;
+  double in_flight_sharpness = 3.782;
 
-  // Queues delay a kernel by a share of the time that these are busy, even far from their limits.
-  double l2_friction = 0.1445;
-  double multicast_friction = 0.00567;
-  double memory_friction = 0.03701;
+  // Queues delay a kernel by a share of the time that these are busy.
+  double l2_friction = 0.1977;
+  double memory_friction = 0.01885;
 };
+
+// clang-format on
 
 }  // namespace tegula::plan

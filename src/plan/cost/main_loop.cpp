@@ -6,6 +6,9 @@ namespace tegula::plan::cost {
 namespace {
 
 constexpr int instruction_depth_bytes = 32;  // of K, in one wgmma or mma.sync
+// Stores matter most where K is tiny. Fitted to those timings, this would hide too little of them.
+constexpr double store_sharpness = 3;
+constexpr double wide_store_slowdown = 1.8;  // a lane stores 16 bytes of f32 or f64 at once
 
 // Blocks that start while the prior kernel's are still there tend to pair up on the idle SMs.
 double sharing(const Run& run) {
@@ -64,11 +67,6 @@ double wide_multiply_time(const Run& run) {
                             : last_wave > 0 && last_wave <= run.device.sm_count ? run.schedule.steps
                                                                                 : 0;
   return (run.steps - lone_steps) * run.crowd * step + lone_steps * (step + stall);
-}
-
-bool has_wide_steps(const Run& run) {
-  return !run.is_hopper && !run.device.is_amd() && size_of(run.problem.input) > 2 &&
-         !run.tile.is_tf32;
 }
 
 // Of one tile. A lone warpgroup leaves more of the issue slots empty.
@@ -131,8 +129,8 @@ double shared_read_bytes(const Run& run) {
 }
 
 double multiply_time(const Run& run) {
-  return has_wide_steps(run) ? wide_multiply_time(run)
-                             : sharing(run) * run.steps * multiply_step(run);
+  return run.has_wide_steps() ? wide_multiply_time(run)
+                              : sharing(run) * run.steps * multiply_step(run);
 }
 
 double load_time(const Run& run) {
@@ -163,13 +161,12 @@ double load_time(const Run& run) {
 }
 
 double with_stores(const Run& run, double loop) {
-  if (has_wide_steps(run) && run.schedule.streamed_steps > 0) {
-    loop += run.crowd * run.tile_sum_bytes() * run.fitted.plain_store_slowdown /
-            run.fitted.store_bytes_per_cycle;
+  if (run.has_wide_steps() && run.schedule.streamed_steps > 0) {
+    loop +=
+        run.crowd * run.tile_sum_bytes() * wide_store_slowdown / run.fitted.store_bytes_per_cycle;
   }
   if (run.config.cluster.k > 1 || run.waves == 0) return loop;
-  // A lane stores 16 bytes of a wide type at once.
-  const double slowdown = has_wide_steps(run)      ? run.fitted.plain_store_slowdown
+  const double slowdown = run.has_wide_steps()     ? wide_store_slowdown
                           : !run.is_hopper         ? run.fitted.portable_store_slowdown
                           : !run.problem.d.aligned ? run.fitted.plain_store_slowdown
                                                    : 1;
@@ -181,11 +178,16 @@ double with_stores(const Run& run, double loop) {
       run.is_hopper && hopper_shape(run.config, run.problem).staging().span_bytes < swizzle_bytes;
   const double tile = run.fitted.store_cycles + small_box_time(run) +
                       transfer * (is_narrow ? run.fitted.narrow_store_slowdown : 1);
-  if (!run.config.ping_pong && run.crowd == 1) return loop + run.waves * tile;
+  if (!run.config.ping_pong && run.crowd == 1) {
+    // Only a plain epilogue holds chunks back for the next tile. This share is measured.
+    const double unheld = run.is_hopper && !run.problem.epilogue.empty() ? 0.25 : 0;
+    return loop + run.waves * tile +
+           (run.waves - 1) * transfer * (run.fitted.burst_slowdown + unheld);
+  }
   // Blocks that take turns at the same multipliers end together.
-  const double last = has_wide_steps(run) ? run.crowd : 1;
+  const double last = run.has_wide_steps() ? run.crowd : 1;
   const double hidden = run.crowd * run.waves - last;
-  return slowest({loop, hidden * std::max(transfer, tile / 2)}, run.fitted.store_sharpness) +
+  return slowest({loop, hidden * std::max(transfer, tile / 2)}, store_sharpness) +
          tile * (last + hidden * run.fitted.exposed_store_share);
 }
 

@@ -42,6 +42,11 @@ struct Run {
 
   double busy_share() const { return std::min(1.0, blocks / device.sm_count); }
 
+  // Whether f32 or f64 runs on NVIDIA's portable kernel, whose costs are measured and not fitted.
+  bool has_wide_steps() const {
+    return !is_hopper && !device.is_amd() && size_of(problem.input) > 2 && !tile.is_tf32;
+  }
+
   bool two_fit() const {
     return is_hopper && hopper_shape(config, problem).blocks_per_sm() > 1 &&
            shared_bytes(config, problem) <= shared_bytes_available(device, 2);
