@@ -7,6 +7,7 @@
 #include <gtest/gtest.h>
 
 #include "ops/gemm_source.hpp"
+#include "plan/cost_model.hpp"
 #include "plan/rules.hpp"
 
 namespace tegula::plan {
@@ -122,6 +123,16 @@ TEST(Planner, GivesBlockScalesATileWhoseColumnsShareThem) {
     const Config config = rank(problem, describe_architecture("h100")).front().config;
     EXPECT_GT(hopper_shape(config, problem).columns_sharing_a_scale(), 1) << to_string(config);
   }
+}
+
+// The third tile starts at column 192, so its second panel lies wholly outside 256 columns.
+TEST(CostModel, CountsThePanelsThatOverhangAnOperand) {
+  const auto load_time = [](int n) {
+    const Problem problem = {.m = 64, .n = n, .k = 8192, .b = {.order = Order::mn_major}};
+    const Config config = {.tile_m = 64, .tile_n = 96, .stages = 8};
+    return estimate(config, problem, describe_architecture("h100")).load;
+  };
+  EXPECT_GT(load_time(256), load_time(288));
 }
 
 TEST(Config, StoredTextKeepsItsMeaning) {

@@ -83,9 +83,11 @@ double formula_time(const Run& run) {
 std::pair<double, double> clipped(const Run& run, const OperandLayout& layout, int lines) {
   // Every block meets the end of K, but only some the last lines, and with few waves those lag.
   const auto outside = [&](int64_t extent, int64_t span, bool is_lines) {
-    const auto padded = static_cast<double>(detail::round_up(std::max<int64_t>(extent, 1), span));
-    const double mean = 1 - extent / padded;
-    const double at_edge = (padded - extent) / span;
+    // Panels are loaded whole, so a tile's may reach into the next tile.
+    const int64_t stride = is_lines ? layout.lines : span;
+    const int64_t tiles = detail::ceil_div(std::max<int64_t>(extent, 1), stride);
+    const double at_edge = static_cast<double>((tiles - 1) * stride + span - extent) / span;
+    const double mean = at_edge / tiles;
     return is_lines ? mean + (at_edge - mean) * run.fitted.edge_share / std::max(run.waves, 1.0)
                     : mean;
   };
