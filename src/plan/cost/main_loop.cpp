@@ -100,8 +100,9 @@ std::pair<double, double> clipped(const Run& run, const OperandLayout& layout, i
 // A tile's bytes, weighted by how slowly they load.
 double load_bytes(const Run& run, const Operand& operand, const OperandLayout& layout, int lines) {
   const auto [rows, columns] = clipped(run, layout, lines);
-  return layout.bytes() * (line_factor(run, operand) + run.fitted.clipped_row_penalty * rows +
-                           run.fitted.clipped_column_penalty * columns);
+  return layout.bytes() *
+         (line_factor(run, operand, layout) + run.fitted.clipped_row_penalty * rows +
+          run.fitted.clipped_column_penalty * columns);
 }
 
 // A tile whose size has few factors of two leaves in many small TMA boxes.

@@ -43,8 +43,11 @@ double read_slowdown(const Run& run, const OperandLayout& layout, int sharers) {
 
 }  // namespace
 
-double line_factor(const Run& run, const Operand& operand) {
-  return 1 + (operand.pitch_alignment < swizzle_bytes ? run.fitted.split_line_penalty : 0) +
+double line_factor(const Run& run, const Operand& operand, const OperandLayout& layout) {
+  const bool starts_mid_line =
+      layout.major == Major::mn && layout.lines % layout.panel_columns() != 0;
+  const bool splits_lines = operand.pitch_alignment < swizzle_bytes || starts_mid_line;
+  return 1 + (splits_lines ? run.fitted.split_line_penalty : 0) +
          (operand.pitch_alignment < sector_bytes ? run.fitted.split_sector_penalty : 0);
 }
 
@@ -53,7 +56,7 @@ std::pair<double, double> requested(const Run& run) {
     // Panels are loaded whole, even where they reach into the next tile.
     const double excess =
         1.0 * layout.bytes() / (layout.lines * layout.depth * layout.element_bytes);
-    return run.problem.batch * run.input_bytes(lines) * line_factor(run, operand) *
+    return run.problem.batch * run.input_bytes(lines) * line_factor(run, operand, layout) *
            (lines > layout.lines ? excess : 1);
   };
   return {one_pass(run.problem.a, run.tile.a(), run.problem.m) * run.schedule.order.columns,

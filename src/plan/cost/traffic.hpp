@@ -8,7 +8,7 @@
 namespace tegula::plan::cost {
 
 // How much more an operand costs to load because its rows straddle cache lines.
-double line_factor(const Run& run, const Operand& operand);
+double line_factor(const Run& run, const Operand& operand, const OperandLayout& layout);
 
 // The bytes of A and of B that the SMs ask for. Multicast asks once for a cluster.
 std::pair<double, double> requested(const Run& run);
