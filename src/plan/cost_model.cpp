@@ -87,6 +87,18 @@ double repack_time(const Run& run) {
   return run.fitted.repack_cycles + run.fitted.repack_slowdown * 2 * bytes / run.memory_rate();
 }
 
+// Measured over predicted time, for the kinds of run on which the fit errs to one side.
+double bias(const Run& run, const Estimate& predicted) {
+  const Config& config = run.config;
+  if (!run.is_hopper) return 1;
+  const bool is_memory_bound = predicted.memory > std::max(predicted.multiply, predicted.load);
+  if (is_memory_bound && config.blocks_per_sm > 1 && config.cluster.size() == 1) return 0.975;
+  if (run.problem.gated && config.ping_pong && run.tile.m * run.tile.n <= 128 * 128) return 1.03;
+  // At a lowered clock, the latency of multicast hides behind the longer steps.
+  const bool is_throttled = predicted.seconds > 1.05 * predicted.unthrottled;
+  return is_throttled && run.problem.k >= 4096 && config.cluster.sharing_operands() > 1 ? 0.985 : 1;
+}
+
 Estimate estimate_of(const Run& run) {
   const DeviceDescription& device = run.device;
   const double multiply = multiply_time(run);
@@ -113,13 +125,16 @@ Estimate estimate_of(const Run& run) {
       unthrottled * std::pow(power / unthrottled, run.fitted.throttle_exponent);
   const double repack = repack_time(run);
   const double cycle = 1 / device.clock_rate;
-  return {.seconds = (repack + slowest({unthrottled, throttled}, power_sharpness)) * cycle,
-          .unthrottled = (repack + unthrottled) * cycle,
-          .multiply = multiply * cycle,
-          .load = load * cycle,
-          .memory = memory * cycle,
-          .power = power * cycle,
-          .extra = (launch + reduce + fix_up + repack) * cycle};
+  Estimate predicted = {
+      .seconds = (repack + slowest({unthrottled, throttled}, power_sharpness)) * cycle,
+      .unthrottled = (repack + unthrottled) * cycle,
+      .multiply = multiply * cycle,
+      .load = load * cycle,
+      .memory = memory * cycle,
+      .power = power * cycle,
+      .extra = (launch + reduce + fix_up + repack) * cycle};
+  predicted.seconds *= bias(run, predicted);
+  return predicted;
 }
 
 // A batch in which every matrix has `share` of the mean group's size.

@@ -16,11 +16,7 @@ namespace {
 double handicap(const Config& config, const Problem& problem, const DeviceDescription& device) {
   const bool streams_last_wave =
       config.stream > 1 && tile_count(config, problem) > worker_limit(config, problem, device);
-  // The fit has no gates. With one, small tiles taken in turn run 3% slower than predicted.
-  const bool gates_small_tiles =
-      problem.gated && config.ping_pong && config.tile_m * config.tile_n <= 128 * 128;
-  return (config.flexible ? 1.01 : 1) * (streams_last_wave ? 1.02 : 1) *
-         (gates_small_tiles ? 1.03 : 1);
+  return (config.flexible ? 1.01 : 1) * (streams_last_wave ? 1.02 : 1);
 }
 
 [[noreturn]] void fail_for_lack_of_candidates(Problem problem, const DeviceDescription& device) {
