@@ -1,7 +1,6 @@
 """`tegula.torch` against PyTorch's own product and layers."""
 
 import copy
-import pickle
 import subprocess
 import sys
 
@@ -9,39 +8,19 @@ import pytest
 from cases import integers, shapes
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from torch_cases import (
+    BACKENDS,
+    assert_equal,
+    needs_gpu,
+    on_each_device,
+    results,
+    small_model,
+    tensor,
+)
 
 torch = pytest.importorskip("torch")
 
 import tegula.torch  # noqa: E402
-
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
-on_each_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
-
-BACKENDS = {"cpu": "aot_eager", "cuda": "inductor"}
-
-
-def tensor(*shape, device="cpu", dtype=torch.float16, seed=0):
-    return torch.tensor(integers(*shape, seed=seed)).to(device, dtype)
-
-
-def assert_equal(actual, expected):
-    torch.testing.assert_close(actual, expected, rtol=0, atol=0)
-
-
-def small_model(device="cpu", dtype=torch.float16):
-    """Its weights are -1, 0 and 1, so every sum, forward and backward, is exact."""
-    model = torch.nn.Sequential(torch.nn.Linear(8, 16), torch.nn.ReLU(), torch.nn.Linear(16, 8))
-    for seed, parameter in enumerate(model.parameters()):
-        parameter.data = tensor(*parameter.shape, device=device, dtype=dtype, seed=seed).sign()
-    return model
-
-
-def results(model, x, run=None):
-    x = x.clone().requires_grad_()
-    y = (model if run is None else run)(x)
-    model.zero_grad()
-    y.backward(torch.ones_like(y))
-    return y, tuple(leaf.grad for leaf in (x, *model.parameters()))
 
 
 @on_each_device
@@ -240,137 +219,6 @@ def test_float32_follows_pytorch_s_choice_of_tf32():
         assert_equal(tegula.torch.matmul(a, one), torch.ones_like(a))
     finally:
         torch.set_float32_matmul_precision("highest")
-
-
-@on_each_device
-@pytest.mark.parametrize("mode", ["eager", "autocast", "compiled", "compiled autocast"])
-def test_a_patched_model_matches(device, mode):
-    dtype = torch.float32 if "autocast" in mode else torch.float16
-    stock = small_model(device, dtype)
-    patched = tegula.torch.patch(copy.deepcopy(stock))
-    run = None
-    if "compiled" in mode:
-        run = torch.compile(patched, fullgraph=True, backend=BACKENDS[device])
-    for batch in (2, 3):  # the second makes torch.compile trace with symbolic sizes
-        x = tensor(batch, 5, 8, device=device, dtype=dtype)
-        with torch.autocast(device, torch.float16, enabled="autocast" in mode):
-            assert_equal(results(patched, x, run), results(stock, x))
-
-
-def test_frozen_layers_and_inference_mode():
-    stock = small_model().requires_grad_(False)
-    patched = tegula.torch.patch(copy.deepcopy(stock))
-    x = tensor(5, 8).requires_grad_()
-    assert_equal(*(torch.autograd.grad(model(x).sum(), x) for model in (patched, stock)))
-    trainable = tegula.torch.patch(small_model())
-    with torch.inference_mode():
-        assert_equal(trainable(x), stock(x))
-    assert trainable.to("meta")(x.to("meta")).shape == (5, 8)
-
-
-def test_patch_keeps_parameters_ties_hooks_and_subclasses():
-    class Own(torch.nn.Linear):
-        pass
-
-    model = torch.nn.Sequential(torch.nn.Embedding(9, 4), Own(4, 4), torch.nn.Linear(4, 9)).half()
-    model[2].weight = model[0].weight
-    calls = []
-    model[2].register_forward_hook(lambda *_: calls.append(1))
-    before = model.state_dict(keep_vars=True)
-
-    assert tegula.torch.patch(model) is model
-
-    assert [type(layer) for layer in model[1:]] == [Own, tegula.torch.Linear]
-    after = model.state_dict(keep_vars=True)
-    assert list(after) == list(before) and all(after[name] is before[name] for name in before)
-    model(torch.arange(3))
-    assert calls == [1]
-
-
-@on_each_device
-@pytest.mark.parametrize("kind", ["gpt2", "llama"])
-def test_patched_models_of_transformers_match_within_rounding(device, kind):
-    transformers = pytest.importorskip("transformers")
-    sizes = {"hidden_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4, "vocab_size": 257}
-    config = transformers.AutoConfig.for_model(kind, intermediate_size=160, **sizes)
-    torch.manual_seed(0)
-    stock = transformers.AutoModelForCausalLM.from_config(config).to(device, torch.bfloat16).eval()
-    patched = tegula.torch.patch(copy.deepcopy(stock))
-    layers = torch.nn.Linear, transformers.pytorch_utils.Conv1D
-    assert not any(type(module) in layers for module in patched.modules())
-    tokens = torch.randint(257, (2, 24), device=device)
-
-    def outputs(model):
-        result = model(tokens, labels=tokens)
-        grads = torch.autograd.grad(result.loss, list(model.parameters()))
-        return result.logits.float(), torch.cat([grad.flatten() for grad in grads]).float()
-
-    in_float32 = outputs(copy.deepcopy(stock).float())
-    for ours, theirs, exact in zip(outputs(patched), outputs(stock), in_float32, strict=True):
-        assert (ours - exact).norm() <= 1.25 * (theirs - exact).norm()
-
-
-def small_mlp(kind, device="cpu"):
-    transformers = pytest.importorskip("transformers")
-    sizes = {"hidden_size": 16, "intermediate_size": 24, "num_attention_heads": 2}
-    config = transformers.AutoConfig.for_model(
-        kind, num_hidden_layers=1, num_key_value_heads=2, vocab_size=128, **sizes
-    )
-    return transformers.AutoModel.from_config(config).layers[0].mlp.to(device, torch.float64)
-
-
-def is_fused(mlp, x):
-    """Only a product that is not fused goes through the activation's own operator."""
-    with torch.autograd.profiler.profile() as profile:
-        mlp(x)
-    return not any(event.name in ("aten::silu", "aten::gelu") for event in profile.function_events)
-
-
-@pytest.mark.parametrize(
-    "kind", ["gemma", "gemma2", "gemma3_text", "llama", "mistral", "qwen2", "qwen3"]
-)
-def test_patch_fuses_a_gated_mlp(kind):
-    stock = small_mlp(kind)
-    patched = pickle.loads(pickle.dumps(tegula.torch.patch(copy.deepcopy(stock))))
-    x = tensor(2, 3, 16, dtype=torch.float64)
-    assert isinstance(patched, type(stock)) and is_fused(patched, x) and not is_fused(stock, x)
-    torch.testing.assert_close(results(patched, x), results(stock, x))
-
-
-@on_each_device
-def test_a_fused_mlp_compiles(device):
-    stock = small_mlp("llama", device)
-    patched = tegula.torch.patch(copy.deepcopy(stock))
-    run = torch.compile(patched, fullgraph=True, backend=BACKENDS[device])
-    x = tensor(2, 3, 16, device=device, dtype=torch.float64)
-    torch.testing.assert_close(results(patched, x, run), results(stock, x))
-
-
-@pytest.mark.parametrize(
-    "change",
-    [
-        lambda mlp: mlp.up_proj.register_forward_hook(lambda _, __, y: y + 1),
-        lambda mlp: mlp.gate_proj.register_full_backward_hook(lambda _, grads, __: (-grads[0],)),
-        lambda mlp: mlp.act_fn.register_forward_pre_hook(lambda _, inputs: 2 * inputs[0]),
-        lambda mlp: setattr(mlp, "act_fn", torch.nn.Tanh()),
-        lambda mlp: setattr(mlp, "gate_proj", torch.nn.Sequential(mlp.gate_proj, torch.nn.Tanh())),
-        lambda mlp: setattr(mlp.up_proj, "bias", torch.nn.Parameter(torch.ones(24).double())),
-        lambda mlp: setattr(mlp.up_proj, "forward", lambda x: x @ mlp.up_proj.weight.T + 1),
-    ],
-)
-def test_a_fused_mlp_follows_later_changes_to_its_layers(change):
-    stock = small_mlp("llama")
-    patched = tegula.torch.patch(copy.deepcopy(stock))
-    change(stock), change(patched)
-    x = tensor(3, 16, dtype=torch.float64)
-    torch.testing.assert_close(results(patched, x), results(stock, x))
-
-
-def test_a_hook_on_every_layer_sees_those_of_a_fused_mlp():
-    mlp, seen = tegula.torch.patch(small_mlp("llama")), []
-    with torch.nn.modules.module.register_module_forward_hook(lambda layer, *_: seen.append(layer)):
-        mlp(tensor(3, 16, dtype=torch.float64))
-    assert set(seen) == set(mlp.modules())
 
 
 def test_plain_tensors_take_the_shortcut_and_others_decline_it():

@@ -1,0 +1,35 @@
+"""What the PyTorch tests share. Importing it skips them where PyTorch is absent."""
+
+import pytest
+from cases import integers
+
+torch = pytest.importorskip("torch")
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+on_each_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
+
+BACKENDS = {"cpu": "aot_eager", "cuda": "inductor"}
+
+
+def tensor(*shape, device="cpu", dtype=torch.float16, seed=0):
+    return torch.tensor(integers(*shape, seed=seed)).to(device, dtype)
+
+
+def assert_equal(actual, expected):
+    torch.testing.assert_close(actual, expected, rtol=0, atol=0)
+
+
+def small_model(device="cpu", dtype=torch.float16):
+    """Its weights are -1, 0 and 1, so every sum, forward and backward, is exact."""
+    model = torch.nn.Sequential(torch.nn.Linear(8, 16), torch.nn.ReLU(), torch.nn.Linear(16, 8))
+    for seed, parameter in enumerate(model.parameters()):
+        parameter.data = tensor(*parameter.shape, device=device, dtype=dtype, seed=seed).sign()
+    return model
+
+
+def results(model, x, run=None):
+    x = x.clone().requires_grad_()
+    y = (model if run is None else run)(x)
+    model.zero_grad()
+    y.backward(torch.ones_like(y))
+    return y, tuple(leaf.grad for leaf in (x, *model.parameters()))
