@@ -13,6 +13,7 @@ constexpr int max_cluster_size = 8;  // what every GPU with clusters allows
 constexpr int64_t max_count = int64_t{1} << 30;
 
 using kernels::Grouping;
+using kernels::wgmma_width_grain;
 
 // What a consumer thread needs beside its sums. Wide outputs are staged through more addresses,
 // and an epilogue holds what it loads.
@@ -84,7 +85,8 @@ const char* broken_hopper_rule(const Config& config, const Problem& problem,
     return "this product takes 128 bytes of K at a time";
   }
 
-  if (config.flexible && !(config.swapped && can_flex(problem) && config.tile_m % 8 == 0)) {
+  if (config.flexible &&
+      !(config.swapped && can_flex(problem) && config.tile_m % wgmma_width_grain == 0)) {
     return "a flexible tile is swapped and a multiple of 8 high, for 16-bit types with no groups";
   }
 
@@ -94,7 +96,7 @@ const char* broken_hopper_rule(const Config& config, const Problem& problem,
   if (rows % (wgmma_rows * shape.consumers_per_tile()) != 0) {
     return "each consumer's rows are a multiple of 64";
   }
-  if (shape.accumulator_columns() % 8 != 0 || shape.accumulator_columns() > 256) {
+  if (shape.accumulator_columns() % wgmma_width_grain != 0 || shape.accumulator_columns() > 256) {
     return "wgmma's width is a multiple of 8, up to 256";
   }
   if (size_of(problem.input) == 1 && shape.accumulator_columns() % 16 != 0) {

@@ -8,26 +8,6 @@
 
 namespace tegula::kernels {
 
-// totals[i] = load(i, 0) + load(i, 1) + ... Loads are slow to return, so those of `Parts` parts of
-// every total are issued before the first is used.
-template <int Parts, class FourSums, int Count, class Load>
-TEGULA_DEVICE void add_parts(FourSums (&totals)[Count], int parts, Load load) {
-  TEGULA_NO_UNROLL
-  for (int first = 0; first < parts; first += Parts) {
-    // Inside the loop, so that the addresses are worked out while the GEMM still runs.
-    arch::wait_for_prior_kernel();
-    FourSums loaded[Parts * Count];
-    TEGULA_UNROLL
-    for (int i = 0; i < Parts * Count; ++i) {
-      const int part = first + i / Count;
-      loaded[i] = part < parts ? load(i % Count, part) : FourSums{};
-    }
-    TEGULA_UNROLL
-    for (int i = 0; i < Parts * Count * 4; ++i)
-      totals[i / 4 % Count][i % 4] += loaded[i / 4][i % 4];
-  }
-}
-
 // Leaves a streamed tile's sums for fix_up(). Only the first `rows` rows lie inside D.
 template <int TileN, class Accumulator>
 TEGULA_DEVICE void store_partial(const Accumulator& accumulator, float* partial, int rows) {
@@ -71,22 +51,39 @@ TEGULA_DEVICE void fix_up_piece(const FixUpParams& params, const Epilogue& epilo
 
   // With a gate, a row of partial sums has B's quads and then the gate's.
   constexpr int halves = Epilogue::gated ? 2 : 1;
+  constexpr int count = Together * halves;
   const int first_worker = params.streamed_steps.divide(tile * schedule.steps);
   const int last_worker = params.streamed_steps.divide((tile + 1) * schedule.steps - 1);
   const uint32_t quads_per_slot = params.tile.row * halves * quads_per_row;
   const uint32_t part_stride = schedule.cluster_size * quads_per_slot;
-  const FourSums* first_parts[Together * halves];
+  const FourSums* first_parts[count];
   TEGULA_UNROLL
-  for (int i = 0; i < Together * halves; ++i) {
+  for (int i = 0; i < count; ++i) {
     const uint32_t line = at[i / halves].row * halves + i % halves;
     first_parts[i] = reinterpret_cast<const FourSums*>(schedule.partials) +
                      (schedule.partial_slot(first_worker, tile, rank) * quads_per_slot +
                       line * quads_per_row + at[i / halves].column / 4U);
   }
-  FourSums sums[Together * halves] = {};
-  add_parts<(Together == 1 ? 17 : 4) / halves>(
-      sums, last_worker - first_worker + 1,
-      [&](int i, int part) { return arch::load_global(first_parts[i] + part * part_stride); });
+
+  // Loads are slow to return, so those of several parts are issued before the first is used.
+  constexpr int parts_at_once = (Together == 1 ? 17 : 4) / halves;
+  const int parts = last_worker - first_worker + 1;
+  FourSums sums[count] = {};
+  TEGULA_NO_UNROLL
+  for (int added = 0; added < parts; added += parts_at_once) {
+    // Inside the loop, so that the addresses are worked out while the GEMM still runs.
+    arch::wait_for_prior_kernel();
+    FourSums loaded[parts_at_once * count];
+    TEGULA_UNROLL
+    for (int i = 0; i < parts_at_once * count; ++i) {
+      const int part = added + i / count;
+      loaded[i] = part < parts ? arch::load_global(first_parts[i % count] + part * part_stride)
+                               : FourSums{};
+    }
+    TEGULA_UNROLL
+    for (int i = 0; i < parts_at_once * count * 4; ++i)
+      sums[i / 4 % count][i % 4] += loaded[i / 4][i % 4];
+  }
   TEGULA_UNROLL
   for (int i = 0; i < Together; ++i) {
     if (first + i * fix_up_threads < quads && origin.column + at[i].column < d.columns)
