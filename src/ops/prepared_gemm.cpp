@@ -21,6 +21,19 @@ void launch(const runtime::Kernel& kernel, const runtime::Launch& how, const Par
   kernel.launch(how, arguments.data());
 }
 
+// Gives K the columns of each matrix that the kernel does not read in its own order.
+void turn_to_suit(Product& product, const plan::Operands& found) {
+  const auto turn = [](GlobalMatrix<const void>& matrix) {
+    std::swap(matrix.rows, matrix.columns);
+    std::swap(matrix.row_stride, matrix.column_stride);
+  };
+  if (found.a.order != product.problem.a.order) turn(product.a);
+  if (found.b.order != product.problem.b.order) {
+    turn(product.b);
+    turn(product.gate);
+  }
+}
+
 // Also points `matrix` at the copy.
 kernels::RepackJob repack_job(GlobalMatrix<const void>& matrix, const plan::Operand& operand,
                               const plan::Repacked& copy, const plan::Problem& problem, int parts,
@@ -125,6 +138,7 @@ void PreparedGemm::run(const Product& product, const GemmArgs& args) const {
 void PreparedGemm::enqueue(Product product, const GemmArgs& args, std::byte* workspace) const {
   std::byte* const scratch = workspace + workspace_.scratch_offset();
   const kernels::GroupParams groups = groups_of(problem_, args, scratch);
+  turn_to_suit(product, operands_of(config_, problem_));
   if (repack_) repack(product, args, groups, workspace);
   if (row_tiles_) {
     const int height = config_.tile_m * config_.cluster.m;
@@ -169,11 +183,12 @@ void PreparedGemm::enqueue(Product product, const GemmArgs& args, std::byte* wor
 void PreparedGemm::repack(Product& product, const GemmArgs& args,
                           const kernels::GroupParams& groups, std::byte* workspace) const {
   const int parts = splits_floats(config_, problem_) ? 2 : 1;
+  const auto [a, b] = operands_of(config_, problem_);
   const kernels::RepackParams params = {
-      .jobs = {repack_job(product.a, problem_.a, workspace_.a, problem_, parts, workspace),
-               repack_job(product.b, problem_.b, workspace_.b, problem_, parts,
+      .jobs = {repack_job(product.a, a, workspace_.a, problem_, parts, workspace),
+               repack_job(product.b, b, workspace_.b, problem_, parts,
                           workspace + workspace_.b_offset()),
-               repack_job(product.gate, problem_.b, workspace_.gate, problem_, parts,
+               repack_job(product.gate, b, workspace_.gate, problem_, parts,
                           workspace + workspace_.gate_offset())},
       .groups = groups,
       .keeps_blocks = problem_.scales_change_along_k};

@@ -69,6 +69,13 @@ constexpr auto clusters = std::to_array<ClusterShape>({
 
 // clang-format on
 
+// The same accumulators, with the other operand along their rows.
+Config mirrored(Config config) {
+  std::swap(config.tile_m, config.tile_n);
+  config.swapped = !config.swapped;
+  return config;
+}
+
 class Enumerator {
  public:
   Enumerator(const Problem& problem, const DeviceDescription& device)
@@ -81,22 +88,14 @@ class Enumerator {
       config.repack = true;
       if (needs_repack(config, problem_)) add_schedules(config);
     }
-    Config last;
     for (Config config : hopper_kernels) {
       config.tile_k = as_deep_as(config.tile_k);
       if (!takes_deep_steps(config, problem_)) config.tile_k = as_deep_as(64);
       // A thread must hold the gate's sums beside B's.
       if (problem_.gated && config.swapped && config.tile_m <= 64) config.consumers = 1;
-      config.repack = needs_repack(config, problem_);
-      if (std::exchange(last, config) == config) continue;
       if (can_flex(problem_) && config.swapped && config.tile_m >= least_flexible_height) continue;
       add_hopper(config);
-      // A bias is cheaper to read along the rows of an accumulator.
-      if (config.ping_pong && problem_.epilogue_work.column_loads > 0) {
-        std::swap(config.tile_m, config.tile_n);
-        config.swapped = true;
-        add_hopper(config);
-      }
+      if (gains_by_mirroring(config)) add_hopper(mirrored(config));
     }
     if (can_flex(problem_))
       std::ranges::for_each(flexible_kernels, [&](TileShape tile) { add_flexible(tile); });
@@ -106,6 +105,12 @@ class Enumerator {
  private:
   // The lists are for 16-bit types. The others take as many bytes of K.
   int as_deep_as(int tile_k) const { return tile_k * 2 / size_of(problem_.input); }
+
+  // Along an accumulator's rows, a bias is cheaper to read and transposed tf32 needs no repack.
+  bool gains_by_mirroring(const Config& config) const {
+    return (config.ping_pong && problem_.epilogue_work.column_loads > 0) ||
+           (needs_repack(config, problem_) && !needs_repack(mirrored(config), problem_));
+  }
 
   // The cost model knows neither the groups' sizes nor how far their tiles drift out of step.
   bool suits_groups(const Config& config, const kernels::HopperShape& shape) const {
@@ -127,7 +132,6 @@ class Enumerator {
                      .consumers = tile.n == 256 ? 2 : tile.n / wgmma_rows,
                      .swapped = true,
                      .flexible = true};
-    config.repack = needs_repack(config, problem_);
     const kernels::HopperShape shape = hopper_shape(config, problem_);
     for (; config.tile_m >= shape.least_width(); config.tile_m -= shape.width_step())
       add_hopper(config);
@@ -156,6 +160,9 @@ class Enumerator {
 
   void add_hopper(Config config) {
     if (!device_.has_wgmma() || !is_wanted(config)) return;
+    if (std::ranges::count(hopper_seen_, config) > 0) return;
+    hopper_seen_.push_back(config);
+    config.repack = needs_repack(config, problem_);
     const kernels::HopperShape shape = hopper_shape(config, problem_);
     // A ring of half the size leaves room for a second block, of this kernel or of the next.
     for (int share = 1; share <= shape.blocks_per_sm(); ++share) {
@@ -215,6 +222,7 @@ class Enumerator {
 
   const Problem& problem_;
   const DeviceDescription& device_;
+  std::vector<Config> hopper_seen_;
   std::vector<Config> found_;
 };
 

@@ -48,7 +48,8 @@ TileOrder order_of(const Config& config, const Problem& problem) {
 
 kernels::RepackMode repack_mode(const Config& config, const Problem& problem) {
   if (splits_floats(config, problem)) return kernels::RepackMode::split;
-  const bool has_k_major = major_of(problem.a) == Major::k || major_of(problem.b) == Major::k;
+  const auto [a, b] = operands_of(config, problem);
+  const bool has_k_major = major_of(a) == Major::k || major_of(b) == Major::k;
   return problem.grouping == Grouping::k && has_k_major ? kernels::RepackMode::spread
                                                         : kernels::RepackMode::copy;
 }
@@ -59,9 +60,10 @@ int depth_of(const Config& config, const Problem& problem) {
 
 kernels::GemmTile tile_of(const Config& config, const Problem& problem) {
   const bool is_split = splits_floats(config, problem);
+  const auto [a, b] = operands_of(config, problem);
   return {.input = problem.input,
-          .a_major = major_of(problem.a),
-          .b_major = major_of(problem.b),
+          .a_major = major_of(a),
+          .b_major = major_of(b),
           .m = config.tile_m,
           .n = config.tile_n,
           .k = config.tile_k,
@@ -182,8 +184,9 @@ Coordinate wave_shape(const Schedule& schedule) {
 Workspace workspace_of(const Config& config, const Problem& problem, const Schedule& schedule) {
   Workspace workspace;
   if (config.repack) {
-    workspace.a = repacked(problem.a, problem.m, config, problem);
-    workspace.b = repacked(problem.b, problem.d_columns(), config, problem);
+    const auto [a, b] = operands_of(config, problem);
+    workspace.a = repacked(a, problem.m, config, problem);
+    workspace.b = repacked(b, problem.d_columns(), config, problem);
     if (problem.gated) workspace.gate = workspace.b;
   }
   // The first entry holds their count.

@@ -33,10 +33,26 @@ constexpr bool splits_floats(const Config& config, const Problem& problem) {
   return problem.precision == Precision::tf32x3 && config.family == Family::hopper;
 }
 
+struct Operands {
+  Operand a;
+  Operand b;
+};
+
+// As the kernel finds them. Only wgmma's rows can be transposed tf32: see WarpgroupAccumulator.
+constexpr Operands operands_of(const Config& config, const Problem& problem) {
+  const auto found = [&](const Operand& operand, bool gives_rows) -> Operand {
+    if (operand.order != Order::mn_major || problem.precision != Precision::tf32) return operand;
+    if (gives_rows && config.family == Family::hopper && operand.aligned) return operand;
+    return {.order = Order::strided, .aligned = false, .broadcast = operand.broadcast};
+  };
+  return {found(problem.a, !config.swapped), found(problem.b, config.swapped)};
+}
+
 // Whether TMA or cp.async could read the operands only after a repack.
 constexpr bool needs_repack(const Config& config, const Problem& problem) {
+  const Operands operands = operands_of(config, problem);
   return problem.k > 0 &&
-         (!problem.a.aligned || !problem.b.aligned || splits_floats(config, problem));
+         (!operands.a.aligned || !operands.b.aligned || splits_floats(config, problem));
 }
 
 kernels::RepackMode repack_mode(const Config& config, const Problem& problem);

@@ -24,12 +24,13 @@ bool large_blocks_pair_up(const Config& config, const Problem& problem) {
 kernels::PortableShape portable_shape(const Config& config, const Problem& problem) {
   const int warps = is_large(config) && config.blocks_per_sm == 1 ? 8 : 4;
   const int warps_m = config.tile_m >= 64 ? 2 : 1;
+  const auto [a, b] = operands_of(config, problem);
   return {.tile = tile_of(config, problem),
           .warps_m = warps_m,
           .warps_n = warps / warps_m,
           .stages = config.stages,
-          .a_aligned = problem.a.aligned || config.repack,
-          .b_aligned = problem.b.aligned || config.repack};
+          .a_aligned = a.aligned || config.repack,
+          .b_aligned = b.aligned || config.repack};
 }
 
 std::vector<Config> portable_kernels(const Problem& problem, const DeviceDescription& device) {

@@ -12,7 +12,7 @@ namespace tegula::plan {
 enum class Order {
   k_major,   // K is contiguous; for D, N is
   mn_major,  // M or N is contiguous
-  strided,   // neither, or M or N is and the type has not 16 bits, so that no kernel transposes it
+  strided,   // neither, or M or N is and no kernel can transpose the operand
 };
 
 struct Operand {

@@ -61,6 +61,14 @@ Operand place(std::vector<T>& image, int offset, int matrix, int extent, bool mn
   return {offset, 2 * lbo, 2 * sbo, swizzles[bits]};
 }
 
+// Of sum `index`, when each thread's n / 2 follow those of the thread before it.
+Coordinate place_of_sum(int index, int n) {
+  const int thread = index / (n / 2);
+  const int i = index % (n / 2);
+  return {thread / 32 * 16 + thread % 32 / 4 + (i % 4 < 2 ? 0 : 8),
+          i / 4 * 8 + thread % 4 * 2 + i % 2};
+}
+
 class Wgmma : public OnHopper {
  protected:
   template <class T>
@@ -80,10 +88,7 @@ class Wgmma : public OnHopper {
           image_bytes, a, b, accumulate, d.data());
 
       const auto expected = generate<float>(64 * n, [&](int index) {
-        const int thread = index / (n / 2);
-        const int i = index % (n / 2);
-        const int row = thread / 32 * 16 + thread % 32 / 4 + (i % 4 < 2 ? 0 : 8);
-        const int column = i / 4 * 8 + thread % 4 * 2 + i % 2;
+        const auto [row, column] = place_of_sum(index, n);
         return 2.0 * dot_product(row, column, 16) + accumulate * index;
       });
       EXPECT_TRUE(holds(d, expected))
@@ -105,6 +110,26 @@ TEST_P(Wgmma, TransposedB) {
 }
 
 TEST_P(Wgmma, BothTransposed) { check<half_t>(true, true, 104); }
+
+TEST_P(Wgmma, Tf32FromRegistersIgnoresTheLowBits) {
+  constexpr int n = 24;
+  const Buffer a(device(), generate<float>(64 * 8, [](int index) {
+                   const int thread = index / 4;
+                   const int row = thread / 32 * 16 + thread % 32 / 4 + index % 2 * 8;
+                   return small_integer(0, row, thread % 4 + index % 4 / 2 * 4) * (1 + 0x1.8p-12);
+                 }));
+  const Buffer b(device(), generate<float>(n * 8, [](int index) {
+                   return small_integer(1, index / 64 * 8 + index / 4 % 8,
+                                        index / 32 % 2 * 4 + index % 4);
+                 }));
+  const Buffer<float> d(device(), 64 * n);
+  run(device(), kernel(fmt::format("warpgroup_mma_from_registers<{}>", n)),
+      {.block = {128}, .shared_bytes = n * 32}, a.data(), b.data(), d.data());
+  EXPECT_TRUE(holds(d, generate<float>(64 * n, [](int index) {
+                      const auto [row, column] = place_of_sum(index, n);
+                      return dot_product(row, column, 8);
+                    })));
+}
 
 TEGULA_TEST_ON(Wgmma, "emulated:sm_90a", "cuda:0");
 

@@ -68,6 +68,18 @@ TEST_P(Nvrtc, EveryKernelHasNoSpillsStackOrSerialisedWgmma) {
   expect_clean();
 }
 
+TEST_P(Nvrtc, GatheringTf32SerialisesNoWgmma) {
+  add({.m = 1000,
+       .n = 1000,
+       .k = 4096,
+       .input = DataType::f32,
+       .output = DataType::f32,
+       .b = {.order = Order::mn_major},
+       .precision = Precision::tf32},
+      100);
+  expect_clean();
+}
+
 TEST_P(Nvrtc, TheLargestTilesOfF32AndF64HaveNoSpills) {
   for (const DataType type : {DataType::f32, DataType::f64}) {
     plan::Problem problem = {.m = 4096, .n = 4096, .k = 4096, .input = type, .output = type};

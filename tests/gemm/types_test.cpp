@@ -174,6 +174,27 @@ TEST_P(TypeConfigurations, ThatThePlannerOffers) {
   expect_right(device(), cases);
 }
 
+// Each operand in turn is the one that lanes gather, while the other is read in place or repacked.
+TEST_P(TypeConfigurations, TransposeTf32UnderEachSchedule) {
+  const GemmCase plain = {.m = 133,
+                          .n = 200,
+                          .k = 230,
+                          .input = f32,
+                          .output = f32,
+                          .a = rows,
+                          .b = rows,
+                          .precision = Precision::tf32};
+  std::vector kinds(6, plain);
+  kinds[1].a = kinds[1].b = kinds[2].a = kinds[3].a = columns;
+  kinds[3].axis = Groups::Axis::k;
+  kinds[4].axis = Groups::Axis::m;
+  kinds[3].offsets = kinds[4].offsets = {37, 37, 130};
+  kinds[5].gate = rows;
+  kinds[5].epilogue = "acc gate_acc relu *";
+  for (const GemmCase& x : kinds)
+    expect_right(device(), some_of(device(), with_each_schedule(device(), x), 3));
+}
+
 // One block sums all of K, far past where the tensor cores would drop the terms.
 TEST_P(TypeConfigurations, LongFp8SumsKeepEveryTerm) {
   if (!on_gpu()) GTEST_SKIP() << "the emulator's tensor cores keep every bit";

@@ -1,4 +1,4 @@
-// wgmma, with both operands in shared memory.
+// wgmma, with B in shared memory, and A there too or, for tf32, in registers.
 //
 // The product is made at issue, while its operands count as being read until a wait finishes it.
 // Kernels copy accumulators by value, so no pointer to them outlives a call. Instead the first
@@ -123,6 +123,20 @@ std::vector<float> read_operand(const Thread& thread, DataType type,
   return values;
 }
 
+// The same for an A of tf32 in registers. Warp w has the rows from 16w, and its lane 4r + c holds
+// K = c of rows r and r + 8, then K = c + 4 of both.
+std::vector<float> read_registers(std::span<const Thread> threads) {
+  std::vector<float> values(k_bytes / sizeof(float) * m);
+  for (size_t thread = 0; thread < threads.size(); ++thread) {
+    std::array<float, 4> own;
+    decode_elements(DataType::f32, operands_of<Wgmma>(threads[thread]).a_registers, 4, own.data());
+    const size_t row = thread / 32 * 16 + thread % 32 / 4;
+    for (size_t i = 0; i < own.size(); ++i)
+      values[(thread % 4 + i / 2 * 4) * m + row + i % 2 * 8] = own[i];
+  }
+  return values;
+}
+
 template <class Term>
 void add_to(float& sum, Term term, DataType input) {
   sum = input != DataType::i8
@@ -164,7 +178,7 @@ void accumulate_product(std::span<const Thread> threads, const std::vector<float
 bool same_instruction(const Wgmma& x, const Wgmma& y) {
   return x.type == y.type && x.n == y.n && x.transpose_a == y.transpose_a &&
          x.transpose_b == y.transpose_b && x.a.bits == y.a.bits && x.b.bits == y.b.bits &&
-         x.accumulate == y.accumulate;
+         x.accumulate == y.accumulate && (x.a_registers == nullptr) == (y.a_registers == nullptr);
 }
 
 // Called by the last of the warpgroup's threads to arrive.
@@ -179,7 +193,9 @@ void execute(const Thread& thread, const Wgmma& own) {
   WgmmasInFlight& wgmmas = warpgroup_of(thread).wgmmas;
   std::vector<SharedAddress>& chunks = wgmmas.operands.emplace_back();
   chunks.reserve((m + most_n) * k_bytes / chunk_bytes);
-  const auto a = read_operand(thread, own.type, own.a, own.transpose_a, m, chunks);
+  const auto a = own.a_registers != nullptr
+                     ? read_registers(threads)
+                     : read_operand(thread, own.type, own.a, own.transpose_a, m, chunks);
   const auto b = read_operand(thread, own.type, own.b, own.transpose_b, own.n, chunks);
   // On the hardware only a sum can overflow, not a product, and split floats depend on that.
   const auto accumulate =

@@ -111,10 +111,8 @@ double small_box_time(const Run& run) {
   const StagingLayout staging = hopper_shape(run.config, run.problem).staging();
   const double boxes = 1.0 * run.tile.m * run.tile.d_columns() /
                        (stored_box_rows(run.config, run.problem) * staging.box_columns());
-  const double bytes =
-      1.0 * std::min(run.tile.m, run.problem.m) * run.tile.n * run.output_bytes_per_sum();
   return boxes * run.fitted.store_box_cycles +
-         bytes / run.fitted.store_bytes_per_cycle * run.fitted.short_store_bytes *
+         run.tile_output_bytes() / run.fitted.store_bytes_per_cycle * run.fitted.short_store_bytes *
              (1.0 / staging.row_bytes() - 1.0 / swizzle_bytes);
 }
 
@@ -138,8 +136,8 @@ double multiply_time(const Run& run) {
 
 double load_time(const Run& run) {
   const double through_l2 = l2_time(run);
-  const double bytes = load_bytes(run, run.problem.a, run.loaded.a(), run.problem.m) +
-                       load_bytes(run, run.problem.b, run.loaded.b(), run.problem.n);
+  const double bytes = load_bytes(run, run.operands.a, run.loaded.a(), run.problem.m) +
+                       load_bytes(run, run.operands.b, run.loaded.b(), run.problem.n);
   const double latency =
       run.fitted.load_latency +
       (run.config.cluster.sharing_operands() > 1 ? run.fitted.multicast_latency : 0);
@@ -154,7 +152,8 @@ double load_time(const Run& run) {
            run.steps * elements / run.fitted.elements_per_cycle;
   }
   const int signals = run.config.cluster.sharing_operands() *
-                      hopper_shape(run.config, run.problem).consumers_per_tile() * 4;
+                      hopper_shape(run.config, run.problem).consumers_per_tile() *
+                      warpgroup_threads / run.device.warp_size;
   const int boxes = run.tile.a().panels() + run.tile.b().panels();
   return slowest(
       {through_l2, waiting, sharing(run) * run.steps * bytes / run.fitted.sm_bytes_per_cycle,
@@ -173,10 +172,9 @@ double with_stores(const Run& run, double loop) {
                           : !run.is_hopper         ? run.fitted.portable_store_slowdown
                           : !run.problem.d.aligned ? run.fitted.plain_store_slowdown
                                                    : 1;
-  const double bytes = 1.0 * std::min(run.tile.m, run.problem.m) *
-                       std::min(run.tile.n, run.problem.n) * run.output_bytes_per_sum();
-  const double transfer =
-      slowest({bytes * slowdown / run.fitted.store_bytes_per_cycle, formula_time(run)}, 2);
+  const double transfer = slowest(
+      {run.tile_output_bytes() * slowdown / run.fitted.store_bytes_per_cycle, formula_time(run)},
+      2);
   const bool is_narrow =
       run.is_hopper && hopper_shape(run.config, run.problem).staging().span_bytes < swizzle_bytes;
   const double tile = run.fitted.store_cycles + small_box_time(run) +

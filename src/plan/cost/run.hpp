@@ -25,6 +25,7 @@ struct Run {
   const Calibration& fitted;
 
   bool is_hopper = config.family == Family::hopper;
+  Operands operands = operands_of(config, problem);
   kernels::GemmTile tile = tile_of(config, problem);
   kernels::GemmTile loaded = loaded_tile(config, problem);
   int depth = depth_of(config, problem);
@@ -67,6 +68,10 @@ struct Run {
 
   double output_bytes() const {
     return 1.0 * problem.batch * problem.m * problem.n * output_bytes_per_sum();
+  }
+
+  double tile_output_bytes() const {
+    return 1.0 * std::min(tile.m, problem.m) * std::min(tile.n, problem.n) * output_bytes_per_sum();
   }
 
   double output_bytes_per_sum() const {

@@ -59,8 +59,8 @@ std::pair<double, double> requested(const Run& run) {
     return run.problem.batch * run.input_bytes(lines) * line_factor(run, operand, layout) *
            (lines > layout.lines ? excess : 1);
   };
-  return {one_pass(run.problem.a, run.tile.a(), run.problem.m) * run.schedule.order.columns,
-          one_pass(run.problem.b, run.tile.b(), run.problem.n) * run.schedule.order.rows};
+  return {one_pass(run.operands.a, run.tile.a(), run.problem.m) * run.schedule.order.columns,
+          one_pass(run.operands.b, run.tile.b(), run.problem.n) * run.schedule.order.rows};
 }
 
 double memory_bytes(const Run& run) {

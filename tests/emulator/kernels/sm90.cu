@@ -177,3 +177,19 @@ warpgroup_mma(const Chunk* image, int image_bytes, Operand a, Operand b, int acc
   TEGULA_UNROLL
   for (int i = 0; i < N / 2; ++i) own[i] = sums[i];
 }
+
+// d = a * b in tf32, where each thread has four of A's floats, and B is K-major with no swizzle.
+template <int N>
+TEGULA_KERNEL(128, 1)
+warpgroup_mma_from_registers(const Vector<uint32_t, 4>* a, const Chunk* b, float* d) {
+  fill_shared(b, N * 32, 128);
+  const Vector<uint32_t, 4> own = a[thread_index()];
+  float sums[N / 2];
+  wgmma_fence();
+  wgmma_from_registers(sums, own, Operand{0, 128, 256, Swizzle::none}.descriptor(), false);
+  wgmma_commit();
+  wgmma_wait<0>();
+  wgmma_collect(sums);
+  TEGULA_UNROLL
+  for (int i = 0; i < N / 2; ++i) d[thread_index() * N / 2 + i] = sums[i];
+}

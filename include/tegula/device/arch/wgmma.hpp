@@ -117,6 +117,25 @@ TEGULA_DEVICE void wgmmas(Sum (&d)[Count], const MatrixDescriptor (&a)[Steps],
   for (int i = 0; i < Count; ++i) d[i] = r[i];
 }
 
+// wgmma() for tf32 with A in registers, which lie as mma.sync's do in each warp's 16 rows. Until the
+// wait that finishes it, they may not change.
+template <int Count>
+TEGULA_DEVICE void wgmma_from_registers(float (&d)[Count], const Vector<uint32_t, 4>& a,
+                                        MatrixDescriptor b, bool accumulate) {
+  static_assert(Count % 4 == 0 && Count <= 128, "wgmma's width is a multiple of 8, up to 256.");
+  float r[128] = {};
+  TEGULA_UNROLL
+  for (int i = 0; i < Count; ++i) r[i] = d[i];
+  asm volatile(
+      "{ .reg .pred p; setp.ne.u32 p, %162, 0;"
+      TEGULA_ONE("{%160, %165, %166, %167}, %161", "k8.f32", ", 1, 1") "}"
+      : TEGULA_ALL(TEGULA_FLOATS)
+      : TEGULA_ALL(TEGULA_CUT), "r"(a[0]), "l"(b.bits), "r"(static_cast<uint32_t>(accumulate)),
+        "n"(2 * Count), "C"(PtxType<tf32>::name), "r"(a[1]), "r"(a[2]), "r"(a[3]));
+  TEGULA_UNROLL
+  for (int i = 0; i < Count; ++i) d[i] = r[i];
+}
+
 #undef TEGULA_WGMMA
 #undef TEGULA_STEP
 #undef TEGULA_ONE

@@ -38,6 +38,19 @@ struct SharedOperand {
     return arch::load_matrices<is_transposed>(address(at));
   }
 
+  // The same block of a transposed 32-bit type, from `line` + `below` on, element by element. Two
+  // lanes meet in each bank, which measured no slower than the selects that would avoid it.
+  TEGULA_DEVICE Vector<uint32_t, 4> gather_block(int line, int below, int k) const {
+    const int lane = arch::lane_index();
+    Vector<uint32_t, 4> block;
+    TEGULA_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      const arch::SharedAddress first = address({lane % 4 + i / 2 * 4, line + lane / 4});
+      block[i] = arch::load_shared<uint32_t>(past(first, below + i % 2 * 8, k));
+    }
+    return block;
+  }
+
   // For double: the element at (line + below, k ^ turn). `below` is a multiple of 8. Constant ones
   // cost at most one instruction, which many loads share.
   TEGULA_DEVICE double load_double(int line, int below, int k, int turn) const {

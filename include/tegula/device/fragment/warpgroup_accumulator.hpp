@@ -28,17 +28,15 @@ struct WarpgroupAccumulator {
 
   TEGULA_DEVICE explicit WarpgroupAccumulator(int first_row) : first_row(first_row) {}
 
-  // Starts sums = a * b + (accumulate ? sums : 0), as one group for arch::wgmma_wait. Only the
-  // first `Width` columns are worked out.
+  // Starts sums = a * b + (accumulate ? sums : 0), and arch::wgmma_wait<1> then ends all that
+  // was started before. Only the first `Width` columns are worked out.
   template <int Width = Columns, OperandLayout A, OperandLayout B>
   TEGULA_DEVICE void multiply(SharedOperand<A> a, SharedOperand<B> b, bool accumulate) {
-    arch::wgmma_fence();
     if constexpr (Swapped) {
       issue<Width>(b, a, accumulate);
     } else {
       issue<Width>(a, b, accumulate);
     }
-    arch::wgmma_commit();
   }
 
   // sums += a * b, where the tensor cores sum only a short run of K at a time, and ordinary
@@ -144,6 +142,7 @@ struct WarpgroupAccumulator {
     const arch::MatrixDescriptor row_tile = rows.descriptor(first_row);
     const arch::MatrixDescriptor column_tile = columns.descriptor(0);
     constexpr int run = RowOperand::depth % (4 * instruction_depth) == 0 ? 4 : 1;
+    arch::wgmma_fence();
     TEGULA_UNROLL
     for (int k = 0; k < RowOperand::depth; k += run * instruction_depth) {
       TEGULA_UNROLL
@@ -159,6 +158,40 @@ struct WarpgroupAccumulator {
             reinterpret_cast<Sum(&)[Width / 2]>(sums[band]), of_rows, of_columns,
             accumulate || k > 0);
       }
+    }
+    arch::wgmma_commit();
+  }
+
+  // wgmma transposes no tf32, but it takes its rows from registers too, and lanes can gather those.
+  // They load one group's rows while the group before it runs.
+  template <int Width, class RowOperand, class ColumnOperand>
+
+  requires(RowOperand::is_transposed&& detail::is_same<T, tf32>)
+      TEGULA_DEVICE void issue(RowOperand rows, ColumnOperand columns, bool accumulate) {
+    constexpr int run = 2;
+    constexpr int groups = RowOperand::depth / (run * instruction_depth) * bands;
+    static_assert(groups > 1, "The wait must end the last use of a group's registers.");
+    const arch::MatrixDescriptor column_tile = columns.descriptor(0);
+    TEGULA_UNROLL
+    for (int group = 0; group < groups; ++group) {
+      const int band = group % bands;
+      const int k = group / bands * run * instruction_depth;
+      arch::wgmma_wait<1>();
+      Vector<uint32_t, 4> blocks[run];
+      TEGULA_UNROLL
+      for (int i = 0; i < run; ++i) {
+        blocks[i] =
+            rows.gather_block(first_row + warp_row(), band * wgmma_rows, k + i * instruction_depth);
+      }
+      arch::wgmma_fence();
+      TEGULA_UNROLL
+      for (int i = 0; i < run; ++i) {
+        arch::wgmma_from_registers(
+            reinterpret_cast<Sum(&)[Width / 2]>(sums[band]), blocks[i],
+            column_tile + ColumnOperand::offset(0, k + i * instruction_depth),
+            accumulate || k + i > 0);
+      }
+      arch::wgmma_commit();
     }
   }
 };

@@ -67,7 +67,8 @@ struct Wgmma {
   MatrixDescriptor a;
   MatrixDescriptor b;
   bool accumulate;
-  float* d;  // for i8, the bits of integers
+  float* d;                           // for i8, the bits of integers
+  const void* a_registers = nullptr;  // four of tf32, in place of `a`
 };
 
 // Each entry acts for the calling thread, and may let other threads run before it returns.

@@ -50,4 +50,11 @@ void wgmmas(Sum (&d)[Count], const MatrixDescriptor (&a)[Steps], const MatrixDes
     wgmma<T, TransposeA, TransposeB>(d, a[i], b[i], accumulate || i > 0);
 }
 
+template <int Count>
+void wgmma_from_registers(float (&d)[Count], const Vector<uint32_t, 4>& a, MatrixDescriptor b,
+                          bool accumulate) {
+  static_assert(Count % 4 == 0 && Count <= 128, "wgmma's width is a multiple of 8, up to 256.");
+  emulated::machine->wgmma({DataType::f32, 2 * Count, false, false, {}, b, accumulate, d, &a});
+}
+
 }  // namespace tegula::arch
