@@ -16,7 +16,9 @@ namespace {
 double handicap(const Config& config, const Problem& problem, const DeviceDescription& device) {
   const bool streams_last_wave =
       config.stream > 1 && tile_count(config, problem) > worker_limit(config, problem, device);
-  return (config.flexible ? 1.01 : 1) * (streams_last_wave ? 1.02 : 1);
+  // Among many rows, padding is too slight to be worth a flexible kernel's compile time.
+  const double for_flexible = problem.m < 2048 ? 1.01 : 1.03;
+  return (config.flexible ? for_flexible : 1) * (streams_last_wave ? 1.02 : 1);
 }
 
 [[noreturn]] void fail_for_lack_of_candidates(Problem problem, const DeviceDescription& device) {

@@ -115,6 +115,34 @@ TEST(Planner, ReadsABiasAlongTheAccumulatorsRows) {
   EXPECT_FALSE(rank(problem, device).front().config.swapped);
 }
 
+TEST(Planner, ReadsOneTransposedOperandOfTf32InPlace) {
+  const auto repacked = [](Order a, Order b) {
+    const DeviceDescription device = describe_architecture("h100");
+    const Problem problem = {.m = 3000,
+                             .n = 3072,
+                             .k = 2048,
+                             .input = DataType::f32,
+                             .output = DataType::f32,
+                             .a = {.order = a},
+                             .b = {.order = b},
+                             .precision = Precision::tf32};
+    const Config config = rank(problem, device).front().config;
+    const Workspace workspace = workspace_of(
+        config, problem, schedule_of(config, problem, worker_limit(config, problem, device)));
+    return (workspace.a.bytes > 0 ? 1 : 0) + (workspace.b.bytes > 0 ? 1 : 0);
+  };
+  EXPECT_EQ(repacked(Order::k_major, Order::mn_major), 0);
+  EXPECT_EQ(repacked(Order::mn_major, Order::k_major), 0);
+  EXPECT_EQ(repacked(Order::mn_major, Order::mn_major), 1);
+}
+
+TEST(Planner, SparesALargeSquareTheCompileTimeOfAFlexibleKernel) {
+  for (const int size : {2048, 4096, 8192, 16384}) {
+    const Problem problem = {.m = size, .n = size, .k = size};
+    EXPECT_FALSE(rank(problem, describe_architecture("h200")).front().config.flexible) << size;
+  }
+}
+
 TEST(Planner, GivesBlockScalesATileWhoseColumnsShareThem) {
   Problem problem = {.n = 5000, .k = 4096, .input = DataType::e4m3};
   problem.scaling = {kernels::ScaleSpan::line, kernels::ScaleSpan::block};
