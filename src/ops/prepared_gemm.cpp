@@ -21,7 +21,7 @@ void launch(const runtime::Kernel& kernel, const runtime::Launch& how, const Par
   kernel.launch(how, arguments.data());
 }
 
-// Gives K the columns of each matrix that the kernel does not read in its own order.
+// An operand that this kernel finds strided is read or repacked with K along its columns.
 void turn_to_suit(Product& product, const plan::Operands& found) {
   const auto turn = [](GlobalMatrix<const void>& matrix) {
     std::swap(matrix.rows, matrix.columns);

@@ -26,6 +26,9 @@ std::vector<GemmCase> each_type_and_fusion() {
   add(bf16, bf16).a = ragged;
   cases.back().d = ragged;
   add(f32, f32).precision = Precision::tf32x3;
+  add(f32, f32).precision = Precision::tf32;
+  cases.back().a = aligned_columns;
+  cases.back().b = aligned_rows;
   add(f64, f64);
   add(i8, i32);
   add(e4m3, bf16).scale_a = Scales{Scales::each, true};

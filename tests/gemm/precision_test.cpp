@@ -91,6 +91,10 @@ TEST_P(BatchInvariance, ARowKeepsItsBitsWhateverSurroundsIt) {
       cases.emplace_back(x).input = f32;
       cases.back().precision = precision;
     }
+    // Where its slice starts decides whether this A is gathered or repacked.
+    cases.emplace_back(x).input = f32;
+    cases.back().precision = Precision::tf32;
+    cases.back().a = aligned_columns;
     for (const bool k_blocks : {false, true}) {
       cases.emplace_back(x).input = e4m3;
       cases.back().scale_a = Scales{Scales::each, k_blocks};

@@ -165,8 +165,10 @@ std::string verdict_on(Device device, const GemmCase& x, std::span<std::byte> sp
   }
 }
 
-void expect_right(Device device, const std::vector<GemmCase>& cases) {
+void expect_right(Device device, std::vector<GemmCase> cases) {
   constexpr int enough_failures = 12;
+  // Neighbours often share a kernel, and would all wait for one thread to compile it.
+  std::ranges::shuffle(cases, std::mt19937());
   std::atomic<int> failures = 0;
   in_parallel(cases.size(), [&](size_t i) {
     if (failures >= enough_failures) return;

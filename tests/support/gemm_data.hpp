@@ -45,6 +45,6 @@ class GemmData {
 std::string verdict_on(Device device, const GemmCase& x, std::span<std::byte> spare = {});
 
 // Runs the cases on all cores, since most of their time goes into compiling, and reports failures.
-void expect_right(Device device, const std::vector<GemmCase>& cases);
+void expect_right(Device device, std::vector<GemmCase> cases);
 
 }  // namespace tegula::test

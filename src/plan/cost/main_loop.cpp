@@ -27,6 +27,14 @@ double promotion_step(const Run& run) {
          sums_per_cycle;
 }
 
+// Gathered rows pass the banks twice, so that shared memory limits all but the widest tiles.
+double gathering_step(const Run& run) {
+  const OperandLayout rows = run.config.swapped ? run.tile.b() : run.tile.a();
+  if (!run.tile.is_tf32 || rows.major == Major::k) return 0;
+  constexpr double bytes_per_cycle = 145;  // measured, not fitted
+  return (shared_read_bytes(run) + rows.bytes() + run.loaded.stage_bytes()) / bytes_per_cycle;
+}
+
 double multiply_step(const Run& run) {
   const double ideal = run.tensor_cycles(1.0 * run.tile.m * run.tile.n * run.tile.k);
   if (!run.is_hopper) {
@@ -42,8 +50,8 @@ double multiply_step(const Run& run) {
   const double narrow = instructions * (run.fitted.narrow_wgmma_cycles +
                                         run.fitted.narrow_wgmma_per_column * columns);
   const bool is_lone = run.crowd == 1 && (run.config.consumers == 1 || run.config.ping_pong);
-  return std::max(ideal * run.fitted.tensor_slowdown, narrow) + promotion_step(run) +
-         (is_lone ? run.fitted.lone_consumer_cycles : 0);
+  return std::max({ideal * run.fitted.tensor_slowdown, narrow, gathering_step(run)}) +
+         promotion_step(run) + (is_lone ? run.fitted.lone_consumer_cycles : 0);
 }
 
 // For f32 and f64, whose steps are so long that a block left alone on its SM ends much sooner.

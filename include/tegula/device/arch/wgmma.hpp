@@ -117,8 +117,8 @@ TEGULA_DEVICE void wgmmas(Sum (&d)[Count], const MatrixDescriptor (&a)[Steps],
   for (int i = 0; i < Count; ++i) d[i] = r[i];
 }
 
-// wgmma() for tf32 with A in registers, which lie as mma.sync's do in each warp's 16 rows. Until the
-// wait that finishes it, they may not change.
+// wgmma() for tf32 with A in registers, which lie as mma.sync's do in each warp's 16 rows. They may
+// not change until the wait that finishes it.
 template <int Count>
 TEGULA_DEVICE void wgmma_from_registers(float (&d)[Count], const Vector<uint32_t, 4>& a,
                                         MatrixDescriptor b, bool accumulate) {

@@ -39,7 +39,7 @@ struct SharedOperand {
   }
 
   // The same block of a transposed 32-bit type, from `line` + `below` on, element by element. Two
-  // lanes meet in each bank, which measured no slower than the selects that would avoid it.
+  // lanes meet in each bank. Selects could avoid that, but they delay the wgmma as much.
   TEGULA_DEVICE Vector<uint32_t, 4> gather_block(int line, int below, int k) const {
     const int lane = arch::lane_index();
     Vector<uint32_t, 4> block;

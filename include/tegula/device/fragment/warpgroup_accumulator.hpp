@@ -139,6 +139,15 @@ struct WarpgroupAccumulator {
 
   template <int Width, class RowOperand, class ColumnOperand>
   TEGULA_DEVICE void issue(RowOperand rows, ColumnOperand columns, bool accumulate) {
+    if constexpr (RowOperand::is_transposed && detail::is_same<T, tf32>) {
+      issue_gathering<Width>(rows, columns, accumulate);
+    } else {
+      issue_from_shared<Width>(rows, columns, accumulate);
+    }
+  }
+
+  template <int Width, class RowOperand, class ColumnOperand>
+  TEGULA_DEVICE void issue_from_shared(RowOperand rows, ColumnOperand columns, bool accumulate) {
     const arch::MatrixDescriptor row_tile = rows.descriptor(first_row);
     const arch::MatrixDescriptor column_tile = columns.descriptor(0);
     constexpr int run = RowOperand::depth % (4 * instruction_depth) == 0 ? 4 : 1;
@@ -165,9 +174,7 @@ struct WarpgroupAccumulator {
   // wgmma transposes no tf32, but it takes its rows from registers too, and lanes can gather those.
   // They load one group's rows while the group before it runs.
   template <int Width, class RowOperand, class ColumnOperand>
-
-  requires(RowOperand::is_transposed&& detail::is_same<T, tf32>)
-      TEGULA_DEVICE void issue(RowOperand rows, ColumnOperand columns, bool accumulate) {
+  TEGULA_DEVICE void issue_gathering(RowOperand rows, ColumnOperand columns, bool accumulate) {
     constexpr int run = 2;
     constexpr int groups = RowOperand::depth / (run * instruction_depth) * bands;
     static_assert(groups > 1, "The wait must end the last use of a group's registers.");
