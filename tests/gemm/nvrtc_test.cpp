@@ -68,6 +68,24 @@ TEST_P(Nvrtc, EveryKernelHasNoSpillsStackOrSerialisedWgmma) {
   expect_clean();
 }
 
+TEST_P(Nvrtc, GroupedKernelsKeepTheirSumsInRegisters) {
+  for (const auto grouping : {kernels::Grouping::m, kernels::Grouping::k}) {
+    for (const bool reads_c : {false, true}) {
+      add({.batch = 4,
+           .m = 2000,
+           .n = 2048,
+           .k = 2048,
+           .output = DataType::f32,
+           .a = {.aligned = grouping == kernels::Grouping::m},
+           .b = {.order = Order::mn_major},
+           .reads_c = reads_c,
+           .grouping = grouping},
+          3);
+    }
+  }
+  expect_clean();
+}
+
 TEST_P(Nvrtc, GatheringTf32SerialisesNoWgmma) {
   add({.m = 1000,
        .n = 1000,

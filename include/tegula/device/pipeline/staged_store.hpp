@@ -45,6 +45,9 @@ class StagedStore {
         }
       }
     }
+    // With nothing between this loop's end and that of the caller's loop, the compiler may not
+    // unroll it, and then puts the sums on the stack.
+    arch::sync_warp();
     held_origin_ = origin;
     is_holding_ = Held > 0;
   }
