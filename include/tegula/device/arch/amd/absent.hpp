@@ -46,6 +46,7 @@ TEGULA_ABSENT(void, wgmma_fence)
 TEGULA_ABSENT(void, wgmma_commit)
 TEGULA_ABSENT(void, wgmma_wait)
 TEGULA_ABSENT(void, wgmma_collect)
+TEGULA_ABSENT(void, wgmma_from_registers)
 
 #undef TEGULA_ABSENT
 #undef TEGULA_ABSENT_WITH
