@@ -45,10 +45,13 @@ std::string summary_of(runtime::Backend& backend) {
 }
 
 std::string tuning_of(const fs::path& folder, const plan::DeviceDescription& device) {
-  const size_t count = ops::read_tuned(folder, device).size();
-  if (count == 0) return "";
-  return fmt::format("{} in {}", counted(count, "tuned shape"),
-                     ops::tuning_file(folder, device).filename().string());
+  const plan::TunedTable table = ops::read_tuned(folder, device);
+  if (table.empty()) return "";
+  const std::vector<std::string> flaws = plan::unreadable_entries(table);
+  std::string text = fmt::format("{} in {}", counted(table.size() - flaws.size(), "tuned shape"),
+                                 ops::tuning_file(folder, device).filename().string());
+  for (const std::string& flaw : flaws) text += fmt::format("\n  {:<16} {}", "", flaw);
+  return text;
 }
 
 }  // namespace

@@ -94,7 +94,7 @@ class Sweep {
 
   Trial attempt(const Shape& row, const plan::Config& config) {
     Trial trial = try_config(workbench_, config, options_);
-    if (!trial.failure.empty()) report_failure(row, trial);
+    if (!trial.failure.empty() && !trial.is_refused) report_failure(row, trial);
     return trial;
   }
 

@@ -7,8 +7,8 @@ find_package(nanobind CONFIG REQUIRED)
 # nanobind's own sources stay out of the list that clang-tidy reads.
 set(CMAKE_EXPORT_COMPILE_COMMANDS OFF)
 nanobind_add_module(tegula_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
-  native/array.cpp native/dlpack.cpp native/kernel.cpp native/module.cpp native/operand.cpp
-  native/product.cpp native/spare_rows.cpp native/torch_shortcut.cpp)
+  native/array.cpp native/dlpack.cpp native/framework_memory.cpp native/kernel.cpp
+  native/module.cpp native/operand.cpp native/product.cpp native/spare_rows.cpp native/torch_shortcut.cpp)
 set_target_properties(tegula_python PROPERTIES OUTPUT_NAME _native EXPORT_COMPILE_COMMANDS ON)
 target_link_libraries(tegula_python PRIVATE tegula tegula_internal)
 target_compile_definitions(tegula_python PRIVATE TEGULA_VERSION="${PROJECT_VERSION}")
@@ -18,9 +18,7 @@ target_link_options(tegula_python PRIVATE LINKER:--disable-new-dtags)
 
 if(SKBUILD)
   set_target_properties(tegula_python PROPERTIES INSTALL_RPATH $ORIGIN/lib)
-  # Its own folder, and where NVIDIA's wheels of CUDA 13 and 12 put NVRTC.
-  set_target_properties(tegula PROPERTIES
-    INSTALL_RPATH "$ORIGIN;$ORIGIN/../../nvidia/cu13/lib;$ORIGIN/../../nvidia/cuda_nvrtc/lib")
+  set_target_properties(tegula PROPERTIES INSTALL_RPATH $ORIGIN)
   install(TARGETS tegula_python DESTINATION .)
   # A fetched fmt is linked in. The system's travels with the wheel.
   get_target_property(fmt_type fmt::fmt TYPE)

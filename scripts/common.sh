@@ -36,17 +36,33 @@ install_python_tools() {
   echo "${packages[*]}" >$stamp
 }
 
-# The Python that the module is built for and tested with. scripts/install-pytorch may have made it.
+# The Python that the module is built for and tested with, and the frameworks. PyTorch for the CPU
+# comes from conda-forge where there is micromamba, since PyPI has only the build for CUDA, which is
+# gigabytes. The tests of a framework that cannot be installed report themselves skipped.
 install_python_test_tools() {
-  local packages=(hypothesis==6.177.3 jax==0.10.2 ml_dtypes==0.7.0 nanobind==3.1.0 'numpy>=2.1'
-    pytest==9.2.0 transformers==5.17.0)
-  local stamp=$python_tests/installed
-  [[ -e $stamp && $(<$stamp) == "${packages[*]}" ]] && return
-  install_packages python3 python3-dev python3-venv
-  echo "Installing from PyPI into ${python_tests%/*}: ${packages[*]}"
-  [[ -e $python_tests/pip ]] || python3 -m venv "${python_tests%/*}"
-  $python_tests/pip install --quiet --disable-pip-version-check --no-compile "${packages[@]}"
-  echo "${packages[*]}" >$stamp
+  local tools=(hypothesis==6.179.0 ml_dtypes==0.7.0 nanobind==3.1.0 'numpy>=2.1' pytest==9.2.0)
+  local frameworks=(jax torch 'accelerate torchao transformers')
+  local stamp=$python_tests/installed wanted="${tools[*]} ${frameworks[*]}" prefix=$PWD/${python_tests%/*}
+  [[ -e $stamp && $(<$stamp) == "$wanted" ]] && return
+  if [[ ! -e $python_tests/pip ]]; then
+    echo "Installing Python and PyTorch from conda-forge into ${python_tests%/*}"
+    if ! micromamba create --yes --quiet --prefix "$prefix" --override-channels \
+      --channel conda-forge python=3.12 pip pytorch-cpu 'libblas=*=*openblas' numpy; then
+      echo "Could not install them with micromamba; using the system's Python." >&2
+      rm -rf "$prefix"
+      install_packages python3 python3-dev python3-venv
+      python3 -m venv "$prefix"
+    fi
+  fi
+  local install=("$python_tests/pip" install --quiet --disable-pip-version-check --no-compile)
+  echo "Installing from PyPI into ${python_tests%/*}: $wanted"
+  "${install[@]}" "${tools[@]}"
+  local names
+  for names in "${frameworks[@]}"; do
+    # shellcheck disable=SC2086
+    "${install[@]}" $names || echo "Could not install $names; their tests will be skipped." >&2
+  done
+  echo "$wanted" >$stamp
 }
 
 # Arguments go to CMake.

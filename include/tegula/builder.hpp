@@ -110,7 +110,7 @@ class Gemm {
     std::optional<int64_t> batch_stride_c = {};
     double alpha = 1;
     double beta = 0;
-    Stream stream = nullptr;
+    StreamArgument stream = nullptr;
     GemmOptions options = {};
     epilogue::Expression epilogue = {};
     // A second B, which lies as B does.

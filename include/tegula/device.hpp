@@ -17,6 +17,29 @@ class Backend;
 // A cudaStream_t or hipStream_t. Null is the default stream. Other devices finish before returning.
 using Stream = void*;
 
+// A Stream as an argument. Null means what it means to CUDA and HIP in the caller's own source
+// file, which may have been compiled with a default stream for each thread.
+class StreamArgument {
+ public:
+#if defined(CUDA_API_PER_THREAD_DEFAULT_STREAM) || defined(HIP_API_PER_THREAD_DEFAULT_STREAM)
+  // The tag keeps the linker from taking one file's constructor for another's.
+  [[gnu::abi_tag("per_thread")]] StreamArgument(Stream stream = nullptr)
+      : stream_(stream != nullptr ? stream : reinterpret_cast<Stream>(0x2)) {}
+#else
+  StreamArgument(Stream stream = nullptr) : stream_(stream) {}
+#endif
+
+  operator Stream() const { return stream_; }
+
+  template <class VendorStream>
+  explicit operator VendorStream*() const {
+    return static_cast<VendorStream*>(stream_);
+  }
+
+ private:
+  Stream stream_;
+};
+
 // A cheap handle on "cuda:0", "cpu", "emulated:sm_90a" and the like.
 class Device {
  public:
@@ -32,7 +55,7 @@ class Device {
   const std::string& name() const;
 
   // Waits for the stream's work, and throws if any of it failed.
-  void synchronize(Stream stream = nullptr) const;
+  void synchronize(StreamArgument stream = nullptr) const;
 
   bool operator==(const Device&) const = default;
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -25,7 +26,7 @@ struct TileShape {
 // How f32 inputs are multiplied. Other types ignore it.
 enum class Precision {
   full,    // with all their bits
-  tf32,    // cut to 10 bits of mantissa, on the tensor cores
+  tf32,    // rounded to 10 bits of mantissa, on the tensor cores
   tf32x3,  // as three tf32 products, about as exact as `full`; where that is not faster, as `full`
 };
 
@@ -67,6 +68,10 @@ struct GemmOptions {
   bool batch_invariant = false;
 };
 
+// Gives that many bytes on the product's device, or null if it has none. The call drops the pointer
+// once its work is on the stream, so the memory may be reused only in that stream's order.
+using WorkspaceAllocator = std::function<std::shared_ptr<void>(size_t bytes)>;
+
 struct GemmArgs {
   ConstMatrix a;  // M x K
   ConstMatrix b;  // K x N
@@ -75,7 +80,7 @@ struct GemmArgs {
   ConstMatrix c = {};
   double alpha = 1;
   double beta = 0;
-  Stream stream = nullptr;
+  StreamArgument stream = nullptr;
   // Device memory for the call's own use; see workspace_size(). By default the library has its own.
   std::span<std::byte> workspace = {};
   GemmOptions options = {};
@@ -90,6 +95,8 @@ struct GemmArgs {
   ConstMatrix scale_b = {};
   ConstMatrix scale_gate = {};  // of scale_b's shape
   std::optional<Groups> groups = {};
+  // Where the workspace comes from if `workspace` is empty. It is asked only if one is needed.
+  WorkspaceAllocator allocator = {};
 };
 
 // Plans, compiles on first use, and launches. A batch of 1 in A, B or C broadcasts.
@@ -110,7 +117,7 @@ struct PlanArgs {
   const void* c = nullptr;
   double alpha = 1;
   double beta = 0;
-  Stream stream = nullptr;
+  StreamArgument stream = nullptr;
   std::span<std::byte> workspace = {};
   // In place of the planned one. Other scalars and pointers need no new plan.
   std::optional<epilogue::Expression> epilogue = {};

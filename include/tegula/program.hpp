@@ -35,7 +35,7 @@ struct LaunchArgs {
   int shared_bytes = 0;
   // Lets the kernel start early. Every thread of it must call arch::wait_for_prior_kernel().
   bool dependent = false;
-  Stream stream = nullptr;
+  StreamArgument stream = nullptr;
 };
 
 // A kernel loaded on one device. It is cheap to copy, and any thread may launch it.
@@ -65,6 +65,9 @@ class Kernel {
 
   void launch_erased(const LaunchArgs& launch, const void** pointers,
                      std::span<const size_t> sizes) const;
+
+  // False only for a pointer to const.
+  bool may_write(size_t parameter) const;
 
   std::shared_ptr<const State> state_;
 };

@@ -35,7 +35,7 @@ struct LinkedForm {
 
 struct LaunchArgs {
   Dim3 grid = {};  // as bid() counts; with an extent of 0, nothing runs
-  Stream stream = nullptr;
+  StreamArgument stream = nullptr;
 };
 
 // A tile kernel on one device. It is cheap to copy, and any thread may launch it.
@@ -51,14 +51,16 @@ class Kernel {
   static Kernel ahead_of_time() {
     int ordinal = 0;
     require_success(cudaGetDevice(&ordinal));
-    constexpr bool has_one_form = !detail::Entry<Function, true>::is_fed;
+    using Entry = detail::Entry<Function, true>;
+    constexpr bool has_one_form = !Entry::is_fed && !Entry::reads_late;
     return Kernel(Device("cuda:" + std::to_string(ordinal)), linked<Function, true>(),
                   linked<Function, has_one_form>());
   }
 #endif
 
   // Each argument has its parameter's type; an mma_input or mma_output takes a tensor_span. The
-  // first call with a tensor that TMA cannot describe may compile a second form of the kernel.
+  // first call with tensors that overlap, or that TMA cannot describe, may compile a second form of
+  // the kernel.
   template <class... Args>
   void launch(const LaunchArgs& launch, const Args&... args) const {
     static_assert(((std::is_trivially_copyable_v<Args> && !std::is_array_v<Args>)&&...),
@@ -76,7 +78,7 @@ class Kernel {
   friend struct tegula::detail::KernelBinding;
   struct State;
 
-  Kernel(Device device, const detail::LinkedForm& best, const detail::LinkedForm& without_tma);
+  Kernel(Device device, const detail::LinkedForm& best, const detail::LinkedForm& second);
 
   const detail::Signature& signature() const;
   void launch_erased(const LaunchArgs& launch, std::span<const detail::Argument> arguments) const;
@@ -90,12 +92,12 @@ class Kernel {
   }
 
   // The signature depends on the architecture, so only the device's copy of it is right.
-  template <auto Function, bool MayUseTma>
+  template <auto Function, bool IsFirstForm>
   static detail::LinkedForm linked() {
     cudaKernel_t handle = nullptr;
-    require_success(cudaGetKernel(&handle, entry<Function, MayUseTma>));
+    require_success(cudaGetKernel(&handle, entry<Function, IsFirstForm>));
     detail::Signature signature;
-    require_success(cudaMemcpyFromSymbol(&signature, detail::kept_signature<Function, MayUseTma>,
+    require_success(cudaMemcpyFromSymbol(&signature, detail::kept_signature<Function, IsFirstForm>,
                                          sizeof(signature)));
     return {handle, signature};
   }

@@ -2,12 +2,17 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <span>
 #include <string>
 
 #include <tegula/gemm.hpp>
 
 namespace tegula {
+
+// Is told how many steps of the present phase are done, and how many it has. Any thread may call
+// it, but one at a time. If it throws, the work stops with that exception.
+using Progress = std::function<void(size_t done, size_t total)>;
 
 struct TuneOptions {
   // How many of the planner's first choices to try.
@@ -18,6 +23,7 @@ struct TuneOptions {
   int rounds = 3;
   // Whether the winner is used from now on: here at once, and by processes that start later.
   bool store = true;
+  Progress progress = {};
 };
 
 struct TuneResult {
@@ -37,6 +43,7 @@ struct WarmOptions {
   // By default the cache folder. Another one can be shipped, and named by TEGULA_CACHE_DIR.
   // The tuning results that count are this folder's.
   std::string folder = {};
+  Progress progress = {};
 };
 
 // Compiles, on all cores, every kernel that these products need and the folder lacks. The pointers

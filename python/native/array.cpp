@@ -7,6 +7,9 @@
 
 #include <fmt/format.h>
 
+#include "base/fail.hpp"
+#include "ops/overlap.hpp"
+
 namespace tegula::python {
 namespace {
 
@@ -62,17 +65,23 @@ std::string name_of(dlpack::dtype element) {
   }
 }
 
-// The first byte, and the one past the last.
-std::pair<intptr_t, intptr_t> span_of(const Array& array) {
-  const int bytes = array.element_bytes();
-  auto begin = reinterpret_cast<intptr_t>(array.data());
-  intptr_t end = begin + bytes;
-  for (int i = 0; i < array.rank(); ++i) {
-    const auto [extent, stride] = array.from_end(i);
-    if (extent == 0) return {0, 0};
-    (stride < 0 ? begin : end) += (extent - 1) * stride * bytes;
-  }
-  return {begin, end};
+std::vector<ops::Region::Axis> axes_of(const Array& array) {
+  std::vector<ops::Region::Axis> axes;
+  for (int i = array.rank() - 1; i >= 0; --i)
+    axes.push_back({array.from_end(i).extent, array.from_end(i).stride});
+  return axes;
+}
+
+Array::Memory described(const Shape& shape, const Shape& strides, dlpack::dtype element,
+                        uintptr_t address, dlpack::device place) {
+  return {reinterpret_cast<const void*>(address % alignment_that_counts),
+          shape.size(),
+          reinterpret_cast<const size_t*>(shape.data()),
+          {},
+          strides.empty() ? nullptr : strides.data(),
+          element,
+          place.device_type,
+          place.device_id};
 }
 
 }  // namespace
@@ -104,25 +113,54 @@ Dimension Array::from_end(int index) const {
 
 Shape Array::shape() const { return {memory_.shape_ptr(), memory_.shape_ptr() + rank()}; }
 
-bool Array::may_overlap(const Array& other) const {
-  const auto [begin, end] = span_of(*this);
-  const auto [other_begin, other_end] = span_of(other);
-  return begin < other_end && other_begin < end;
+Array Array::nowhere(const Shape& shape, const Shape& strides, const std::string& type,
+                     uintptr_t address) {
+  const auto* known = std::ranges::find(known_types, type, &KnownType::name);
+  if (known == known_types.end())
+    fail(ErrorCode::unsupported, "{} is not one of Tegula's element types.", type);
+  Array array(described(shape, strides, known->element, address, {}), std::nullopt, true);
+  array.is_nowhere_ = true;
+  return array;
 }
 
-bool Array::may_overlap_itself() const {
-  std::vector<std::pair<int64_t, int64_t>> by_stride;
+Array Array::without_memory() const {
+  Shape strides;
+  for (const ops::Region::Axis& axis : axes_of(*this)) strides.push_back(axis.stride);
+  Array array = *this;
+  array.memory_ =
+      described(shape(), strides, element_, reinterpret_cast<uintptr_t>(data()), place());
+  return array;
+}
+
+int64_t Array::reach() const {
+  int64_t elements = 1;
   for (int i = 0; i < rank(); ++i) {
     const auto [extent, stride] = from_end(i);
-    if (extent > 1) by_stride.emplace_back(std::abs(stride), extent);
+    if (extent == 0) return 0;
+    elements += (extent - 1) * stride;
   }
-  std::sort(by_stride.begin(), by_stride.end());
-  int64_t reach = 0;
-  for (const auto& [stride, extent] : by_stride) {
-    if (stride <= reach) return true;
-    reach += (extent - 1) * stride;
+  return elements * element_bytes();
+}
+
+bool Array::is_contiguous() const {
+  int64_t size = 1;
+  bool follows = true;
+  for (int i = 0; i < rank(); ++i) {
+    const auto [extent, stride] = from_end(i);
+    follows &= extent == 1 || stride == size;
+    size *= extent;
   }
-  return false;
+  return follows || size == 0;
+}
+
+bool Array::overlaps(const Array& other) const {
+  return std::ranges::count(shape(), 0) + std::ranges::count(other.shape(), 0) == 0 &&
+         overlap(ops::Region{data(), element_bytes(), axes_of(*this)},
+                 ops::Region{other.data(), other.element_bytes(), axes_of(other)});
+}
+
+bool Array::overlaps_itself() const {
+  return ops::overlaps_itself(ops::Region{data(), element_bytes(), axes_of(*this)});
 }
 
 bool Array::is_same_view(const Array& other) const {

@@ -20,6 +20,8 @@ struct Dimension {
   int64_t stride = 0;
 };
 
+inline constexpr uintptr_t alignment_that_counts = 256;
+
 class Array {
  public:
   using Memory = nanobind::ndarray<nanobind::ro>;
@@ -27,6 +29,18 @@ class Array {
   // `type`, if there is one, is that of the elements, whatever `memory` says.
   Array(Memory memory, std::optional<Device> gpu, bool is_writable,
         std::optional<DataType> type = {});
+
+  // Only a description, for planning. It is where the other arrays are.
+  static Array nowhere(const Shape& shape, const Shape& strides, const std::string& type,
+                       uintptr_t address);
+
+  // The same description, which keeps no memory alive.
+  Array without_memory() const;
+
+  bool has_memory() const { return reinterpret_cast<uintptr_t>(data()) >= alignment_that_counts; }
+
+  // Whether it belongs to no device.
+  bool is_nowhere() const { return is_nowhere_; }
 
   const void* data() const { return memory_.data(); }
 
@@ -52,9 +66,12 @@ class Array {
   // Whether the producer allows writes, and would see them.
   bool is_writable() const { return is_writable_; }
 
-  // Whether the spans from first to last byte meet.
-  bool may_overlap(const Array& other) const;
-  bool may_overlap_itself() const;
+  // From its data to past its last byte, if no stride is negative.
+  int64_t reach() const;
+
+  bool is_contiguous() const;
+  bool overlaps(const Array& other) const;
+  bool overlaps_itself() const;
   bool is_same_view(const Array& other) const;
 
  private:
@@ -62,6 +79,7 @@ class Array {
   nanobind::dlpack::dtype element_;
   std::optional<Device> gpu_;
   bool is_writable_;
+  bool is_nowhere_ = false;
 };
 
 // "(3, 4)", as Python prints it.

@@ -62,7 +62,8 @@ std::optional<Device> gpu_of(const Array::Memory& memory) {
       return std::nullopt;
     case device::cuda_managed::value:
       // Its device_id is 0 on every GPU.
-      if (runtime::Backend* owner = backends::owner_of(memory.data())) return Device(*owner);
+      if (runtime::Backend* owner = backends::place_of(memory.data()).owner())
+        return Device(*owner);
       break;
     case device::cuda::value:
     case device::rocm::value:
@@ -93,7 +94,8 @@ struct ExchangeTable {
   int (*current_stream)(int32_t device_type, int32_t device_id, void** stream);
 };
 
-Array from_capsule(const nb::capsule& capsule, std::optional<DataType> type) {
+Array from_capsule(const nb::capsule& capsule, std::optional<DataType> type, bool on_host,
+                   bool is_new) {
   // One from before version 1 has another name, and no flags.
   const auto* managed = content_of<ManagedTensor>(capsule, "dltensor_versioned");
   if (managed != nullptr) check_version(*managed);
@@ -102,8 +104,12 @@ Array from_capsule(const nb::capsule& capsule, std::optional<DataType> type) {
     fail(ErrorCode::unsupported, "an array came as {}, which is no unused DLPack capsule.",
          nb::repr(capsule).c_str());
   }
-  const std::optional<Device> gpu = gpu_of(memory);
-  return {std::move(memory), gpu, managed == nullptr || is_writable(*managed), type};
+  const std::optional<Device> gpu = on_host && memory.device_type() == device::cuda_managed::value
+                                        ? std::nullopt
+                                        : gpu_of(memory);
+  const bool is_copy = managed != nullptr && (managed->flags & ManagedTensor::is_copied) != 0;
+  return {std::move(memory), gpu,
+          managed == nullptr || is_writable(*managed) || (is_new && !is_copy), type};
 }
 
 std::optional<Exchange> Exchange::find(nb::handle capsule) {

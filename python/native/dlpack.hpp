@@ -10,8 +10,10 @@
 namespace tegula::python {
 
 // Takes over what `__dlpack__` returns. NumPy exports bfloat16 and FP8 only as integers, so `type`
-// may say what the elements really are.
-Array from_capsule(const nanobind::capsule& capsule, std::optional<DataType> type = {});
+// may say what the elements really are. With `on_host` it is the host's, even in managed memory.
+// With `is_new` it is Tegula's to write, even if its framework's arrays are immutable.
+Array from_capsule(const nanobind::capsule& capsule, std::optional<DataType> type, bool on_host,
+                   bool is_new);
 
 struct ExchangeTable;
 

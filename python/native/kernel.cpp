@@ -19,6 +19,10 @@ struct KernelBinding {
     kernel.launch_erased(args, arguments);
   }
 
+  static bool may_write(const Kernel& kernel, size_t parameter) {
+    return kernel.may_write(parameter);
+  }
+
   static std::span<const tile::detail::Parameter> parameters(const tile::Kernel& kernel) {
     const tile::detail::Signature& signature = kernel.signature();
     return std::span(signature.parameters).first(signature.parameter_count);
@@ -77,10 +81,16 @@ struct TileArgument {
 };
 
 // It keeps the array's own type and rank, which the launch checks against the parameter's.
-TileArgument from_array(const Array& array, const ParameterType& wanted) {
+TileArgument from_array(const Array& array, const ParameterType& wanted, size_t position) {
   const int bytes = array.element_bytes();
   const Number number = number_of(array.element());
   ParameterType type = {Kind::pointer, number, bytes, bytes, 0, array.is_writable()};
+  if (wanted.kind == Kind::pointer && !array.is_contiguous()) {
+    fail(ErrorCode::invalid_argument,
+         "argument {} is {} and not contiguous, but the parameter is a pointer, which has no "
+         "strides.\n  Pass a contiguous copy, or declare the parameter as a tensor_span.",
+         position + 1, to_string(array));
+  }
   if (wanted.kind == Kind::pointer) return {type, bits_of(array.data())};
 
   type.kind = Kind::span;
@@ -183,7 +193,7 @@ void launch(const tile::Kernel& kernel, const nb::list& arguments, std::optional
     const nb::object argument = arguments[i];
     const ParameterType& wanted = parameters[i].type;
     values.push_back(nb::isinstance<Array>(argument)
-                         ? from_array(nb::cast<const Array&>(argument), wanted)
+                         ? from_array(nb::cast<const Array&>(argument), wanted, i)
                          : from_value(argument, wanted, i));
     erased.push_back({values.back().type, values.back().bits.data()});
   }
@@ -191,12 +201,13 @@ void launch(const tile::Kernel& kernel, const nb::list& arguments, std::optional
   KernelBinding::launch(kernel, {grid ? *grid : Dim3{kernel.resident_blocks()}, stream}, erased);
 }
 
-std::vector<bool> written_parameters(const tile::Kernel& kernel) {
-  std::vector<bool> written;
-  for (const auto& parameter : KernelBinding::parameters(kernel)) {
-    written.push_back(parameter.type.is_writable);
-  }
-  return written;
+bool may_write(const Kernel& kernel, size_t parameter) {
+  return KernelBinding::may_write(kernel, parameter);
+}
+
+bool may_write(const tile::Kernel& kernel, size_t parameter) {
+  const auto parameters = KernelBinding::parameters(kernel);
+  return parameter < parameters.size() && parameters[parameter].type.is_writable;
 }
 
 }  // namespace tegula::python

@@ -24,7 +24,8 @@ void launch(const Kernel& kernel, const nanobind::list& arguments, std::optional
 void launch(const tile::Kernel& kernel, const nanobind::list& arguments, std::optional<Dim3> grid,
             Stream stream);
 
-// For each parameter, whether the kernel may write through it.
-std::vector<bool> written_parameters(const tile::Kernel& kernel);
+// Whether the kernel may write through that parameter.
+bool may_write(const Kernel& kernel, size_t parameter);
+bool may_write(const tile::Kernel& kernel, size_t parameter);
 
 }  // namespace tegula::python

@@ -1,5 +1,6 @@
 // tegula._native: see _native.pyi.
 #include <algorithm>
+#include <atomic>
 #include <tuple>
 
 #include <fmt/core.h>
@@ -58,19 +59,35 @@ std::string explain(const Product& product) {
   return text;
 }
 
-std::tuple<std::string, double, double> tune_product(const Product& product) {
-  const TuneResult result = product.without_gil([&] { return tune(product.call(0)); });
+// Lets one thread end another's tuning or warming.
+class Stop {
+ public:
+  void request() { is_requested_ = true; }
+
+  Progress check() const {
+    return [this](size_t /*done*/, size_t /*total*/) {
+      if (is_requested_) throw std::runtime_error("it was interrupted.");
+    };
+  }
+
+ private:
+  std::atomic<bool> is_requested_ = false;
+};
+
+std::tuple<std::string, double, double> tune_product(const Product& product, const Stop& stop) {
+  const TuneResult result =
+      product.without_gil([&] { return tune(product.call(0), {.progress = stop.check()}); });
   return {result.config, result.seconds, result.untuned_seconds};
 }
 
 size_t warm_products(const std::vector<Product>& products, const std::string& arch,
-                     const std::string& folder) {
+                     const std::string& folder, const Stop& stop) {
   const nb::gil_scoped_release unlocked;
   std::vector<GemmArgs> calls;
   for (const Product& product : products) {
     for (int64_t i = 0; i < product.call_count(); ++i) calls.push_back(product.call(i));
   }
-  const WarmOptions options = {.arch = arch, .folder = folder};
+  const WarmOptions options = {.arch = arch, .folder = folder, .progress = stop.check()};
   const size_t count = warm(calls, options);
   const auto grouped = std::ranges::find_if(calls, may_have_spare_rows);
   return count + (grouped != calls.end() ? warm_spare_rows(*grouped, options) : 0);
@@ -83,12 +100,13 @@ void define_arrays(nb::module_& module) {
       .value("float8_e5m2", DataType::e5m2);
 
   nb::class_<Array>(module, "Array")
-      .def("is_contiguous_vector",
-           [](const Array& array) {
-             return array.from_end(0).extent <= 1 || array.from_end(0).stride == 1;
-           })
+      .def_static("nowhere", Array::nowhere)
+      .def("without_memory", &Array::without_memory)
+      .def("is_contiguous", &Array::is_contiguous)
+      .def("reach", &Array::reach)
       .def("kernel_device", [](const Array& array) { return kernel_device(array).name(); });
-  module.def("from_capsule", from_capsule, "capsule"_a, "type"_a = nb::none());
+  module.def("from_capsule", from_capsule, "capsule"_a, "type"_a = nb::none(), "on_host"_a = false,
+             "is_new"_a = false);
   nb::class_<Exchange>(module, "Exchange")
       .def_static("find", Exchange::find, "capsule"_a.none())
       .def("view", &Exchange::view);
@@ -126,6 +144,8 @@ void define_products(nb::module_& module) {
       .def_rw("fast_accumulation", &GemmOptions::fast_accumulation)
       .def_rw("batch_invariant", &GemmOptions::batch_invariant);
 
+  nb::class_<Stop>(module, "Stop").def(nb::init<>()).def("request", &Stop::request);
+
   using Optional = const Array*;
   nb::class_<Product>(module, "Product")
       .def(
@@ -134,13 +154,15 @@ void define_products(nb::module_& module) {
           "a"_a, "b"_a, "out"_a, "c"_a.none(), "gate"_a.none(), "offsets"_a.none(),
           "scale_a"_a.none(), "scale_b"_a.none(), "scale_gate"_a.none(), "epilogue"_a, "alpha"_a,
           "beta"_a, "options"_a)
-      .def("run", [](const Product& product,
-                     uintptr_t stream) { product.run(reinterpret_cast<Stream>(stream)); })
+      .def("run",
+           [](const Product& product, uintptr_t stream, nb::handle framework, nb::handle beside) {
+             product.run(reinterpret_cast<Stream>(stream), framework, beside);
+           })
       .def("explain", explain)
       .def("tune", tune_product);
 
   nb::class_<TorchShortcut>(module, "TorchShortcut")
-      .def(nb::init<nb::handle, Exchange>())
+      .def(nb::init<nb::handle, nb::handle, Exchange>())
       .def("multiply", &TorchShortcut::multiply, nb::arg(), nb::arg().none(), nb::arg().none(),
            nb::arg());
 
@@ -175,6 +197,7 @@ void define_kernels(nb::module_& module) {
           unlocked);
 
   nb::class_<Kernel>(module, "Kernel")
+      .def("may_write", nb::overload_cast<const Kernel&, size_t>(may_write))
       .def(
           "launch",
           [](const Kernel& kernel, const nb::list& arguments, std::optional<Dim3> grid, Dim3 block,
@@ -187,7 +210,7 @@ void define_kernels(nb::module_& module) {
           },
           "arguments"_a, "grid"_a.none(), "block"_a, "cluster"_a, "shared_bytes"_a, "stream"_a);
   nb::class_<tile::Kernel>(module, "TileKernel")
-      .def("written_parameters", written_parameters)
+      .def("may_write", nb::overload_cast<const tile::Kernel&, size_t>(may_write))
       .def(
           "launch",
           [](const tile::Kernel& kernel, const nb::list& arguments, std::optional<Dim3> grid,

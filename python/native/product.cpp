@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "backends/registry.hpp"
 #include "base/fail.hpp"
+#include "framework_memory.hpp"
 #include "ops/gemm_checks.hpp"
 
 namespace tegula::python {
@@ -92,7 +94,12 @@ Product::Product(const Array& a, const Array& b, const Array& out, const Array* 
     if (operation == Operation::save) add(Role::saved, std::get<const Array*>(payload));
   }
   if (offsets != nullptr) offsets_ = *offsets;
-  options_.device = out.gpu();
+  const auto placed = std::ranges::find(
+      operands_, false, [](const Operand& operand) { return operand.array.is_nowhere(); });
+  if (placed != operands_.end()) {
+    gpu_ = placed->array.gpu();
+    options_.device = gpu_ ? *gpu_ : Device(backends::for_host_data());
+  }
 
   for (const Operand& operand : operands_) check(operand, shape);
   if (gate != nullptr && gate->shape() != b.shape()) {
@@ -115,13 +122,13 @@ Product::Product(const Array& a, const Array& b, const Array& out, const Array* 
   } else {
     merge_batch_dimensions();
     // gemm() sees only one call's part of each array.
-    if (!looped_.empty()) check_overlap();
+    if (!looped_.empty() && out.has_memory()) check_overlap();
   }
 }
 
 void Product::check(const Operand& operand, const Shape& shape) const {
   const Array& array = operand.array;
-  if (array.gpu() != out().array.gpu()) {
+  if (!array.is_nowhere() && array.gpu() != gpu_) {
     fail(invalid, "the arrays must be on one device, but {}.", operands());
   }
   if (operand.is_output() && array.shape() != shape) {
@@ -148,7 +155,7 @@ void Product::check(const Operand& operand, const Shape& shape) const {
 
 void Product::check_offsets() const {
   const auto [count, stride] = offsets_->from_end(0);
-  if (offsets_->gpu() != out().array.gpu() || (count > 1 && stride != 1)) {
+  if ((!offsets_->is_nowhere() && offsets_->gpu() != gpu_) || (count > 1 && stride != 1)) {
     fail(invalid, "offsets must be contiguous and on the device of the others, but {}.",
          operands());
   }
@@ -160,8 +167,8 @@ void Product::check_overlap() const {
     for (const Operand& other : operands_) {
       const bool is_in_place = output.role == Role::out && other.role == Role::c &&
                                output.array.is_same_view(other.array);
-      const bool overlaps = &other == &output ? output.array.may_overlap_itself()
-                                              : output.array.may_overlap(other.array);
+      const bool overlaps =
+          &other == &output ? output.array.overlaps_itself() : output.array.overlaps(other.array);
       if (!overlaps || is_in_place) continue;
       fail(invalid,
            "{} overlaps {}, where {}.\n  Give it memory of its own; out may only be exactly c.",
@@ -238,6 +245,7 @@ ConstMatrix Product::matrix_at(const Operand& operand, int64_t call_index) const
     address += call_index % extent * operand.batch(index).stride * size_of(matrix.type);
     call_index /= extent;
   }
+  if (!operand.array.has_memory()) address &= alignment_that_counts - 1;
   matrix.data = reinterpret_cast<const void*>(address);
   return matrix;
 }
@@ -268,12 +276,17 @@ GemmArgs Product::call(int64_t index) const {
   return args;
 }
 
-void Product::run(Stream stream) const {
+void Product::run(Stream stream, nanobind::handle framework, nanobind::handle beside) const {
+  FrameworkMemory memory(framework, beside);
   without_gil([&] {
     for (int64_t i = 0; i < call_count(); ++i) {
       GemmArgs args = call(i);
       args.stream = stream;
-      gemm(args);
+      if (gpu_) {
+        memory.gemm(args);
+      } else {
+        gemm(args);
+      }
     }
   });
 }

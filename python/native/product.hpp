@@ -42,7 +42,8 @@ class Product {
     }
   }
 
-  void run(Stream stream) const;
+  // The workspace comes from the Framework, on the device of `beside`.
+  void run(Stream stream, nanobind::handle framework, nanobind::handle beside) const;
 
  private:
   struct BatchDimension {
@@ -73,6 +74,7 @@ class Product {
   Groups::Axis axis_;
   int batch_rank_;
   std::vector<BatchDimension> looped_;
+  std::optional<Device> gpu_;
 };
 
 }  // namespace tegula::python

@@ -7,6 +7,7 @@
 #include "backends/registry.hpp"
 #include "ops/cpu_gemm.hpp"
 #include "ops/gemm_checks.hpp"
+#include "ops/placement.hpp"
 #include "runtime/kernel_cache.hpp"
 #include "tune/kernel_set.hpp"
 

@@ -6,17 +6,26 @@ namespace tegula::python {
 
 namespace nb = nanobind;
 
-TorchShortcut::TorchShortcut(nb::handle torch, Exchange exchange)
-    : exchange_(exchange),
+TorchShortcut::TorchShortcut(nb::handle torch, nb::handle framework, Exchange exchange)
+    : framework_(nb::borrow(framework)),
+      exchange_(exchange),
       tensor_class_(torch.attr("Tensor")),
       parameter_class_(torch.attr("nn").attr("Parameter")),
       is_grad_enabled_(torch.attr("is_grad_enabled")),
       requires_grad_(nb::str("requires_grad")),
       is_neg_(tensor_class_.attr("is_neg")),
-      new_empty_(tensor_class_.attr("new_empty")) {}
+      new_empty_(tensor_class_.attr("new_empty")),
+      storage_of_(tensor_class_.attr("untyped_storage")),
+      storage_start_(torch.attr("UntypedStorage").attr("data_ptr")),
+      storage_bytes_(torch.attr("UntypedStorage").attr("nbytes")),
+      is_tracing_(torch.attr("_C").attr("_is_tracing")),
+      count_modes_(torch.attr("_C").attr("_len_torch_dispatch_stack")),
+      forward_mode_(torch.attr("autograd").attr("forward_ad").attr("__dict__")),
+      current_level_(nb::str("_current_level")) {}
 
 nb::object TorchShortcut::multiply(nb::handle a, nb::handle b, nb::handle bias,
                                    const GemmOptions& options) const {
+  if (is_watched()) return nb::none();
   const std::optional<Array> left = view(a);
   // The result of 8-bit operands has another type.
   if (!left || left->element_bytes() < 2) return nb::none();
@@ -31,24 +40,45 @@ nb::object TorchShortcut::multiply(nb::handle a, nb::handle b, nb::handle bias,
   }
 
   nb::object result = new_empty(a, result_shape(*left, *right, nullptr));
-  // A dispatch mode may make a tensor of its own.
-  if (!result.type().is(tensor_class_)) return nb::none();
-  const Array out = exchange_.view(result);
+  // A mode or a transform may make a tensor of its own.
+  const std::optional<Array> target = exported(result);
+  if (!target) return nb::none();
+  const Array& out = *target;
   const Product product(*left, *right, out, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr,
                         steps, 1, 0, options);
-  product.run(exchange_.current_stream(out));
+  product.run(exchange_.current_stream(out), framework_, result);
   return result;
 }
 
 std::optional<Array> TorchShortcut::view(nb::handle tensor) const {
   const auto is_true = [](const nb::object& value) { return value.ptr() == Py_True; };
-  if (!tensor.type().is(tensor_class_) && !tensor.type().is(parameter_class_)) return std::nullopt;
+  std::optional<Array> array = exported(tensor);
+  if (!array) return std::nullopt;
   if (is_true(nb::getattr(tensor, requires_grad_)) && is_true(is_grad_enabled_())) {
     return std::nullopt;
   }
   if (is_true(is_neg_(tensor))) return std::nullopt;
+  // A storage may have been resized under its tensors, or have no memory at all.
+  const nb::object storage = storage_of_(tensor);
+  const auto start = nb::cast<uintptr_t>(storage_start_(storage));
+  const auto address = reinterpret_cast<uintptr_t>(array->data());
+  const bool is_inside =
+      address + array->reach() <= start + nb::cast<size_t>(storage_bytes_(storage));
+  if (start == 0 || !is_inside || address % std::max(array->element_bytes(), 1) != 0)
+    return std::nullopt;
+  return array;
+}
+
+bool TorchShortcut::is_watched() const {
+  return is_tracing_().ptr() == Py_True || nb::cast<int>(count_modes_()) > 0 ||
+         nb::cast<int>(forward_mode_[current_level_]) >= 0;
+}
+
+std::optional<Array> TorchShortcut::exported(nb::handle tensor) const {
+  if (!tensor.type().is(tensor_class_) && !tensor.type().is(parameter_class_)) return std::nullopt;
   try {
-    return exchange_.view(tensor);
+    Array array = exchange_.view(tensor);
+    return array.has_memory() ? std::optional(std::move(array)) : std::nullopt;
   } catch (const nb::python_error&) {
     return std::nullopt;  // it has no strided memory
   }

@@ -12,16 +12,19 @@ namespace tegula::python {
 
 class TorchShortcut {
  public:
-  TorchShortcut(nanobind::handle torch, Exchange exchange);
+  TorchShortcut(nanobind::handle torch, nanobind::handle framework, Exchange exchange);
 
   // `bias` may be None. Returns None, having done nothing, for arguments that need more care.
   nanobind::object multiply(nanobind::handle a, nanobind::handle b, nanobind::handle bias,
                             const GemmOptions& options) const;
 
  private:
+  bool is_watched() const;
+  std::optional<Array> exported(nanobind::handle tensor) const;
   std::optional<Array> view(nanobind::handle tensor) const;
   nanobind::object new_empty(nanobind::handle like, const Shape& shape) const;
 
+  nanobind::object framework_;
   Exchange exchange_;
   // PyTorch's classes, and its functions, which are slow to look up by name.
   nanobind::object tensor_class_;
@@ -30,6 +33,13 @@ class TorchShortcut {
   nanobind::object requires_grad_;
   nanobind::object is_neg_;
   nanobind::object new_empty_;
+  nanobind::object storage_of_;
+  nanobind::object storage_start_;
+  nanobind::object storage_bytes_;
+  nanobind::object is_tracing_;
+  nanobind::object count_modes_;
+  nanobind::object forward_mode_;  // the module's dictionary
+  nanobind::object current_level_;
 };
 
 }  // namespace tegula::python

@@ -70,17 +70,18 @@ def prepare(
     scale_gate: Any = None,
     save_gate: Any = None,
     save_up: Any = None,
+    only_plans: bool = False,
 ) -> tuple[_native.Product, Framework, Any, list[Any], _SpareRows | None]:
     """Checks the arguments of any product, and allocates its result.
 
     After the product come its framework, its result, the caller's arrays that it writes, and what
-    it leaves unwritten of a new result.
+    it leaves unwritten of a new result. With `only_plans`, nothing is allocated or kept alive.
     """
     framework = framework_of("a", a)
-    view = framework.view
+    view = framework.describe if only_plans else framework.view
     left, right = view("a", a), view("b", b)
     ends = None if offsets is None else view("offsets", offsets)
-    if ends is not None and not ends.is_contiguous_vector():
+    if ends is not None and not ends.is_contiguous():
         ends = view("offsets", offsets + 0)
     if not (isinstance(alpha, _NUMBERS) and isinstance(beta, _NUMBERS)):
         raise TypeError(
@@ -91,14 +92,14 @@ def prepare(
     written: list[Any] = [] if out is None else [out]
     steps: list[Step] = []
     if gate is not None:
-        builder = Steps(framework, ends is not None, written)
+        builder = Steps(view, ends is not None, written)
         steps = builder.gated(gate_bias, save_gate, activation, bias, save_up)
     elif not (gate_bias is None and scale_gate is None and save_gate is None and save_up is None):
         raise TypeError("gate_bias, scale_gate, save_gate and save_up are for a gated product.")
     elif bias is not None or activation is not None:
-        steps = Steps(framework, ends is not None, written).plain(bias, activation)
+        steps = Steps(view, ends is not None, written).plain(bias, activation)
     if epilogue is not None:
-        steps = Steps(framework, ends is not None, written).traced(steps, epilogue, epilogue_args)
+        steps = Steps(view, ends is not None, written).traced(steps, epilogue, epilogue_args)
     elif len(epilogue_args):
         raise TypeError("there are epilogue_args, but no epilogue.")
 
@@ -114,14 +115,20 @@ def prepare(
             dtype = _result_dtype(framework, a.dtype, not (steps or is_scaled))
         else:
             dtype = framework.dtype(out_dtype)
-        result = framework.empty(a, _native.result_shape(left, right, ends), dtype)
-        target = framework.view_new(result)
+        shape = _native.result_shape(left, right, ends)
+        if only_plans:
+            result, target = None, _native.Array.nowhere(shape, [], type_name(dtype), 0)
+        else:
+            result = framework.empty(a, shape, dtype)
+            target = framework.view_new(result)
     else:
         result, target = out, view("out", out)
     # JAX makes 64-bit arrays narrower unless it is told not to.
-    if out_dtype is not None and framework.dtype(out_dtype) != result.dtype:
+    if out_dtype is not None and result is not None and framework.dtype(out_dtype) != result.dtype:
         raise TypeError(f"out_dtype is {out_dtype}, but out is of {result.dtype}.")
 
+    for array in written:
+        framework.check_writable(array)
     options = _options(precision, batch_invariant, max_sms)
     product = _native.Product(
         left,
@@ -149,16 +156,15 @@ def compute(*arguments: Any, stream: Any = None, **keywords: Any) -> Any:
         # The result is allocated there too, which the frameworks' memory pools rely on.
         with framework_of("a", arguments[0]).use_stream(stream, arguments[0]):
             return compute(*arguments, **keywords)
+    framework_of("a", arguments[0]).check_call()
     product, framework, result, written, spare_rows = prepare(*arguments, **keywords)
     for array in written:
-        framework.check_writable(array)
         framework.note_write(array)
     current = framework.current_stream(result)
-    product.run(current)
+    product.run(current, framework, result)
     if spare_rows is not None:
         _native.zero_spare_rows(*spare_rows, current)
-    if framework.hides_its_stream:
-        _native.synchronize(framework.view_new(result))
+    framework.finish(result)
     return result
 
 

@@ -5,19 +5,19 @@ No framework is imported here. Whoever holds one of its arrays has done that alr
 
 import functools
 import sys
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from typing import Any, NoReturn
 
 from tegula import _native
 
 _DLPACK_VERSION = 1, 1  # the first with FP8
+_LARGEST_WORKSPACE_STEP = 32 << 20
 
 
 class Framework(ABC):
-    hides_its_stream = False  # so that a product must wait for itself
-
     def __init__(self, module: Any, array_class: Any) -> None:
         self.module = module
         self.array_class = array_class
@@ -39,6 +39,25 @@ class Framework(ABC):
     def dtype(self, name_or_type: Any) -> Any:
         return self.module.dtype(name_or_type)
 
+    def describe(self, name: str, array: Any) -> _native.Array:
+        """All that planning needs of the array, which keeps none of its memory alive."""
+        return self.view(name, array).without_memory()
+
+    def workspace(self, beside: Any, size: int) -> _native.Array:
+        """At least that many bytes, which go back to the framework in its stream's order."""
+        # A pool reuses a block only for a request that fits, so few sizes mean few blocks.
+        step = min(1 << size.bit_length(), _LARGEST_WORKSPACE_STEP)
+        return self.view_new(self.empty(beside, [-(-size // step) * step], self.dtype("uint8")))
+
+    def make_room(self) -> None:  # noqa: B027
+        """Gives the driver back the memory that the framework caches."""
+
+    def raise_out_of_memory(self, message: str) -> NoReturn:
+        raise MemoryError(message)
+
+    def check_call(self) -> None:  # noqa: B027
+        """Raises if the framework is recording operations, among which ours would be missing."""
+
     def without_gradients(self) -> AbstractContextManager[Any]:
         """A context in which `view` takes an array whose gradient is wanted."""
         return nullcontext()
@@ -48,6 +67,9 @@ class Framework(ABC):
 
     def note_write(self, array: Any) -> None:  # noqa: B027
         """Tells the framework that the array's elements change."""
+
+    def finish(self, array: Any) -> None:  # noqa: B027
+        """Waits for the work on the array's device, if the framework hides its stream."""
 
     def current_stream(self, array: Any) -> int:
         return 0
@@ -90,13 +112,13 @@ def _capsule(name: str, array: Any, **request: Any) -> object:
         ) from error
 
 
-def _view_ndarray(name: str, array: Any, **request: Any) -> _native.Array:
+def _view_ndarray(name: str, array: Any, on_host: bool, **request: Any) -> _native.Array:
     """The types of ml_dtypes, such as bfloat16, cross DLPack as integers of their size."""
     narrow_type = _narrow_type(array.dtype)
     if narrow_type is None:
-        return _native.from_capsule(_capsule(name, array, **request))
+        return _native.from_capsule(_capsule(name, array, **request), None, on_host)
     bits = array.view(f"u{array.itemsize}")
-    return _native.from_capsule(_capsule(name, bits, **request), narrow_type)
+    return _native.from_capsule(_capsule(name, bits, **request), narrow_type, on_host)
 
 
 class NumPy(Framework):
@@ -107,7 +129,7 @@ class NumPy(Framework):
             raise TypeError("a masked array would lose its mask. Pass array.filled(0).")
         if not (array.flags.aligned and array.dtype.isnative):
             array = array.astype(array.dtype.newbyteorder("="))
-        return _view_ndarray(name, array)
+        return _view_ndarray(name, array, on_host=True)
 
     def empty(self, like: Any, shape: list[int], dtype: Any) -> Any:
         return self.module.empty(shape, self.module.dtype(dtype).newbyteorder("="))
@@ -128,7 +150,7 @@ class PyTorch(Framework):
         exchange = _native.Exchange.find(table)
         self._export = self._export_by_capsule if exchange is None else exchange.view
         if exchange is not None:
-            self.shortcut = _native.TorchShortcut(module, exchange).multiply
+            self.shortcut = _native.TorchShortcut(module, self, exchange).multiply
         self._plain_classes = array_class, module.nn.Parameter
 
     def _export_by_capsule(self, array: Any, /) -> _native.Array:
@@ -152,19 +174,67 @@ class PyTorch(Framework):
                 f"{name}, {_described(array)}, requires a gradient, which only the functions of "
                 "tegula.torch record.\n  Use one of those, or detach it."
             )
-        if array.is_neg():
-            array = array.resolve_neg()
+        forward_mode = self.module.autograd.forward_ad
+        if forward_mode._current_level >= 0 and forward_mode.unpack_dual(array).tangent is not None:
+            raise ValueError(
+                f"{name}, {_described(array)}, has a forward-mode tangent, which would be lost.\n"
+                "  Use tegula.torch.matmul."
+            )
+        if array._is_zerotensor():
+            array = self.module.zeros(array.shape, dtype=array.dtype, device=array.device)
+        view = self._view_stored(name, array)
+        return self._export(array.clone()) if self._needs_copy(array) else view
+
+    @staticmethod
+    def _needs_copy(array: Any) -> bool:
+        return bool(array.is_neg() or array.data_ptr() % array.element_size())
+
+    def _view_stored(self, name: str, array: Any) -> _native.Array:
         try:
-            return self._export(array)
+            view, storage = self._export(array), array.untyped_storage()
+            size = storage.nbytes() if storage.data_ptr() else 0
         except (BufferError, RuntimeError) as error:
             shape = "nested" if array.is_nested else _described(array)
             raise ValueError(
                 f"{name}, {shape}, is {array.layout} on {array.device}, and has no plain strided "
-                "memory to read."
+                "memory to read.\n  Under a transform of torch.func, use tegula.torch.matmul."
             ) from error
+        needed = array.storage_offset() * array.element_size() + view.reach()
+        if size < needed and view.reach() > 0:
+            raise ValueError(
+                f"{name}, {_described(array)}, needs {needed} bytes of its storage, which has "
+                f"{size}.\n  Was the storage resized or freed?"
+            )
+        return view
 
     def view_new(self, array: Any) -> _native.Array:
-        return self._export(array)
+        if type(array) is not self.array_class:
+            self._check_class("the result", array)
+        return self._view_stored("the result", array)
+
+    def describe(self, name: str, array: Any) -> _native.Array:
+        if not (isinstance(array, self.array_class) and array.is_meta):
+            return super().describe(name, array)
+        address = array.storage_offset() * array.element_size()
+        return _native.Array.nowhere(array.shape, array.stride(), type_name(array.dtype), address)
+
+    def make_room(self) -> None:
+        if not self.module.cuda.is_current_stream_capturing():
+            self.module.cuda.empty_cache()
+
+    def raise_out_of_memory(self, message: str) -> NoReturn:
+        raise self.module.cuda.OutOfMemoryError(message)
+
+    def check_call(self) -> None:
+        core = self.module._C
+        if core._is_tracing() or (
+            (core._len_torch_dispatch_stack() or core._len_torch_function_stack())
+            and self.module.fx.experimental.proxy_tensor.get_proxy_mode() is not None
+        ):
+            raise TypeError(
+                "this call cannot be traced by jit.trace, make_fx or export, whose graph would lack "
+                "it.\n  Use the products of tegula.torch."
+            )
 
     def empty(self, like: Any, shape: list[int], dtype: Any) -> Any:
         if shape and dtype is like.dtype:
@@ -184,8 +254,11 @@ class PyTorch(Framework):
         return context
 
     def check_writable(self, array: Any) -> None:
-        if array.is_neg():
-            raise ValueError("an output is a negated view, which cannot be written in place.")
+        if array._is_zerotensor() or self._needs_copy(array):
+            raise ValueError(
+                f"an output, {_described(array)}, is a negated view, misaligned or an immutable "
+                "zero, and cannot be written in place."
+            )
 
     def note_write(self, array: Any) -> None:
         # Lets autograd see that a tensor it saved has changed.
@@ -211,11 +284,14 @@ class CuPy(Framework):
         if not isinstance(array, self.array_class):
             raise self._foreign(name, array)
         # The work goes on CuPy's own stream, so there is nothing to wait for.
-        return _view_ndarray(name, array, stream=-1)
+        return _view_ndarray(name, array, on_host=False, stream=-1)
 
     def empty(self, like: Any, shape: list[int], dtype: Any) -> Any:
         with like.device:
             return self.module.empty(shape, dtype)
+
+    def make_room(self) -> None:
+        self.module.get_default_memory_pool().free_all_blocks()
 
     def current_stream(self, array: Any) -> int:
         pointer: int = self.module.cuda.get_current_stream(array.device.id).ptr
@@ -233,7 +309,7 @@ class CuPy(Framework):
 
 
 class Jax(Framework):
-    hides_its_stream = True
+    _lent = threading.local()
 
     def view(self, name: str, array: Any) -> _native.Array:
         if not isinstance(array, self.array_class):
@@ -241,6 +317,21 @@ class Jax(Framework):
         if isinstance(array, self.module.core.Tracer):
             raise TypeError("Tegula cannot be traced. Call it outside jit, grad and vmap.")
         return _native.from_capsule(_capsule(name, array.block_until_ready()))
+
+    def view_new(self, array: Any) -> _native.Array:
+        if isinstance(array, self.module.core.Tracer):
+            raise TypeError("Tegula cannot be traced. Call it outside jit, grad and vmap.")
+        return _native.from_capsule(_capsule("out", array.block_until_ready()), is_new=True)
+
+    def workspace(self, beside: Any, size: int) -> _native.Array:
+        # JAX would reuse the memory on a stream of its own, so it is kept until the product is done.
+        view = super().workspace(beside, size)
+        self._lent.__dict__.setdefault("views", []).append(view)
+        return view
+
+    def finish(self, array: Any) -> None:
+        _native.synchronize(self.view_new(array))
+        self._lent.__dict__.clear()
 
     def empty(self, like: Any, shape: list[int], dtype: Any) -> Any:
         (device,) = like.devices()

@@ -8,11 +8,11 @@ from contextlib import nullcontext
 from typing import Any, Generic, Literal, TypeVar
 
 from tegula import _native
-from tegula._frameworks import Framework, find_framework, framework_of
+from tegula._frameworks import find_framework, framework_of
 
 Extents = int | Sequence[int]
 Grid = Extents | Literal["resident"]
-Loaded = TypeVar("Loaded")
+Loaded = TypeVar("Loaded", _native.Kernel, _native.TileKernel)
 
 
 def _dim3(name: str, extents: Extents) -> _native.Dim3:
@@ -56,10 +56,6 @@ class _CompiledOnUse(ABC, Generic[Loaded]):
     def _value(self, name: str, value: Any) -> Any:
         """What the library takes for an argument that is not an array."""
 
-    @abstractmethod
-    def _prepare(self, framework: Framework, kernel: Loaded, arrays: Mapping[int, Any]) -> None:
-        """Readies the arrays that the kernel may write. The keys are their positions."""
-
     def _launch(
         self,
         arguments: Iterable[Any],
@@ -72,6 +68,7 @@ class _CompiledOnUse(ABC, Generic[Loaded]):
             raise TypeError("a kernel runs where its arrays live, so it needs at least one.")
         first = min(arrays)
         framework = framework_of("an argument", arrays[first])
+        framework.check_call()
         context = nullcontext() if stream is None else framework.use_stream(stream, arrays[first])
         with context, framework.without_gradients():
             for i, value in enumerate(values):
@@ -87,8 +84,12 @@ class _CompiledOnUse(ABC, Generic[Loaded]):
             if device not in self._by_device:
                 self._by_device[device] = self._load(device)
             kernel = self._by_device[device]
-            self._prepare(framework, kernel, arrays)
+            for i, array in arrays.items():
+                if kernel.may_write(i):
+                    framework.check_writable(array)
+                    framework.note_write(array)
             launch(kernel, values, framework.current_stream(arrays[first]))
+            framework.finish(arrays[first])
 
 
 class Kernel(_CompiledOnUse[_native.Kernel]):
@@ -138,12 +139,6 @@ class Kernel(_CompiledOnUse[_native.Kernel]):
                 "a value of the parameter's type, such as numpy.int32(3) or ctypes.c_float(1.5)."
             ) from None
 
-    def _prepare(
-        self, framework: Framework, kernel: _native.Kernel, arrays: Mapping[int, Any]
-    ) -> None:
-        for array in arrays.values():
-            framework.check_writable(array)
-
 
 class TileKernel(_CompiledOnUse[_native.TileKernel]):
     """A function on the tiles of `<tegula/tile.hpp>`.
@@ -172,11 +167,3 @@ class TileKernel(_CompiledOnUse[_native.TileKernel]):
 
     def _value(self, name: str, value: Any) -> Any:
         return value
-
-    def _prepare(
-        self, framework: Framework, kernel: _native.TileKernel, arrays: Mapping[int, Any]
-    ) -> None:
-        for i, is_written in enumerate(kernel.written_parameters()):
-            if is_written and i in arrays:
-                framework.check_writable(arrays[i])
-                framework.note_write(arrays[i])

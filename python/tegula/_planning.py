@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from tegula import _native
 from tegula._call import prepare
@@ -14,6 +16,8 @@ from tegula._product import Activation, Keywords
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
+
+Result = TypeVar("Result")
 
 
 class AnyKeywords(Keywords, total=False):
@@ -33,7 +37,18 @@ def _product_of(a: Any, b: Any, keywords: Mapping[str, Any]) -> _native.Product:
     if keywords.get("gate") is not None:
         keywords = {"activation": "silu", **keywords}
     with framework.without_gradients():
-        return prepare(a, b, **keywords)[0]
+        return prepare(a, b, **keywords, only_plans=True)[0]
+
+
+def _interruptibly(work: Callable[[_native.Stop], Result]) -> Result:
+    """Leaves this thread free to take a Ctrl-C. The work then ends after its present step."""
+    stop = _native.Stop()
+    executor = ThreadPoolExecutor(1, "tegula")
+    try:
+        return executor.submit(work, stop).result()
+    finally:
+        stop.request()
+        executor.shutdown(wait=False)
 
 
 def explain(a: Any, b: Any, **keywords: Unpack[AnyKeywords]) -> str:
@@ -59,7 +74,15 @@ def tune(a: Any, b: Any, **keywords: Unpack[AnyKeywords]) -> TuneResult:
     The arguments are those of `explain`. This process and later ones use the winner. The arrays
     are not written.
     """
-    return TuneResult(*_product_of(a, b, keywords).tune())
+    product, framework = _product_of(a, b, keywords), framework_of("a", a)
+    try:
+        return TuneResult(*_interruptibly(product.tune))
+    except MemoryError:
+        framework.make_room()
+    try:
+        return TuneResult(*_interruptibly(product.tune))
+    except MemoryError as error:
+        framework.raise_out_of_memory(str(error))
 
 
 def warm(
@@ -71,7 +94,8 @@ def warm(
     """Compiles, on all cores, the kernels that these products need, and returns their number.
 
     Args:
-        products: each is `(a, b)`, or `(a, b, keywords)` with keywords of `explain`.
+        products: each is `(a, b)`, or `(a, b, keywords)` with keywords of `explain`. PyTorch's
+            meta tensors will do.
         arch: a card that need not be here, such as "h100". By default each product's device.
         folder: where the kernels go. By default the cache.
     """
@@ -80,4 +104,4 @@ def warm(
         if not isinstance(product, tuple) or len(product) not in (2, 3):
             raise TypeError("warm: each product must be a tuple, (a, b) or (a, b, keywords).")
         described.append(_product_of(*product[:2], product[2] if len(product) == 3 else {}))
-    return _native.warm(described, arch or "", os.fspath(folder or ""))
+    return _interruptibly(partial(_native.warm, described, arch or "", os.fspath(folder or "")))

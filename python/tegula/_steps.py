@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tegula import _native
-from tegula._frameworks import Framework
 from tegula._native import Operation
 from tegula.epilogue import Expression
 
@@ -22,8 +21,10 @@ _ACTIVATIONS = {name: Operation[name] for name in ("relu", "gelu", "gelu_tanh", 
 class Steps:
     """Builds them in postfix order, and adds the arrays that they save to `written`."""
 
-    def __init__(self, framework: Framework, is_grouped: bool, written: list[Any]) -> None:
-        self._framework = framework
+    def __init__(
+        self, view: Callable[[str, Any], _native.Array], is_grouped: bool, written: list[Any]
+    ) -> None:
+        self._view = view
         self._is_grouped = is_grouped
         self._written = written
 
@@ -56,11 +57,11 @@ class Steps:
             return step
         if operation is _SAVE:
             return self._save(payload)
-        return _ARRAY, self._framework.view("a term of the epilogue", payload)
+        return _ARRAY, self._view("a term of the epilogue", payload)
 
     def _save(self, array: Any) -> Step:
         self._written.append(array)
-        return _SAVE, self._framework.view("a saved array", array)
+        return _SAVE, self._view("a saved array", array)
 
     def _of_sum(self, start: Step, bias: Any, saved: Any, activation: str | None) -> list[Step]:
         steps = [start]
@@ -68,7 +69,7 @@ class Steps:
             # In a grouped product, a matrix has a row for each group.
             if self._is_grouped and getattr(bias, "ndim", 0) == 2:
                 bias = bias[:, None, :]
-            steps += (_ARRAY, self._framework.view("bias", bias)), _ADD
+            steps += (_ARRAY, self._view("bias", bias)), _ADD
         if saved is not None:
             steps.append(self._save(saved))
         if activation is not None:

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
+from tegula._torch_rule import PLAIN_CLASSES
+
 _library = torch.library.Library("tegula", "DEF")
-_PLAIN_CLASSES = (Tensor, torch.nn.Parameter)
 
 
 def _is_watched() -> bool:
@@ -44,7 +45,13 @@ def define(
             raise ValueError(f"the tensors must be on one device, but are {places}.")
         return trace(*arguments)
 
-    _library.impl(name, compute, "CompositeExplicitAutograd")
+    def checked_compute(*arguments: Any) -> Any:
+        # The dispatcher hides the tangents from an operator, and would give zeros for its own.
+        if forward_ad._current_level >= 0:
+            raise TypeError(f"torch.ops.tegula.{name} has no forward-mode derivative.")
+        return compute(*arguments)
+
+    _library.impl(name, checked_compute, "CompositeExplicitAutograd")
     torch.library.register_fake(operator, checked_trace, lib=_library)
     torch.library.register_autograd(operator, differentiate, setup_context=save, lib=_library)
 
@@ -63,7 +70,7 @@ def define(
             return operator(*arguments)
         requires_grad = False
         for argument in arguments:
-            if type(argument) in _PLAIN_CLASSES and not argument.is_meta:
+            if type(argument) in PLAIN_CLASSES and not argument.is_meta:
                 requires_grad = requires_grad or argument.requires_grad
             elif argument is not None and isinstance(argument, Tensor):
                 return operator(*arguments)

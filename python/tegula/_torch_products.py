@@ -1,21 +1,24 @@
 """The operators `torch.ops.tegula.*`, with their shapes and gradients."""
 
+import math
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch._subclasses.fake_tensor import is_fake
+from torch.utils.flop_counter import register_flop_formula
 
 from tegula._call import compute, compute_plain, zero_spare_rows
 from tegula._torch_operator import define
+from tegula._torch_rule import TYPES, takes
 
 Gradients = tuple[Tensor | None, ...]
-_TYPES = {torch.float16, torch.bfloat16, torch.float32, torch.float64}
 
 
 def _precision(a: Tensor) -> str | None:
     """TF32 where PyTorch's own product would use it. Refuses types that have no gradients."""
     dtype = a.dtype
-    if dtype not in _TYPES:
+    if dtype not in TYPES:
         raise TypeError(
             f"a is {tuple(a.shape)} of {dtype}; it must be of float16, bfloat16, float32 or "
             "float64.\n  tegula.matmul takes 8-bit types."
@@ -38,16 +41,31 @@ def _result_like(a: Tensor, b: Tensor, offsets: Tensor | None) -> Tensor:
 
 
 def _product(a: Tensor, b: Tensor, offsets: Tensor | None) -> Tensor:
+    # Fake tensors are the compiler's, which is tracing the backward pass of an operator.
+    if offsets is None and not (takes(a, b) or is_fake(a)):
+        return a @ b
     result: Tensor = matmul(a, b, None) if offsets is None else grouped_matmul(a, b, offsets)
     return result
 
 
-def _as_rows(x: Tensor) -> Tensor:
-    return x.flatten(0, -2)
-
-
-def _summed_to(shape: torch.Size, grad: Tensor) -> Tensor:
-    return grad if grad.shape == shape else grad.sum_to_size(shape)
+def _product_summed_to(shape: tuple[int, ...], x: Tensor, y: Tensor) -> Tensor:
+    """The batch dimensions that are summed over join K, so one deep product is rounded once."""
+    rank = max(x.ndim, y.ndim)
+    padded = (1,) * (rank - len(shape)) + tuple(shape)
+    x, y = (
+        tensor[(None,) * (rank - tensor.ndim)] if tensor.ndim < rank else tensor
+        for tensor in (x, y)
+    )
+    summed = [axis for axis in range(rank - 2) if padded[axis] == 1 and x.shape[axis] != 1]
+    if summed:
+        kept = [axis for axis in range(rank - 2) if axis not in summed]
+        depth = math.prod([x.shape[axis] for axis in summed]) * x.shape[-1]
+        x_shape = (*[x.shape[axis] for axis in kept], x.shape[-2], depth)
+        y_shape = (*[y.shape[axis] for axis in kept], depth, y.shape[-1])
+        x = x.permute(*kept, rank - 2, *summed, rank - 1).reshape(x_shape)
+        y = y.permute(*kept, *summed, rank - 2, rank - 1).reshape(y_shape)
+    result = _product(x, y, None)
+    return result if result.shape == shape else result.reshape(shape)
 
 
 class _Operands:
@@ -60,18 +78,20 @@ class _Operands:
     def grad_of_a(self, grad: Tensor, b: Tensor, offsets: Tensor | None) -> Tensor:
         if offsets is not None and b.ndim == 2:
             return _product(b, grad.mT, offsets).mT
-        return _summed_to(self.a_shape, _product(grad, b.mT, offsets))
+        if offsets is not None:
+            return _product(grad, b.mT, offsets)
+        return _product_summed_to(self.a_shape, grad, b.mT)
 
     def grad_of_b(self, grad: Tensor, a: Tensor, offsets: Tensor | None) -> Tensor:
-        if offsets is not None and len(self.b_shape) == 2:
+        if offsets is not None and (len(self.b_shape) == 2 or not self.b_is_transposed):
             return _product(a.mT, grad, offsets)
-        if len(self.b_shape) == 2 and a.ndim > 2:
-            # One deep product, in place of a batch of them and their sum.
-            a, grad = _as_rows(a), _as_rows(grad)
+        if offsets is not None:
+            return _product(grad.mT, a, offsets).mT
+        if not self.b_is_transposed:
+            return _product_summed_to(self.b_shape, a.mT, grad)
         # In the layout of b, which spares autograd a copy of a weight's gradient.
-        if self.b_is_transposed:
-            return _summed_to(self.b_shape, _product(grad.mT, a, offsets).mT)
-        return _summed_to(self.b_shape, _product(a.mT, grad, offsets))
+        *batch, rows, columns = self.b_shape
+        return _product_summed_to((*batch, columns, rows), grad.mT, a).mT
 
 
 def _save_product(ctx: Any, a: Tensor, b: Tensor, offsets: Tensor | None) -> None:
@@ -214,3 +234,26 @@ gated_matmul = define(
     _save_gated,
     _differentiate_gated,
 )
+
+
+@register_flop_formula(torch.ops.tegula.matmul)  # type: ignore[misc, unused-ignore]
+def _count_plain(a_shape: torch.Size, *_: Any, out_shape: torch.Size, **__: Any) -> int:
+    return int(2 * math.prod(out_shape) * a_shape[-1])
+
+
+@register_flop_formula(torch.ops.tegula.grouped_matmul)  # type: ignore[misc, unused-ignore]
+def _count_grouped(a_shape: torch.Size, b_shape: torch.Size, *_: Any, **__: Any) -> int:
+    return int(2 * math.prod(a_shape) * b_shape[-1])
+
+
+@register_flop_formula(torch.ops.tegula.gated_matmul)  # type: ignore[misc, unused-ignore]
+def _count_gated(
+    a: torch.Size,
+    gate: torch.Size,
+    up: torch.Size,
+    offsets: Any,
+    *_: Any,
+    out_shape: Any,
+    **__: Any,
+) -> int:
+    return int(4 * (math.prod(out_shape[0]) * a[-1] if offsets is None else math.prod(a) * up[-1]))

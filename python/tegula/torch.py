@@ -1,8 +1,10 @@
 """Tegula for PyTorch models: differentiable products, a linear layer, and `patch`.
 
-All of them work under autocast, `torch.compile(fullgraph=True)` and CUDA graphs.
+All of them work under autocast, `torch.compile(fullgraph=True)` and CUDA graphs. Under forward
+mode and the transforms of `torch.func`, PyTorch's own products run in their place.
 """
 
+from types import MethodType
 from typing import TypeVar
 
 import torch
@@ -10,6 +12,9 @@ from torch import Tensor
 
 from tegula import _torch_products
 from tegula._product import Activation
+from tegula._torch_autocast import autocast
+from tegula._torch_layers import linear, own_forward
+from tegula._torch_rule import is_transformed
 
 __all__ = ["Linear", "gated_matmul", "grouped_matmul", "matmul", "patch"]
 
@@ -19,17 +24,6 @@ if torch.distributed.is_available():
     from tegula._torch_sharding import register_rules
 
     register_rules(torch.ops.tegula.matmul.default)
-
-
-def _autocast(tensor: Tensor) -> Tensor:
-    """Casts as autocast does for `torch.matmul`."""
-    if not torch._C._is_any_autocast_enabled():
-        return tensor
-    kind = tensor.device.type
-    if kind == "meta" or not torch.is_autocast_enabled(kind):
-        return tensor
-    is_eligible = tensor.is_floating_point() and tensor.dtype != torch.float64
-    return tensor.to(torch.get_autocast_dtype(kind)) if is_eligible else tensor
 
 
 def _refusal(rule: str, **tensors: Tensor) -> ValueError:
@@ -74,8 +68,11 @@ def matmul(a: Tensor, b: Tensor, *, bias: Tensor | None = None) -> Tensor:
             raise _not_a_tensor("bias", bias)
         if bias.shape != (b.shape[-1],):
             raise _refusal("bias must have an entry for each column of b", bias=bias, b=b)
-        bias = _autocast(bias)
-    result: Tensor = _torch_products.matmul(_autocast(a), _autocast(b), bias)
+    if is_transformed():
+        product = a @ b
+        return product if bias is None else product + bias.to(product.dtype)
+    added = None if bias is None else autocast(bias)
+    result: Tensor = _torch_products.matmul(autocast(a), autocast(b), added)
     return result
 
 
@@ -101,9 +98,12 @@ def gated_matmul(
         raise ValueError(f"activation is {activation!r}; it must be one of {choices}.")
     if a.ndim == 1:
         return gated_matmul(a.unsqueeze(0), gate, up, activation=activation).squeeze(-2)
+    if offsets is None and is_transformed():
+        activated: Tensor = _torch_products.ACTIVATIONS[activation][0](a @ gate)
+        return activated * (a @ up)
     trains = torch.is_grad_enabled() and (a.requires_grad or gate.requires_grad or up.requires_grad)
     result: Tensor = _torch_products.gated_matmul(
-        _autocast(a), _autocast(gate), _autocast(up), offsets, activation, trains
+        autocast(a), autocast(gate), autocast(up), offsets, activation, trains
     )[0]
     return result
 
@@ -116,7 +116,7 @@ def grouped_matmul(a: Tensor, b: Tensor, offsets: Tensor) -> Tensor:
     if offsets is None:
         raise _not_a_tensor("offsets", offsets)
     _check_shapes(a, b, offsets)
-    result: Tensor = _torch_products.grouped_matmul(_autocast(a), _autocast(b), offsets)
+    result: Tensor = _torch_products.grouped_matmul(autocast(a), autocast(b), offsets)
     return result
 
 
@@ -124,7 +124,30 @@ class Linear(torch.nn.Linear):  # type: ignore[misc, unused-ignore]
     """A `torch.nn.Linear` whose products run on Tegula."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return matmul(input, self.weight.t(), bias=self.bias)
+        if torch.jit.is_scripting():
+            return torch.nn.functional.linear(input, self.weight, self.bias)
+        else:
+            return _forward_of_linear(self, input)
+
+
+_STOCK_FORWARD = own_forward(torch.nn.Linear)
+
+
+def _is_stock_linear() -> bool:
+    """Whether nothing has replaced what a `torch.nn.Linear` computes."""
+    return (
+        torch.nn.Linear.forward is _STOCK_FORWARD
+        and torch.nn.functional.linear is torch._C._nn.linear
+    )
+
+
+def _forward_of_linear(layer: Linear, x: Tensor) -> Tensor:
+    if not _is_stock_linear():
+        return torch.nn.Linear.forward(layer, x)
+    # A parametrization computes them anew at each access.
+    weight, bias = layer.weight, layer.bias
+    result = linear(x, weight, 1, bias)
+    return torch.nn.functional.linear(x, weight, bias) if result is None else result
 
 
 def _replacement_for(stock: type) -> type | None:
@@ -147,5 +170,10 @@ def patch(model: Model) -> Model:
     """
     for module in model.modules():
         if replacement := _replacement_for(type(module)):
+            stock = type(module).forward
             module.__class__ = replacement
+            # A wrapper such as accelerate's keeps the bound method that it calls on the layer.
+            for name, value in vars(module).items():
+                if isinstance(value, MethodType) and value.__func__ is stock:
+                    vars(module)[name] = MethodType(type(value.__self__).forward, value.__self__)
     return model

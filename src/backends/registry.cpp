@@ -62,9 +62,19 @@ runtime::Backend& preferred() {
   return name.empty() ? *all().front() : find("TEGULA_DEVICE", name);
 }
 
-runtime::Backend* owner_of(const void* pointer) {
-  runtime::Backend* const owner = cuda::owner_of(pointer);
-  return owner != nullptr ? owner : hip::owner_of(pointer);
+runtime::Place place_of(const void* pointer) {
+  const runtime::Place place = cuda::place_of(pointer);
+  return place.kind != runtime::Place::Kind::unknown ? place : hip::place_of(pointer);
+}
+
+runtime::Backend* capturing_gpu(Stream stream) {
+  runtime::Backend* const gpu = cuda::capturing_gpu(stream);
+  return gpu != nullptr ? gpu : hip::capturing_gpu(stream);
+}
+
+void wait_for(Stream stream, runtime::Backend* gpu) {
+  cuda::wait_for(stream, gpu);
+  hip::wait_for(stream, gpu);
 }
 
 runtime::Backend& for_host_data() {

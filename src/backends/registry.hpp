@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "runtime/backend.hpp"
+#include "runtime/place.hpp"
 
 namespace tegula::backends {
 
@@ -17,8 +17,10 @@ std::vector<runtime::Backend*> all();
 // The device that TEGULA_DEVICE names, or else the first GPU, or else the CPU.
 runtime::Backend& preferred();
 
-// The GPU whose memory this is, or null for host memory.
-runtime::Backend* owner_of(const void* pointer);
+// These three ask every driver that is running, and start none: see cuda.hpp.
+runtime::Place place_of(const void* pointer);
+runtime::Backend* capturing_gpu(Stream stream);
+void wait_for(Stream stream, runtime::Backend* gpu);
 
 // Where host data runs: the emulated device that TEGULA_DEVICE names, or else the CPU.
 runtime::Backend& for_host_data();

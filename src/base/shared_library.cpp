@@ -1,8 +1,10 @@
 #include "base/shared_library.hpp"
 
 #include <dlfcn.h>
+#include <link.h>
 
 #include "base/fail.hpp"
+#include "base/fork.hpp"
 
 namespace tegula {
 
@@ -16,6 +18,23 @@ void* SharedLibrary::address_of(const char* symbol) const {
   void* address = dlsym(handle_.get(), symbol);
   if (address == nullptr) fail(ErrorCode::unavailable, "a loaded library lacks {}", symbol);
   return address;
+}
+
+void SharedLibrary::keep_loaded() const { new SharedLibrary(*this); }
+
+std::filesystem::path own_library_path() {
+  Dl_info found = {};
+  dladdr(reinterpret_cast<void*>(&own_library_path), &found);
+  return found.dli_fname;
+}
+
+bool is_library_loaded(std::string_view prefix) {
+  const auto matches = [](dl_phdr_info* library, size_t /*size*/, void* wanted) -> int {
+    const std::string_view path = library->dlpi_name;
+    return path.substr(path.rfind('/') + 1).starts_with(*static_cast<std::string_view*>(wanted));
+  };
+  const ForkDelay delay;
+  return dl_iterate_phdr(matches, &prefix) != 0;
 }
 
 }  // namespace tegula

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <filesystem>
 #include <memory>
 #include <string>
+#include <string_view>
 
 namespace tegula {
 
@@ -18,10 +20,19 @@ class SharedLibrary {
     return reinterpret_cast<Pointer>(address_of(symbol));
   }
 
+  // Until the process ends.
+  void keep_loaded() const;
+
  private:
   void* address_of(const char* symbol) const;
 
   std::shared_ptr<void> handle_;
 };
+
+// The file that this code was loaded from.
+std::filesystem::path own_library_path();
+
+// Whether the process has loaded a library whose file name starts so.
+bool is_library_loaded(std::string_view prefix);
 
 }  // namespace tegula

@@ -4,16 +4,20 @@
 
 #include <exception>
 
+#include "base/fork.hpp"
+
 namespace tegula {
 namespace {
 
 struct Task {
   const std::function<void()>& work;
+  bool delays_fork = ForkDelay::is_held();
   std::exception_ptr thrown = nullptr;
 };
 
 void* run(void* argument) {
   Task& task = *static_cast<Task*>(argument);
+  if (task.delays_fork) ForkDelay::inherit();
   try {
     task.work();
   } catch (...) {

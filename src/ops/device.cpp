@@ -20,7 +20,7 @@ Device Device::preferred() { return Device(backends::preferred()); }
 
 const std::string& Device::name() const { return backend_->name(); }
 
-void Device::synchronize(Stream stream) const { backend_->synchronize(stream); }
+void Device::synchronize(StreamArgument stream) const { backend_->synchronize(stream); }
 
 L2Reservation::L2Reservation(Device device, size_t bytes)
     : granted_(device.backend().reserve_l2(bytes)) {}

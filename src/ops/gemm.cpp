@@ -5,9 +5,21 @@
 #include "ops/cpu_gemm.hpp"
 #include "ops/gemm_checks.hpp"
 #include "ops/plan_cache.hpp"
+#include "ops/tuned_configs.hpp"
+#include "ops/workspace.hpp"
 
 namespace tegula {
 namespace {
+
+void run_or_replace(const ops::PreparedGemm& prepared, runtime::Backend& backend,
+                    const ops::Product& product, const GemmArgs& args) {
+  try {
+    prepared.run(product, args);
+  } catch (const runtime::Refusal& refusal) {
+    run_or_replace(*ops::prepare_instead(backend, prepared.problem(), prepared.config(), refusal),
+                   backend, product, args);
+  }
+}
 
 // `likely` spares a planned call the search of the cache.
 void run(const GemmArgs& args, const ops::PreparedGemm* likely) {
@@ -15,12 +27,13 @@ void run(const GemmArgs& args, const ops::PreparedGemm* likely) {
   if (ops::writes_nothing(args)) return;
   ops::check_pointers(args);
   runtime::Backend& backend = ops::device_of(args);
+  if (backend.uses_host_memory()) ops::wait_for_stream(args);
   if (!ops::runs_kernels(backend.description())) return ops::cpu_gemm(args);
 
   const ops::Product product = ops::normalize(args);
   if (likely != nullptr && likely->serves(backend, product.problem))
-    return likely->run(product, args);
-  ops::prepare(backend, product.problem)->run(product, args);
+    return run_or_replace(*likely, backend, product, args);
+  run_or_replace(*ops::prepare(backend, product.problem), backend, product, args);
 }
 
 }  // namespace
@@ -33,8 +46,8 @@ size_t workspace_size(const GemmArgs& args) {
   if (ops::writes_nothing(args) || !ops::runs_kernels(backend.description())) return 0;
   const plan::DeviceDescription& device = backend.description();
   const plan::Config config = ops::choose_config(problem, device);
-  const Schedule schedule = schedule_of(config, problem, worker_limit(config, problem, device));
-  return ops::workspace_size(workspace_of(config, problem, schedule));
+  return ops::workspace_size(
+      workspace_of(config, problem, worker_limit(config, problem, device)).bytes());
 }
 
 std::string describe(const GemmArgs& args) {
@@ -49,6 +62,7 @@ std::string describe(const GemmArgs& args) {
   }
   const plan::DeviceDescription& device = backend.description();
   std::string text = plan::explain(ops::choose_config(problem, device), problem, device);
+  text += plan::note_on_tuning(*ops::tuned_table(device), problem, device);
   if (ops::normalize(args).transposed) {
     text +=
         "note:      D is column-major, so this is the transposed product, with A and B exchanged\n";

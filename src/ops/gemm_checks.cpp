@@ -97,11 +97,11 @@ void check_alike(const char* name, const ConstMatrix& matrix, const char* model_
 
 void check_extents(const char* name, const ConstMatrix& matrix, int64_t rows, int64_t columns,
                    const GemmArgs& args) {
-  if (matrix.rows != rows || matrix.columns != columns) {
-    fail(invalid, "gemm: {} is {} x {}, but a is {} x {} and b is {} x {}.\n  It must be {} x {}.",
-         name, matrix.rows, matrix.columns, args.a.rows, args.a.columns, args.b.rows,
-         args.b.columns, rows, columns);
-  }
+  if (matrix.rows == rows && matrix.columns == columns) return;
+  const std::string of_b =
+      &matrix == &args.b ? "" : fmt::format(" and b is {} x {}", args.b.rows, args.b.columns);
+  fail(invalid, "gemm: {} is {} x {}, but a is {} x {}{}.\n  It must be {} x {}.", name,
+       matrix.rows, matrix.columns, args.a.rows, args.a.columns, of_b, rows, columns);
 }
 
 // An input has one matrix for all, or one for each group or entry of the batch.

@@ -6,8 +6,6 @@
 #include <tegula/device/core/fused_params.hpp>
 #include <tegula/gemm.hpp>
 
-#include "runtime/backend.hpp"
-
 namespace tegula::ops {
 
 // Leaves kernels room to round an extent up to whole tiles in 32 bits.
@@ -57,8 +55,5 @@ void check_description(const GemmArgs& args);
 
 // Null pointers and overlaps.
 void check_pointers(const GemmArgs& args);
-
-// The device that owns all the pointers. Null ones do not count.
-runtime::Backend& device_of(const GemmArgs& args);
 
 }  // namespace tegula::ops

@@ -28,6 +28,15 @@ std::string field(const kernels::Scaling& scaling) {
                        : "";
 }
 
+bool has_long_formula(const plan::Problem& problem) {
+  constexpr int most_inlined = 160;  // instructions, about six activations' worth
+  constexpr int f64_factor = 4;      // its functions are series, and not single instructions
+  const auto [instructions, row_loads, column_loads] = problem.epilogue_work;
+  return (instructions + 2 * (row_loads + column_loads)) * (1 + problem.saves) *
+             (problem.output == DataType::f64 ? f64_factor : 1) >
+         most_inlined;
+}
+
 // Defines `Finish`, the kernel's Epilogue.
 std::string epilogue_definition(const plan::Problem& problem) {
   const std::string formula = problem.epilogue.empty()
@@ -41,11 +50,12 @@ std::string epilogue_definition(const plan::Problem& problem) {
   const bool is_promoted = problem.scales_change_along_k;
   return fmt::format(
       "{}\nconstexpr EpilogueShape finish = {{\n    .sum = DataType::{}, .output = "
-      "DataType::{}{}{}{}, .saves = {}}};\n"
+      "DataType::{}{}{}{}, .saves = {}{}}};\n"
       "using Finish = Epilogue<finish, Formula>;\n",
       formula, to_string(is_promoted ? DataType::f32 : detail::sum_type(problem.input)),
       to_string(problem.output), flag("reads_c", problem.reads_c), flag("gated", problem.gated),
-      is_promoted ? "" : field(problem.scaling), problem.saves);
+      is_promoted ? "" : field(problem.scaling), problem.saves,
+      flag("has_long_formula", has_long_formula(problem)));
 }
 
 // What only some kernels take after their first parameter, and how they pass it on.

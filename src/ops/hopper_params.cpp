@@ -1,5 +1,7 @@
 #include "ops/hopper_params.hpp"
 
+#include <algorithm>
+
 namespace tegula::ops {
 namespace {
 
@@ -11,6 +13,9 @@ TensorMapArgs tensor_map_of(const GlobalMatrix<Void>& matrix, int batch, DataTyp
   const uint64_t row_bytes = matrix.row_stride * bytes;
   const uint64_t box_bytes = box.column * bytes;
   const bool is_batched = matrix.batch_stride != 0;
+  // It is never used, but cuda.h wants each stride to span the dimension before it.
+  const uint64_t lone_stride =
+      std::min(row_bytes * matrix.rows, (uint64_t{1} << 40) - vector_bytes);
   return {.type = bytes == 1   ? TensorMapArgs::Type::u8
                   : bytes == 2 ? TensorMapArgs::Type::u16
                                : TensorMapArgs::Type::u32,
@@ -18,7 +23,7 @@ TensorMapArgs tensor_map_of(const GlobalMatrix<Void>& matrix, int batch, DataTyp
           .address = matrix.data,
           .dims = {static_cast<uint64_t>(matrix.columns), static_cast<uint64_t>(matrix.rows),
                    static_cast<uint64_t>(is_batched ? batch : 1)},
-          .strides = {row_bytes, is_batched ? matrix.batch_stride * bytes : row_bytes},
+          .strides = {row_bytes, is_batched ? matrix.batch_stride * bytes : lone_stride},
           .box = {static_cast<uint32_t>(box.column), static_cast<uint32_t>(box.row), 1},
           .swizzle = box_bytes == 128  ? Swizzle::bytes128
                      : box_bytes == 64 ? Swizzle::bytes64
@@ -58,9 +63,10 @@ kernels::HopperParams hopper_params(runtime::Backend& backend, const Product& pr
   const kernels::GemmTile loaded = loaded_tile(config, problem);
   const auto operand_map = [&](const GlobalMatrix<const void>& matrix, const OperandLayout& layout,
                                int sharers) {
-    const TensorMapArgs map =
-        tensor_map_of(matrix, problem.batch, problem.input,
-                      {layout.panel_rows() / sharers, layout.panel_columns()});
+    TensorMapArgs map = tensor_map_of(matrix, problem.batch, problem.input,
+                                      {layout.panel_rows() / sharers, layout.panel_columns()});
+    // TMA then rounds to nearest as it loads. The tensor cores would cut the low bits off.
+    if (problem.precision == Precision::tf32) map.type = TensorMapArgs::Type::tf32;
     const bool is_ragged = problem.grouping == kernels::Grouping::k && layout.major == Major::mn;
     return backend.encode(is_ragged ? ragged(map) : map);
   };
@@ -72,7 +78,8 @@ kernels::HopperParams hopper_params(runtime::Backend& backend, const Product& pr
     return backend.encode(problem.grouping == kernels::Grouping::m ? ragged(map) : map);
   };
   if (problem.gated) fused.gate_map = operand_map(product.gate, loaded.b_part(), config.cluster.m);
-  for (int i = 0; i < problem.saves; ++i) fused.saved_maps[i] = output_map(product.saved.at(i));
+  for (int i = 0; i < problem.saves; ++i)
+    fused.saved_maps[i] = output_map(product.epilogue.saved[i]);
 
   const auto& a_policy = product.transposed ? options.b_policy : options.a_policy;
   const auto& b_policy = product.transposed ? options.a_policy : options.b_policy;

@@ -4,6 +4,8 @@
 #include <array>
 #include <cstdlib>
 #include <functional>
+#include <memory_resource>
+#include <vector>
 
 namespace tegula::ops {
 namespace {
@@ -14,12 +16,23 @@ struct Term {
   int64_t last = 0;
 };
 
-std::array<Term, 3> byte_terms(const ConstMatrix& matrix) {
-  const auto term = [&](int64_t stride, int64_t extent) {
-    return extent > 1 ? Term{stride * size_of(matrix.type), extent - 1} : Term{};
-  };
-  return {term(matrix.batch_stride, matrix.batch), term(matrix.row_stride, matrix.rows),
-          term(matrix.column_stride, matrix.columns)};
+Term byte_term(const Region& region, const Region::Axis& axis) {
+  return axis.extent > 1 ? Term{axis.stride * region.element_bytes, axis.extent - 1} : Term{};
+}
+
+std::array<Region::Axis, 3> axes_of(const ConstMatrix& matrix) {
+  return {{{matrix.batch, matrix.batch_stride},
+           {matrix.rows, matrix.row_stride},
+           {matrix.columns, matrix.column_stride}}};
+}
+
+ByteSpan byte_span(const Region& region) {
+  ByteSpan span = {0, region.element_bytes};
+  for (const Region::Axis& axis : region.axes) {
+    const Term term = byte_term(region, axis);
+    (term.stride < 0 ? span.begin : span.end) += term.stride * term.last;
+  }
+  return span;
 }
 
 // Asks whether one number from each term can add up to a target.
@@ -33,9 +46,9 @@ class Equation {
     if (term.stride < 0) target_ -= term.stride * term.last;
     const int64_t stride = std::abs(term.stride);
     reach_ += stride * term.last;
-    Term& slot = *std::ranges::find_if(
-        terms_, [&](const Term& other) { return other.stride == stride || other.stride == 0; });
-    slot = {stride, slot.last + term.last};
+    const auto same = std::ranges::find(terms_, stride, &Term::stride);
+    if (same == terms_.end()) return terms_.push_back({stride, term.last});
+    same->last += term.last;
   }
 
   bool may_hold() {
@@ -46,7 +59,7 @@ class Equation {
 
  private:
   bool search(size_t index, int64_t target, int64_t reach) {
-    if (index == terms_.size() || terms_.at(index).stride == 0) return target == 0;
+    if (index == terms_.size()) return target == 0;
     const Term term = terms_.at(index);
     const int64_t rest = reach - term.stride * term.last;
     const int64_t least = detail::ceil_div(std::max<int64_t>(target - rest, 0), term.stride);
@@ -56,7 +69,10 @@ class Equation {
     return false;
   }
 
-  std::array<Term, 7> terms_ = {};
+  // Ordinary products check this at every call, and should not allocate for it.
+  std::array<std::byte, 16 * sizeof(Term)> room_;
+  std::pmr::monotonic_buffer_resource memory_{room_.data(), room_.size()};
+  std::pmr::vector<Term> terms_{&memory_};
   int64_t target_;
   int64_t reach_ = 0;
   int patience_ = 1 << 20;
@@ -65,38 +81,49 @@ class Equation {
 }  // namespace
 
 ByteSpan byte_span(const ConstMatrix& matrix) {
-  ByteSpan span = {0, size_of(matrix.type)};
-  for (const Term& term : byte_terms(matrix))
-    (term.stride < 0 ? span.begin : span.end) += term.stride * term.last;
-  return span;
+  return byte_span(Region{matrix.data, size_of(matrix.type), axes_of(matrix)});
 }
 
-bool overlap(const ConstMatrix& first, const ConstMatrix& second) {
-  // Some byte of an element of the first is some byte of an element of the second.
+bool overlap(const Region& first, const Region& second) {
   const int64_t distance =
       reinterpret_cast<intptr_t>(second.data) - reinterpret_cast<intptr_t>(first.data);
-  Equation same_byte(distance + size_of(second.type) - 1);
-  for (const Term& term : byte_terms(first)) same_byte.add(term);
-  for (const Term& term : byte_terms(second)) same_byte.add({-term.stride, term.last});
-  same_byte.add({1, size_of(first.type) + size_of(second.type) - 2});
+  const ByteSpan near = byte_span(first);
+  const ByteSpan far = byte_span(second);
+  if (near.end <= distance + far.begin || distance + far.end <= near.begin) return false;
+
+  // Some byte of an element of the first is some byte of an element of the second.
+  Equation same_byte(distance + second.element_bytes - 1);
+  for (const Region::Axis& axis : first.axes) same_byte.add(byte_term(first, axis));
+  for (const Region::Axis& axis : second.axes)
+    same_byte.add(byte_term(second, {axis.extent, axis.extent > 1 ? -axis.stride : 0}));
+  same_byte.add({1, first.element_bytes + second.element_bytes - 2});
   return same_byte.may_hold();
 }
 
-bool overlaps_itself(const ConstMatrix& matrix) {
-  // Two elements collide. Along the first dimension where they differ, call the later one the
-  // second.
-  const std::array<Term, 3> terms = byte_terms(matrix);
-  for (const auto* differing = terms.begin(); differing != terms.end(); ++differing) {
-    if (differing->last == 0) continue;
-    Equation same_address(-differing->stride);
-    same_address.add({differing->stride, differing->last - 1});
-    for (const auto* term = differing + 1; term != terms.end(); ++term) {
-      same_address.add(*term);
-      same_address.add({-term->stride, term->last});
+bool overlap(const ConstMatrix& first, const ConstMatrix& second) {
+  return overlap(Region{first.data, size_of(first.type), axes_of(first)},
+                 Region{second.data, size_of(second.type), axes_of(second)});
+}
+
+bool overlaps_itself(const Region& region) {
+  // Two elements collide. Along the first axis where they differ, call the later one the second.
+  for (auto axis = region.axes.begin(); axis != region.axes.end(); ++axis) {
+    const Term differing = byte_term(region, *axis);
+    if (differing.last == 0) continue;
+    Equation same_address(-differing.stride);
+    same_address.add({differing.stride, differing.last - 1});
+    for (const Region::Axis& later : std::span(axis + 1, region.axes.end())) {
+      const Term term = byte_term(region, later);
+      same_address.add(term);
+      same_address.add({-term.stride, term.last});
     }
     if (same_address.may_hold()) return true;
   }
   return false;
+}
+
+bool overlaps_itself(const ConstMatrix& matrix) {
+  return overlaps_itself(Region{matrix.data, size_of(matrix.type), axes_of(matrix)});
 }
 
 }  // namespace tegula::ops

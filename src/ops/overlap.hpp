@@ -2,6 +2,8 @@
 // so irregular that a short search cannot tell, the answer is yes.
 #pragma once
 
+#include <span>
+
 #include <tegula/matrix.hpp>
 
 namespace tegula::ops {
@@ -15,9 +17,24 @@ struct ByteSpan {
 // The view may not be empty.
 ByteSpan byte_span(const ConstMatrix& matrix);
 
-// Neither view may be empty.
+// An array of any rank. Strides count elements.
+struct Region {
+  struct Axis {
+    int64_t extent;
+    int64_t stride;
+  };
+
+  const void* data;
+  int element_bytes;
+  std::span<const Axis> axes;
+};
+
+// None may be empty.
+
+bool overlap(const Region& first, const Region& second);
 bool overlap(const ConstMatrix& first, const ConstMatrix& second);
 
+bool overlaps_itself(const Region& region);
 bool overlaps_itself(const ConstMatrix& matrix);
 
 }  // namespace tegula::ops

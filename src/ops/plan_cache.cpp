@@ -1,8 +1,8 @@
 #include "ops/plan_cache.hpp"
 
-#include <mutex>
 #include <unordered_map>
 
+#include "base/fork.hpp"
 #include "base/log.hpp"
 
 namespace tegula::ops {
@@ -29,7 +29,7 @@ using Table = std::unordered_map<Key, std::shared_ptr<const PreparedGemm>, HashO
 
 // Dropping a plan may unload its kernels and wait for the GPU, so that is done outside the lock.
 struct Plans {
-  std::mutex mutex;
+  Mutex mutex;
   Table by_problem;
 };
 
@@ -52,13 +52,34 @@ std::shared_ptr<const PreparedGemm> prepare(runtime::Backend& backend,
   // Outside the lock, so that one compile does not hold up other threads' products.
   const plan::Config config = choose_config(problem, backend.description());
   log("{} on {}: {}", to_string(problem), backend.name(), to_string(config));
-  auto prepared = std::make_shared<const PreparedGemm>(backend, problem, config);
+  std::shared_ptr<const PreparedGemm> prepared;
+  try {
+    prepared = std::make_shared<const PreparedGemm>(backend, problem, config);
+  } catch (const runtime::Refusal& refusal) {
+    prepared = prepare_instead(backend, problem, config, refusal);
+  }
 
   Table dropped;
   const std::lock_guard lock(mutex);
   if (by_problem.size() >= max_plans) dropped.swap(by_problem);
   by_problem.emplace(key, prepared);
   return prepared;
+}
+
+std::shared_ptr<const PreparedGemm> prepare_instead(runtime::Backend& backend,
+                                                    const plan::Problem& problem,
+                                                    const plan::Config& refused,
+                                                    const runtime::Refusal& refusal) {
+  log("{}", refusal.what());
+  const plan::Problem limited = without(refusal.of(), refused, problem);
+  if (limited == problem) throw refusal;
+  try {
+    return prepare(backend, limited);
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::unsupported || error.code() == ErrorCode::invalid_argument)
+      throw refusal;
+    throw;
+  }
 }
 
 void forget_plans() {

@@ -4,11 +4,11 @@
 #include <array>
 
 #include "base/fail.hpp"
-#include "ops/formula.hpp"
 #include "ops/gemm_checks.hpp"
 #include "ops/hopper_params.hpp"
 #include "ops/overlap.hpp"
 #include "ops/tuned_configs.hpp"
+#include "ops/workspace.hpp"
 #include "runtime/kernel_cache.hpp"
 
 namespace tegula::ops {
@@ -63,17 +63,6 @@ kernels::RepackJob repack_job(GlobalMatrix<const void>& matrix, const plan::Oper
   return job;
 }
 
-kernels::GroupParams groups_of(const plan::Problem& problem, const GemmArgs& args,
-                               std::byte* scratch) {
-  if (!args.groups) return {};
-  const bool cuts_rows = problem.grouping == kernels::Grouping::m;
-  return {.offsets = args.groups->offsets,
-          .count = problem.batch,
-          .extent = cuts_rows ? problem.m : problem.k,
-          .row_tiles = {reinterpret_cast<int*>(scratch),
-                        cuts_rows ? reinterpret_cast<kernels::RowTile*>(scratch) + 1 : nullptr}};
-}
-
 }  // namespace
 
 plan::Problem problem_of(const GemmArgs& args) {
@@ -85,8 +74,17 @@ plan::Config choose_config(const plan::Problem& problem, const plan::DeviceDescr
   return choose_config(*tuned_table(device), problem, device);
 }
 
-size_t workspace_size(const plan::Workspace& workspace) {
-  return workspace.bytes() > 0 ? workspace.bytes() + plan::Workspace::alignment : 0;
+plan::Problem without(runtime::Refusal::Of refused, const plan::Config& config,
+                      plan::Problem problem) {
+  using enum runtime::Refusal::Of;
+  plan::Limits& limits = problem.limits;
+  if (refused == workspace) limits.has_workspace = false;
+  if (refused == tensor_map) limits.has_tensor_maps = false;
+  if (refused == cluster) {
+    limits.cluster_size = std::max(config.cluster.size() - 1, 1);
+    while (problem.fixed_split > limits.cluster_size) problem.fixed_split /= 2;
+  }
+  return problem;
 }
 
 PreparedGemm::PreparedGemm(runtime::Backend& backend, const plan::Problem& problem,
@@ -108,38 +106,57 @@ PreparedGemm::PreparedGemm(runtime::Backend& backend, const plan::Problem& probl
              .block = {static_cast<uint32_t>(threads_per_block(config, problem, device))},
              .cluster = cluster,
              .shared_bytes = shared_bytes(config, problem)};
-  int workers = worker_limit(config, problem, device);
-  // The workers fix the order of a streamed tile's sums, so the driver has no say in them.
-  if (cluster > 2 && config.stream == 1)
-    workers = std::clamp(gemm_->resident_blocks(launch_) / cluster, 1, workers);
-  schedule_ = schedule_of(config, problem, workers);
-  workspace_ = workspace_of(config, problem, schedule_);
-  launch_.grid.x = schedule_.workers * cluster;
+  worker_limit_ = worker_limit(config, problem, device);
+  if (cluster > 2) {
+    const int resident = gemm_->resident_blocks(launch_) / cluster;
+    if (resident == 0) {
+      throw runtime::Refusal(runtime::Refusal::Of::cluster, ErrorCode::unsupported,
+                             fmt::format("{} has no clusters of {}.", backend.name(), cluster));
+    }
+    // The workers fix the order of a streamed tile's sums, so the driver has no say in them.
+    if (config.stream == 1) worker_limit_ = std::min(worker_limit_, resident);
+  }
+  const plan::Problem piece = piece_of(config, problem);
+  if (piece != problem) piece_ = piece;
+  schedule_ = schedule_of(config, piece, worker_limit_);
+  workspace_ = workspace_of(config, problem, worker_limit_);
 }
 
 void PreparedGemm::run(const Product& product, const GemmArgs& args) const {
-  const size_t bytes = workspace_.bytes();
-  if (bytes == 0) return enqueue(product, args, nullptr);
-  if (args.workspace.empty()) {
-    const auto with_memory = [&](std::byte* memory) { enqueue(product, args, memory); };
-    return backend_->with_workspace(args.stream, bytes, std::cref(with_memory));
-  }
-  void* start = args.workspace.data();
-  size_t space = args.workspace.size();
-  if (std::align(plan::Workspace::alignment, bytes, start, space) == nullptr) {
-    fail(ErrorCode::invalid_argument,
-         "gemm: workspace has {} bytes, and this call needs {}.\n"
-         "  Ask workspace_size() with the same pointers, or pass no workspace.",
-         args.workspace.size(), workspace_size(workspace_));
-  }
-  enqueue(product, args, static_cast<std::byte*>(start));
+  if (workspace_.bytes() == 0) return enqueue_pieces(product, args, nullptr);
+  const auto use = [&](std::byte* memory) { enqueue_pieces(product, args, memory); };
+  with_workspace(*backend_, args, workspace_.bytes(), std::cref(use));
 }
 
-void PreparedGemm::enqueue(Product product, const GemmArgs& args, std::byte* workspace) const {
+void PreparedGemm::enqueue_pieces(const Product& product, const GemmArgs& args,
+                                  std::byte* workspace) const {
+  if (!piece_) return enqueue(product, schedule_, {}, args, workspace);
+  const bool is_a_whole = piece_->m == problem_.m;
+  const bool is_b_whole = piece_->n == problem_.n;
+  for (int64_t batch = 0; batch < problem_.batch; batch += piece_->batch) {
+    for (int64_t row = 0; row < problem_.m; row += piece_->m) {
+      for (int64_t column = 0; column < problem_.d_columns(); column += piece_->d_columns()) {
+        const Product part = slice(
+            product, {static_cast<int>(batch), static_cast<int>(row), static_cast<int>(column)},
+            *piece_);
+        const Kept kept = {.a = column > 0 || (batch > 0 && is_a_whole && problem_.a.broadcast),
+                           .b = is_b_whole && (row > 0 || (batch > 0 && problem_.b.broadcast))};
+        enqueue(part, schedule_of(config_, part.problem, worker_limit_), kept, args, workspace);
+      }
+    }
+  }
+}
+
+void PreparedGemm::enqueue(Product product, Schedule schedule, Kept kept, const GemmArgs& args,
+                           std::byte* workspace) const {
   std::byte* const scratch = workspace + workspace_.scratch_offset();
-  const kernels::GroupParams groups = groups_of(problem_, args, scratch);
+  kernels::GroupParams& groups = product.groups;
+  if (row_tiles_) {
+    groups.row_tiles = {reinterpret_cast<int*>(scratch),
+                        reinterpret_cast<kernels::RowTile*>(scratch) + 1};
+  }
   turn_to_suit(product, operands_of(config_, problem_));
-  if (repack_) repack(product, args, groups, workspace);
+  if (repack_) repack(product, kept, args, workspace);
   if (row_tiles_) {
     const int height = config_.tile_m * config_.cluster.m;
     launch(*row_tiles_, helper_launch(1, backend_->description().warp_size, args), groups, height,
@@ -153,12 +170,11 @@ void PreparedGemm::enqueue(Product product, const GemmArgs& args, std::byte* wor
              .gate = product.gate,
              .scales = product.scales,
              .groups = groups,
-             .epilogue = epilogue_params(args, product.transposed)};
-    std::ranges::copy(product.saved, fused.epilogue.saved);
+             .epilogue = product.epilogue};
   }
-  Schedule schedule = schedule_;
   schedule.partials = reinterpret_cast<float*>(scratch);
   runtime::Launch how = launch_;
+  how.grid.x = schedule.workers * how.cluster;
   how.dependent = args.options.dependent_launch;
   how.stream = args.stream;
   if (config_.family == plan::Family::hopper) {
@@ -169,7 +185,7 @@ void PreparedGemm::enqueue(Product product, const GemmArgs& args, std::byte* wor
            fused);
   }
 
-  if (fix_up_) {
+  if (schedule.streamed_steps > 0) {
     const Coordinate tile = {config_.tile_m, tile_of(config_, problem_).d_columns()};
     // Past this many blocks they would run in several waves, each waiting for a few loads.
     const uint32_t resident_blocks = 4 * backend_->description().sm_count;
@@ -180,21 +196,25 @@ void PreparedGemm::enqueue(Product product, const GemmArgs& args, std::byte* wor
   }
 }
 
-void PreparedGemm::repack(Product& product, const GemmArgs& args,
-                          const kernels::GroupParams& groups, std::byte* workspace) const {
-  const int parts = splits_floats(config_, problem_) ? 2 : 1;
-  const auto [a, b] = operands_of(config_, problem_);
-  const kernels::RepackParams params = {
-      .jobs = {repack_job(product.a, a, workspace_.a, problem_, parts, workspace),
-               repack_job(product.b, b, workspace_.b, problem_, parts,
+void PreparedGemm::repack(Product& product, Kept kept, const GemmArgs& args,
+                          std::byte* workspace) const {
+  const plan::Problem& problem = product.problem;
+  const int parts = splits_floats(config_, problem) ? 2 : 1;
+  const auto [a, b] = operands_of(config_, problem);
+  const plan::Workspace copies = copies_of(config_, problem);
+  kernels::RepackParams params = {
+      .jobs = {repack_job(product.a, a, copies.a, problem, parts, workspace),
+               repack_job(product.b, b, copies.b, problem, parts,
                           workspace + workspace_.b_offset()),
-               repack_job(product.gate, b, workspace_.gate, problem_, parts,
+               repack_job(product.gate, b, copies.gate, problem, parts,
                           workspace + workspace_.gate_offset())},
-      .groups = groups,
-      .keeps_blocks = problem_.scales_change_along_k};
+      .groups = product.groups,
+      .keeps_blocks = problem.scales_change_along_k};
+  if (kept.a) params.jobs[0] = {};
+  if (kept.b) params.jobs[1] = params.jobs[2] = {};
   int64_t pieces = 0;
   for (const kernels::RepackJob& job : params.jobs) pieces += job.pieces;
-  launch(*repack_, helper_launch(pieces, kernels::repack_threads, args), params);
+  if (pieces > 0) launch(*repack_, helper_launch(pieces, kernels::repack_threads, args), params);
 }
 
 runtime::Launch PreparedGemm::helper_launch(int64_t pieces, int threads,

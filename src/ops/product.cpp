@@ -151,13 +151,16 @@ void set_outputs(Product& product, const Matrix& d, const ConstMatrix& c, const 
             .beta = static_cast<float>(args.beta),
             .d_is_aligned = is_aligned(tidied(d), d.type),
             .c_is_aligned = is_aligned_addend(tidied(c), d.type)};
+  product.epilogue = epilogue_params(args, product.transposed);
+  size_t tensors = 0;
   for (const Step& step : args.epilogue.steps()) {
+    if (reads_tensor(step)) product.tensor_types.at(tensors++) = step.tensor.type;
     if (step.kind != Step::Kind::save) continue;
     const auto [data, type, rows, columns, row_stride, column_stride, batch, batch_stride] =
         step.tensor;
     const Matrix view = {const_cast<void*>(data), type,  rows,        columns, row_stride,
                          column_stride,           batch, batch_stride};
-    GlobalMatrix<void>& saved = product.saved.at(problem.saves++);
+    GlobalMatrix<void>& saved = product.epilogue.saved[problem.saves++];
     saved = tidied(product.transposed ? view.transposed() : view);
     output.d_is_aligned &= is_aligned(saved, type);
   }
@@ -263,6 +266,13 @@ Product normalize(const GemmArgs& args) {
                                               : Grouping::none,
                      .fixed_split = fixed_split_of(args)};
   set_outputs(product, d, c, args);
+  if (args.groups) {
+    product.groups = {.offsets = args.groups->offsets,
+                      .count = product.problem.batch,
+                      .extent = static_cast<int>(cuts_rows ? d.rows : a.columns),
+                      .first_row = 0,
+                      .row_tiles = {}};
+  }
   if (reads_operands(args)) {
     set_operands(product, a, b, args.gate.transposed());
     set_scales(product, args);

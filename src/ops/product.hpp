@@ -18,13 +18,18 @@ struct Product {
   GlobalMatrix<const void> b;
   GlobalMatrix<const void> gate;
   kernels::OutputParams output;
-  std::array<GlobalMatrix<void>, kernels::EpilogueParams::max_saves> saved;
+  kernels::EpilogueParams epilogue;
+  std::array<DataType, kernels::EpilogueParams::max_tensors> tensor_types;  // of the epilogue
   kernels::ScaleParams scales;
+  kernels::GroupParams groups;  // without their table of tiles
   // The caller's A is this product's B.
   bool transposed;
 };
 
 // `args` must have passed check_description().
 Product normalize(const GemmArgs& args);
+
+// The block of D that starts at `origin`, with the extents of `piece` as far as D reaches.
+Product slice(Product product, const TileIndex& origin, const plan::Problem& piece);
 
 }  // namespace tegula::ops

@@ -6,6 +6,7 @@
 #include "base/fail.hpp"
 #include "base/files.hpp"
 #include "base/text.hpp"
+#include "ops/program_source.hpp"
 #include "runtime/code_object.hpp"
 #include "runtime/kernel_cache.hpp"
 #include "runtime/launch_limits.hpp"
@@ -101,6 +102,10 @@ void Kernel::launch_erased(const LaunchArgs& launch, const void** pointers,
   state_->loaded->kernel->launch(valid, const_cast<void**>(pointers));
 }
 
+bool Kernel::may_write(size_t parameter) const {
+  return parameter >= 64 || (state_->loaded->read_only_parameters >> parameter & 1) == 0;
+}
+
 int Kernel::resident_blocks(const LaunchArgs& launch) const {
   return state_->loaded->kernel->resident_blocks(checked(launch, *state_->backend));
 }
@@ -127,7 +132,7 @@ Program Program::from_file(const std::string& path, std::vector<std::string> def
 
 runtime::KernelSource Program::source_of(std::string_view entry) const {
   require_one_line("entry", entry);
-  return {source_, std::string(entry), file_name_, defines_};
+  return ops::prepared({source_, std::string(entry), file_name_, defines_});
 }
 
 Kernel Program::kernel(Device device, std::string_view entry) const {

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <optional>
 #include <string>
 
 #include "base/fail.hpp"
 #include "ops/overlap.hpp"
+#include "runtime/refusal.hpp"
 
 namespace tegula::ops {
 namespace {
@@ -78,21 +78,27 @@ std::string flaw_of(const AnySpan& span, const Parameter& parameter) {
   return flaw_of(span.data(), parameter.type);
 }
 
-// Leaves out the outermost of the four axes.
-ConstMatrix matrices_of(const AnySpan& span, int element_bytes) {
-  using enum DataType;
-  return {span.data(),
-          element_bytes == 1   ? i8
-          : element_bytes == 2 ? f16
-          : element_bytes == 4 ? f32
-                               : f64,
-          span.extent(row_axis),
-          span.extent(column_axis),
-          span.stride(row_axis),
-          span.stride(column_axis),
-          span.extent(batch_axis),
-          span.stride(batch_axis)};
-}
+// What an argument is known to cover. Of a pointer, that is one element.
+struct Footprint {
+  const void* data = nullptr;  // null for nothing
+  int element_bytes = 0;
+  std::array<Region::Axis, tile::detail::axes> axes = {};
+
+  Footprint(ParameterType type, const void* value) : element_bytes(std::max(type.bytes, 1)) {
+    if (type.kind == Kind::pointer) data = *static_cast<const void* const*>(value);
+    if (type.kind != Kind::span || is_empty(span_at(value))) return;
+    const AnySpan span = span_at(value);
+    data = span.data();
+    for (int axis = 0; axis < tile::detail::axes; ++axis)
+      axes.at(axis) = {span.extent(axis), span.stride(axis)};
+  }
+
+  bool overlaps(const Footprint& other) const {
+    return data != nullptr && other.data != nullptr &&
+           overlap(Region{data, element_bytes, axes},
+                   Region{other.data, other.element_bytes, other.axes});
+  }
+};
 
 TensorMapArgs map_of(const AnySpan& span, int element_bytes) {
   using Type = TensorMapArgs::Type;
@@ -109,30 +115,6 @@ TensorMapArgs map_of(const AnySpan& span, int element_bytes) {
           .box = {static_cast<uint32_t>(swizzle_bytes / element_bytes), tile::detail::box_rows, 1},
           .swizzle = TensorMapArgs::Swizzle::bytes128,
           .l2_promotion = TensorMapArgs::L2Promotion::bytes128};
-}
-
-// The pipeline reads an mma_input at times that the source does not show.
-void require_inputs_apart(std::span<const Parameter> parameters, std::string_view function,
-                          std::span<const tile::detail::Argument> arguments) {
-  const auto matrices_at = [&](size_t i) -> std::optional<ConstMatrix> {
-    const ParameterType type = parameters[i].type;
-    if (type.kind != Kind::span || type.bytes > size_of(DataType::f64)) return std::nullopt;
-    const AnySpan span = span_at(arguments[i].value);
-    return is_empty(span) ? std::nullopt : std::optional(matrices_of(span, type.bytes));
-  };
-  for (size_t in = 0; in < parameters.size(); ++in) {
-    if (!parameters[in].is_mapped || parameters[in].type.is_writable) continue;
-    for (size_t out = 0; out < parameters.size(); ++out) {
-      if (!parameters[out].type.is_writable) continue;
-      const std::optional<ConstMatrix> read = matrices_at(in);
-      const std::optional<ConstMatrix> written = matrices_at(out);
-      if (!read || !written || !overlap(*read, *written)) continue;
-      fail(ErrorCode::invalid_argument,
-           "argument {} of {}: it is an mma_input, and overlaps argument {}, which is written.\n"
-           "  Give the output memory of its own.",
-           in + 1, function, out + 1);
-    }
-  }
 }
 
 }  // namespace
@@ -163,10 +145,30 @@ TileArguments::TileArguments(const tile::detail::Signature& signature, std::stri
     const size_t offset = parameter.offset + (parameter.is_mapped ? sizeof(EncodedTensorMap) : 0);
     std::memcpy(&bytes_[offset], value, bytes_of(type));
   }
-  require_inputs_apart(parameters_, function, arguments);
+  check_overlaps(function, arguments);
 }
 
-bool TileArguments::encode_maps(runtime::Backend& backend) {
+void TileArguments::check_overlaps(std::string_view function,
+                                   std::span<const tile::detail::Argument> arguments) {
+  for (size_t out = 0; out < parameters_.size(); ++out) {
+    if (!parameters_[out].type.is_writable) continue;
+    const Footprint written(parameters_[out].type, arguments[out].value);
+    for (size_t in = 0; in < parameters_.size(); ++in) {
+      const Parameter& other = parameters_[in];
+      if (in == out || !written.overlaps(Footprint(other.type, arguments[in].value))) continue;
+      // The pipeline reads an mma_input at times that the source does not show.
+      if (other.is_mapped && !other.type.is_writable) {
+        fail(ErrorCode::invalid_argument,
+             "argument {} of {}: it is an mma_input, and overlaps argument {}, which is written.\n"
+             "  Give the output memory of its own.",
+             in + 1, function, out + 1);
+      }
+      overlap_matters_ |= !other.type.is_writable || parameters_[out].is_mapped;
+    }
+  }
+}
+
+bool TileArguments::encode_maps(runtime::Backend& backend) try {
   for (const Parameter& parameter : parameters_) {
     if (!parameter.is_mapped || !tile::detail::moves_by_tma(parameter.type)) continue;
     const int element_bytes = parameter.type.bytes;
@@ -180,6 +182,9 @@ bool TileArguments::encode_maps(runtime::Backend& backend) {
     std::memcpy(&bytes_[parameter.offset], &map, sizeof(map));
   }
   return true;
+
+} catch (const runtime::Refusal&) {
+  return false;
 }
 
 }  // namespace tegula::ops

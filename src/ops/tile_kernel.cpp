@@ -1,11 +1,11 @@
 #include <cstring>
-#include <mutex>
 #include <optional>
 
 #include <tegula/tile_kernel.hpp>
 
 #include "backends/cuda/cuda.hpp"
 #include "base/fail.hpp"
+#include "base/fork.hpp"
 #include "ops/tile_arguments.hpp"
 #include "runtime/kernel_cache.hpp"
 #include "runtime/launch_limits.hpp"
@@ -84,18 +84,18 @@ struct Kernel::State {
   State(runtime::Backend& backend, std::string_view function, Form best)
       : backend(backend), function(function), best(std::move(best)) {}
 
-  const Form& form_without_tma() {
+  const Form& second_form() {
     const std::lock_guard lock(mutex);
-    if (!without_tma) without_tma.emplace(backend, source_without_tma);
-    return *without_tma;
+    if (!second) second.emplace(backend, second_source);
+    return *second;
   }
 
   runtime::Backend& backend;
   const std::string function;
   const Form best;
-  runtime::KernelSource source_without_tma;
-  std::mutex mutex;
-  std::optional<Form> without_tma;
+  runtime::KernelSource second_source;
+  Mutex mutex;
+  std::optional<Form> second;
 };
 
 Kernel::Kernel(Device device, const Program& program, std::string_view function) {
@@ -103,17 +103,17 @@ Kernel::Kernel(Device device, const Program& program, std::string_view function)
     fail(ErrorCode::invalid_argument, "function: it is empty.\n  Name the function on tiles.");
   }
   runtime::KernelSource source =
-      program.source_of(fmt::format("tegula::tile::entry<&{}>", function));
+      program.source_of(fmt::format("{}&{}>", runtime::tile_entry, function));
   source.defines.emplace_back("TEGULA_TILE_FIRST_FORM_ONLY");
   state_ = std::make_shared<State>(device.backend(), function, Form(device.backend(), source));
-  state_->source_without_tma =
-      program.source_of(fmt::format("tegula::tile::entry<&{}, false>", function));
+  state_->second_source =
+      program.source_of(fmt::format("{}&{}, false>", runtime::tile_entry, function));
 }
 
-Kernel::Kernel(Device device, const detail::LinkedForm& best, const detail::LinkedForm& without_tma)
+Kernel::Kernel(Device device, const detail::LinkedForm& best, const detail::LinkedForm& second)
     : state_(std::make_shared<State>(device.backend(), "the tile kernel",
                                      Form(device.backend(), best))) {
-  if (best.signature.uses_tma) state_->without_tma.emplace(device.backend(), without_tma);
+  if (best.handle != second.handle) state_->second.emplace(device.backend(), second);
 }
 
 uint32_t Kernel::resident_blocks() const { return state_->best.resident_blocks(); }
@@ -132,8 +132,10 @@ void Kernel::launch_erased(const LaunchArgs& launch,
   ops::TileArguments packed(signature, state_->function, arguments);
   if (grid.x == 0 || grid.y == 0 || grid.z == 0) return;
 
-  const bool falls_back = signature.uses_tma && !packed.encode_maps(state_->backend);
-  (falls_back ? state_->form_without_tma() : state_->best).launch(launch, packed.data());
+  const bool falls_back =
+      ((signature.uses_tma || signature.reads_late) && packed.overlap_matters()) ||
+      (signature.uses_tma && !packed.encode_maps(state_->backend));
+  (falls_back ? state_->second_form() : state_->best).launch(launch, packed.data());
 }
 
 }  // namespace tegula::tile

@@ -7,11 +7,11 @@
 #include <locale>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <system_error>
 
 #include "base/fail.hpp"
 #include "base/files.hpp"
+#include "base/fork.hpp"
 #include "base/log.hpp"
 #include "ops/plan_cache.hpp"
 #include "runtime/disk_cache.hpp"
@@ -24,7 +24,7 @@ namespace fs = std::filesystem;
 constexpr size_t largest_file = size_t{64} << 20;
 
 struct Tables {
-  std::mutex mutex;
+  Mutex mutex;
   std::map<fs::path, std::shared_ptr<const plan::TunedTable>> by_file;
 };
 
@@ -107,6 +107,7 @@ fs::path writable_tuning_file(const plan::DeviceDescription& device) {
 
 void store_tuned(const plan::Problem& problem, const plan::DeviceDescription& device,
                  const plan::Config& config) {
+  const ForkDelay delay;  // a child would keep the folder locked
   const fs::path folder = create_cache_folder();
   const fs::path file = tuning_file(folder, device);
   const std::shared_ptr<DIR> folder_lock = lock_folder(folder);

@@ -99,19 +99,26 @@ std::string to_string(const Config& config) {
   return text;
 }
 
-std::optional<Config> parse_config(std::string_view text) {
+std::optional<Config> parse_config(std::string_view text, std::string* flaw) {
+  const auto refuse = [&](const std::string& reason) {
+    if (flaw != nullptr) *flaw = reason;
+    return std::nullopt;
+  };
   std::istringstream words{std::string(text)};
   Config config;
   std::string word;
-  if (!(words >> word) || !read(word, family_names, config.family)) return std::nullopt;
+  if (!(words >> word) || !read(word, family_names, config.family))
+    return refuse(fmt::format("\"{:.40}\" is not a kernel family", word));
   while (words >> word) {
     const std::string name = word.substr(0, word.find('='));
     const std::string value = word.substr(std::min(name.size() + 1, word.size()));
-    bool understood = false;
+    std::optional<bool> is_read;
     for_each_field(config, config, [&](std::string_view known, auto&& field, const auto&) {
-      if (known == name) understood = read(value, field);
+      if (known == name) is_read = read(value, field);
     });
-    if (!understood) return std::nullopt;
+    if (!is_read) return refuse(fmt::format("\"{:.40}\" is not a word of a configuration", word));
+    if (!*is_read)
+      return refuse(fmt::format("\"{:.40}\" has a value that {} cannot have", word, name));
   }
   return config;
 }

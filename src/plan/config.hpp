@@ -52,7 +52,8 @@ struct Config {
 // Tuning files hold these lines, so a word must keep its meaning and its default.
 std::string to_string(const Config& config);
 
-// The inverse of to_string. Only why_not() says whether the result can run.
-std::optional<Config> parse_config(std::string_view text);
+// The inverse of to_string. Only why_not() says whether the result can run. If there is none,
+// `flaw` says why.
+std::optional<Config> parse_config(std::string_view text, std::string* flaw = nullptr);
 
 }  // namespace tegula::plan

@@ -4,6 +4,7 @@
 
 #include "plan/cost/main_loop.hpp"
 #include "plan/cost/traffic.hpp"
+#include "plan/pieces.hpp"
 
 namespace tegula::plan {
 namespace {
@@ -147,10 +148,15 @@ Problem as_batch(Problem problem, double share) {
   return problem;
 }
 
-}  // namespace
+void add_share(Estimate& sum, const Estimate& part, double share) {
+  for (const auto time : {&Estimate::seconds, &Estimate::unthrottled, &Estimate::multiply,
+                          &Estimate::load, &Estimate::memory, &Estimate::power, &Estimate::extra}) {
+    sum.*time += part.*time * share;
+  }
+}
 
-Estimate estimate(const Config& config, const Problem& problem, const DeviceDescription& device,
-                  const Calibration& calibration) {
+Estimate estimate_piece(const Config& config, const Problem& problem,
+                        const DeviceDescription& device, const Calibration& calibration) {
   if (problem.grouping == kernels::Grouping::none)
     return estimate_of({config, problem, device, calibration});
   // The groups' sizes are unknown, so it takes the mean over a spread of them.
@@ -166,14 +172,20 @@ Estimate estimate(const Config& config, const Problem& problem, const DeviceDesc
       batch.m = static_cast<int>(
           std::min<int64_t>(detail::round_up(int64_t{batch.m}, narrowed.tile_m), problem.m));
     }
-    const Estimate one = estimate_of({narrowed, batch, device, calibration});
-    for (const auto time :
-         {&Estimate::seconds, &Estimate::unthrottled, &Estimate::multiply, &Estimate::load,
-          &Estimate::memory, &Estimate::power, &Estimate::extra}) {
-      mean.*time += one.*time / shares.size();
-    }
+    add_share(mean, estimate_of({narrowed, batch, device, calibration}), 1.0 / shares.size());
   }
   return mean;
+}
+
+}  // namespace
+
+Estimate estimate(const Config& config, const Problem& problem, const DeviceDescription& device,
+                  const Calibration& calibration) {
+  const Problem piece = piece_of(config, problem);
+  Estimate all = {};
+  add_share(all, estimate_piece(config, piece, device, calibration),
+            static_cast<double>(piece_count(piece, problem)));
+  return all;
 }
 
 }  // namespace tegula::plan

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "plan/cost_model.hpp"
+#include "plan/pieces.hpp"
 #include "plan/planner.hpp"
 
 namespace tegula::plan {
@@ -104,7 +105,13 @@ std::string reasons(const Config& config, const Problem& problem, const DeviceDe
 }  // namespace
 
 std::string explain(const Config& config, const Problem& problem, const DeviceDescription& device) {
-  const Schedule schedule = schedule_of(config, problem, worker_limit(config, problem, device));
+  const Problem piece = piece_of(config, problem);
+  const int workers = worker_limit(config, problem, device);
+  std::string shape = shape_line(config, schedule_of(config, piece, workers));
+  if (piece != problem) {
+    shape += fmt::format("; that for each of {} pieces of {}x{}x{}, to bound the workspace",
+                         piece_count(piece, problem), piece.batch, piece.m, piece.d_columns());
+  }
   return fmt::format(
       "problem:   {}\n"
       "device:    {} ({}, {} SMs)\n"
@@ -113,9 +120,9 @@ std::string explain(const Config& config, const Problem& problem, const DeviceDe
       "workspace: {}\n"
       "kernel:    {}\n"
       "why:       {}\n",
-      to_string(problem), device.model, device.arch, device.sm_count, shape_line(config, schedule),
+      to_string(problem), device.model, device.arch, device.sm_count, shape,
       pipeline_line(config, problem, device),
-      workspace_line(workspace_of(config, problem, schedule), repack_mode(config, problem)),
+      workspace_line(workspace_of(config, problem, workers), repack_mode(config, problem)),
       to_string(config), reasons(config, problem, device));
 }
 

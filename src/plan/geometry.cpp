@@ -181,7 +181,7 @@ Coordinate wave_shape(const Schedule& schedule) {
   return order.column_bands ? Coordinate{along, across} : Coordinate{across, along};
 }
 
-Workspace workspace_of(const Config& config, const Problem& problem, const Schedule& schedule) {
+Workspace copies_of(const Config& config, const Problem& problem) {
   Workspace workspace;
   if (config.repack) {
     const auto [a, b] = operands_of(config, problem);
@@ -189,6 +189,11 @@ Workspace workspace_of(const Config& config, const Problem& problem, const Sched
     workspace.b = repacked(b, problem.d_columns(), config, problem);
     if (problem.gated) workspace.gate = workspace.b;
   }
+  return workspace;
+}
+
+Workspace workspace_of(const Config& config, const Problem& problem, const Schedule& schedule) {
+  Workspace workspace = copies_of(config, problem);
   // The first entry holds their count.
   if (problem.grouping == Grouping::m)
     workspace.row_tile_bytes = (schedule.order.rows + 1) * int64_t{sizeof(kernels::RowTile)};

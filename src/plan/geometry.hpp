@@ -130,6 +130,9 @@ struct Workspace {
   int64_t bytes() const { return scratch_offset() + partial_bytes + row_tile_bytes; }
 };
 
+// The repacked operands alone.
+Workspace copies_of(const Config& config, const Problem& problem);
+
 Workspace workspace_of(const Config& config, const Problem& problem, const Schedule& schedule);
 
 }  // namespace tegula::plan

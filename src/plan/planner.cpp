@@ -7,6 +7,7 @@
 #include "base/fail.hpp"
 #include "plan/candidates.hpp"
 #include "plan/cost_model.hpp"
+#include "plan/pieces.hpp"
 #include "plan/rules.hpp"
 
 namespace tegula::plan {
@@ -44,9 +45,17 @@ double handicap(const Config& config, const Problem& problem, const DeviceDescri
 
 std::vector<Candidate> rank(const Problem& problem, const DeviceDescription& device) {
   std::vector<Candidate> ranked;
-  for (const Config& config : candidates(problem, device)) {
+  const auto add = [&](const Config& config, const Problem& piece) {
     const double seconds = estimate(config, problem, device).seconds;
-    ranked.push_back({config, seconds * handicap(config, problem, device)});
+    ranked.push_back({config, seconds * handicap(config, piece, device)});
+  };
+  const Problem piece = piece_of(problem);
+  const bool is_cut = piece != problem;
+  for (const Config& config : candidates(problem, device)) {
+    if (!is_cut || !config.repack) add(config, problem);
+  }
+  for (const Config& config : is_cut ? candidates(piece, device) : std::vector<Config>()) {
+    if (config.repack && broken_rule(config, problem, device) == nullptr) add(config, piece);
   }
   if (ranked.empty()) fail_for_lack_of_candidates(problem, device);
   std::ranges::stable_sort(ranked, {}, &Candidate::seconds);

@@ -37,6 +37,17 @@ struct EpilogueWork {
   bool operator==(const EpilogueWork&) const = default;
 };
 
+// What a device may turn out to lack only when a configuration is tried on it.
+struct Limits {
+  bool has_workspace = true;    // beyond the few bytes that list the tiles of groups
+  bool has_tensor_maps = true;  // for this product's strides
+  int cluster_size = 8;         // the most that every whole GPU with clusters allows
+  // With the most partial sums, that makes 256 MiB.
+  int64_t repack_bytes = int64_t{192} << 20;
+
+  bool operator==(const Limits&) const = default;
+};
+
 // A product reduced to what decides its plan. A column-major D makes it the transposed problem,
 // unless a gate or groups of rows tell A from B.
 struct Problem {
@@ -65,6 +76,7 @@ struct Problem {
   kernels::Grouping grouping = kernels::Grouping::none;
   // For batch invariance, the parts that the Hopper kernel must cut K into. Otherwise 0.
   int fixed_split = 0;
+  Limits limits = {};
 
   int d_columns() const { return gated ? n / 2 : n; }
 

@@ -1,16 +1,21 @@
 #include "plan/rules.hpp"
 
 #include <algorithm>
+
+#include "plan/pieces.hpp"
 #include "plan/portable.hpp"
 
 namespace tegula::plan {
 namespace {
 
 constexpr int max_box_extent = 256;
-constexpr int max_cluster_size = 8;  // what every GPU with clusters allows
+constexpr int max_cluster_size = Limits{}.cluster_size;
 
 // Kernels count tiles and streamed steps in 32 bits.
 constexpr int64_t max_count = int64_t{1} << 30;
+
+// Terabytes of repacking, which only strides that repeat elements can ask for.
+constexpr int64_t max_pieces = 1 << 16;
 
 using kernels::Grouping;
 using kernels::wgmma_width_grain;
@@ -58,7 +63,8 @@ const char* broken_gate_rule(const kernels::HopperShape& shape) {
 
 const char* broken_invariance_rule(const Config& config, const Problem& problem,
                                    const DeviceDescription& device) {
-  const bool has_wgmma = device.has_wgmma() && has_fast_instructions(problem) && problem.k > 0;
+  const bool has_wgmma = device.has_wgmma() && has_fast_instructions(problem) && problem.k > 0 &&
+                         problem.limits.has_tensor_maps;
   if (has_wgmma && config.family != Family::hopper)
     return "batch invariance keeps to one kernel family";
   if (config.stream > 1 || config.cluster.k != (has_wgmma ? problem.fixed_split : 1))
@@ -71,6 +77,7 @@ const char* broken_hopper_rule(const Config& config, const Problem& problem,
   if (!device.has_wgmma()) return "the Hopper kernel needs sm_90a";
   if (!has_fast_instructions(problem)) return "wgmma takes neither f64 nor whole f32";
   if (problem.k == 0) return "TMA cannot describe an empty operand";
+  if (!problem.limits.has_tensor_maps) return "the driver refuses its tensor maps";
   if (!config.repack && needs_repack(config, problem)) {
     return "TMA needs operands whose address and strides are multiples of 16 bytes";
   }
@@ -136,8 +143,10 @@ const char* broken_hopper_rule(const Config& config, const Problem& problem,
   return nullptr;
 }
 
-const char* broken_schedule_rule(const Config& config, const Problem& problem,
+const char* broken_schedule_rule(const Config& config, const Problem& whole,
                                  const DeviceDescription& device) {
+  const Problem problem = piece_of(config, whole);
+  if (piece_count(problem, whole) > max_pieces) return "an operand is too large to repack";
   const int limit = worker_limit(config, problem, device);
   const int64_t tiles = tile_count(config, problem);
   if (tiles > max_count / config.cluster.size()) return "there are too many tiles";
@@ -148,12 +157,15 @@ const char* broken_schedule_rule(const Config& config, const Problem& problem,
   if (config.stream > 1) {
     if (problem.grouping != Grouping::none)
       return "only the device knows how many tiles groups have";
-    if (schedule.streamed_steps == 0) return "there is no partial wave to stream";
+    if (schedule.streamed_steps == 0 && problem == whole)
+      return "there is no partial wave to stream";
     if (int64_t{limit} * schedule.steps > max_count) return "K is too long to stream";
   }
-  const Workspace workspace = workspace_of(config, problem, schedule);
+  const Workspace workspace = workspace_of(config, whole, limit);
   if (workspace.partial_bytes > max_partial_bytes) return "stream-K needs too much workspace";
-  if (std::max(workspace.a.bytes, workspace.b.bytes) / vector_bytes > 2 * max_count) {
+  // Batch invariance cannot turn to another kernel, so there the smallest piece has to do.
+  if (workspace.scratch_offset() >
+      (problem.fixed_split > 0 ? max_count * vector_bytes : problem.limits.repack_bytes)) {
     return "an operand is too large to repack";
   }
   return nullptr;
@@ -184,6 +196,9 @@ const char* broken_rule(const Config& config, const Problem& problem,
   if (int64_t{cluster.m} * cluster.n * cluster.k > max_cluster_size) {
     return "a cluster has at most 8 blocks";
   }
+  if (cluster.size() > problem.limits.cluster_size) return "the device has no such clusters";
+  if (!problem.limits.has_workspace && (config.repack || config.stream > 1))
+    return "there is no memory for a workspace";
   if (config.stages < 2 || config.stages > kernels::HopperShape::max_stages) {
     return "there are 2 to 16 stages";
   }

@@ -13,6 +13,20 @@ constexpr int format_version = 1;
   fail(ErrorCode::io, "{}.\n  Move it away, or choose another folder.", reason);
 }
 
+TunedTable::const_iterator entry_for(const TunedTable& table, Problem problem) {
+  if (const auto entry = table.find(to_string(problem)); entry != table.end()) return entry;
+  // What is best without the epilogue is a fair guess.
+  problem.epilogue.clear();
+  return table.find(to_string(problem));
+}
+
+std::string flaw_of(std::string_view entry, const Problem& problem,
+                    const DeviceDescription& device) {
+  std::string flaw;
+  const std::optional<Config> config = parse_config(entry, &flaw);
+  return config ? why_not(*config, problem, device) : flaw;
+}
+
 }  // namespace
 
 std::string to_json(const TunedTable& table, std::string_view model) {
@@ -39,16 +53,27 @@ TunedTable parse_tuned_table(std::string_view json, std::string_view model) {
 
 std::optional<Config> find_tuned(const TunedTable& table, const Problem& problem,
                                  const DeviceDescription& device) {
-  auto entry = table.find(to_string(problem));
-  if (entry == table.end()) {
-    // What is best without the epilogue is a fair guess.
-    Problem plain = problem;
-    plain.epilogue.clear();
-    entry = table.find(to_string(plain));
+  const auto entry = entry_for(table, problem);
+  if (entry == table.end() || !flaw_of(entry->second, problem, device).empty()) return std::nullopt;
+  return parse_config(entry->second);
+}
+
+std::string note_on_tuning(const TunedTable& table, const Problem& problem,
+                           const DeviceDescription& device) {
+  const auto entry = entry_for(table, problem);
+  const std::string flaw = entry != table.end() ? flaw_of(entry->second, problem, device) : "";
+  if (flaw.empty()) return "";
+  return fmt::format("note:      the tuning file's \"{:.300}\" is not used: {}\n", entry->second,
+                     flaw);
+}
+
+std::vector<std::string> unreadable_entries(const TunedTable& table) {
+  std::vector<std::string> lines;
+  for (const auto& [problem, config] : table) {
+    if (std::string flaw; !parse_config(config, &flaw))
+      lines.push_back(fmt::format("the entry for \"{:.300}\" is not used: {}", problem, flaw));
   }
-  if (entry == table.end()) return std::nullopt;
-  const std::optional<Config> config = parse_config(entry->second);
-  return config && why_not(*config, problem, device).empty() ? config : std::nullopt;
+  return lines;
 }
 
 }  // namespace tegula::plan

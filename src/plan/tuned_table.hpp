@@ -22,4 +22,11 @@ TunedTable parse_tuned_table(std::string_view json, std::string_view model);
 std::optional<Config> find_tuned(const TunedTable& table, const Problem& problem,
                                  const DeviceDescription& device);
 
+// A line for explain() if the problem has an entry that cannot run, or else "".
+std::string note_on_tuning(const TunedTable& table, const Problem& problem,
+                           const DeviceDescription& device);
+
+// A line for each entry whose configuration cannot be read.
+std::vector<std::string> unreadable_entries(const TunedTable& table);
+
 }  // namespace tegula::plan

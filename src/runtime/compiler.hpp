@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace tegula::runtime {
@@ -16,6 +17,20 @@ struct KernelSource {
   // Each is "NAME" or "NAME=VALUE".
   std::vector<std::string> defines = {};
 };
+
+// What diagnostics call the generated lines that name the entry.
+inline constexpr std::string_view entry_file_name = "the kernel's name";
+
+// How the entry of every tile kernel starts.
+inline constexpr std::string_view tile_entry = "tegula::tile::entry<";
+
+inline bool is_tile_kernel(const KernelSource& source) {
+  return source.entry.starts_with(tile_entry);
+}
+
+inline constexpr std::string_view scalar_write_rule =
+    "a tile function writes through a plain pointer or an atomic, which each of its threads would "
+    "repeat.\n  Store a tile, which may have one element.";
 
 struct Binary {
   std::string image;   // a cubin, a code object or a shared library

@@ -3,10 +3,11 @@
 #include <algorithm>
 #include <chrono>
 #include <map>
-#include <mutex>
 
+#include <tegula/device/arch/read_only_parameters.hpp>
 #include <tegula/error.hpp>
 
+#include "base/fork.hpp"
 #include "base/log.hpp"
 #include "base/thread_stack.hpp"
 
@@ -30,9 +31,16 @@ Binary compile(const Compiler& compiler, const KernelSource& source) {
   return binary;
 }
 
+uint64_t read_only_parameters(std::string_view image) {
+  detail::ReadOnlyParameters found;
+  const size_t start = image.find(std::string_view(found.tag, sizeof(found.tag)));
+  if (start != std::string::npos) image.copy(reinterpret_cast<char*>(&found), sizeof(found), start);
+  return found.mask;
+}
+
 // A kernel's place in the memory cache. Whoever locks it first fills it, while the others wait.
 struct Slot {
-  std::mutex filling;
+  Mutex filling;
   LoadedKernel loaded;
 };
 
@@ -59,7 +67,7 @@ class MemoryCache {
     uint64_t last_used = 0;
   };
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::map<std::pair<const Backend*, std::string>, Entry> entries_;
   uint64_t uses_ = 0;
 };
@@ -67,6 +75,7 @@ class MemoryCache {
 }  // namespace
 
 Binary compile_cached(const Compiler& compiler, const KernelSource& source) {
+  const ForkDelay delay;
   const std::optional<std::filesystem::path> folder = cache_folder();
   if (!folder) return compile(compiler, source);
 
@@ -86,6 +95,7 @@ Binary compile_cached(const Compiler& compiler, const KernelSource& source) {
 }
 
 bool compile_into(const DiskCache& cache, const Compiler& compiler, const KernelSource& source) {
+  const ForkDelay delay;
   if (cache.find(compiler, source)) return false;
   cache.store(compiler, source, compile(compiler, source));
   return true;
@@ -93,6 +103,7 @@ bool compile_into(const DiskCache& cache, const Compiler& compiler, const Kernel
 
 std::shared_ptr<const LoadedKernel> load_with_parameters(Backend& backend,
                                                          const KernelSource& source) {
+  const ForkDelay delay;
   // Never destroyed: at exit, the driver may be gone before it.
   static auto* const cache = new MemoryCache;
   const Compiler& compiler = backend.compiler();
@@ -100,7 +111,8 @@ std::shared_ptr<const LoadedKernel> load_with_parameters(Backend& backend,
   const std::lock_guard lock(slot->filling);
   if (!slot->loaded.kernel) {
     const Binary binary = compile_cached(compiler, source);
-    slot->loaded = {backend.load(binary), binary.parameter_sizes};
+    slot->loaded = {backend.load(binary), binary.parameter_sizes,
+                    read_only_parameters(binary.image)};
   }
   return {slot, &slot->loaded};
 }

@@ -4,6 +4,7 @@
 #include <charconv>
 #include <sstream>
 #include <string>
+#include <utility>
 
 namespace tegula::runtime {
 namespace {
@@ -52,6 +53,38 @@ std::optional<std::vector<int>> parameter_sizes(std::string_view ptx, std::strin
     if (declaration.find(".param") != npos) sizes.push_back(declared_bytes(declaration));
   }
   return sizes;
+}
+
+std::string find_plain_write(std::string_view ptx, std::string_view symbol) {
+  // A body runs from its name to the next brace at the start of a line.
+  const auto body_of = [&](std::string_view name) {
+    for (size_t at = 0; (at = ptx.find(std::string(name) + "(", at)) != std::string::npos; ++at) {
+      const size_t open = ptx.find_first_of("{;", at);
+      if (open != std::string::npos && ptx[open] == '{')
+        return ptx.substr(open, ptx.find("\n}\n\n", open) - open);
+    }
+    return std::string_view();
+  };
+  std::vector<std::string> functions = {std::string(symbol)};
+  // Without it, a store that names no space cannot be to a thread's own variables.
+  const bool has_stack = ptx.find("__local_depot") != std::string::npos;
+  for (size_t i = 0; i < functions.size(); ++i) {
+    std::istringstream words{std::string(body_of(functions[i]))};
+    bool is_in_assembly = false;
+    for (std::string word, last, second_last; words >> word;
+         second_last = std::exchange(last, word)) {
+      if (word == "asm" && last == "inline") is_in_assembly = second_last == "begin";
+      if (word.starts_with("_Z") && word.ends_with(',')) {
+        word.pop_back();
+        if (std::ranges::count(functions, word) == 0) functions.push_back(word);
+      }
+      const auto has = [&](const char* part) { return word.find(part) != std::string::npos; };
+      if (has(".shared") || has(".local") || has(".param")) continue;
+      if (word.starts_with("atom.") || word.starts_with("red.")) return word;
+      if (word.starts_with("st.") && !is_in_assembly && (has(".global") || !has_stack)) return word;
+    }
+  }
+  return "";
 }
 
 std::vector<KernelResources> kernel_resources(std::string_view log) {

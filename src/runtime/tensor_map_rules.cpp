@@ -257,6 +257,17 @@ uint32_t swizzle_bytes(const TensorMapArgs& args) {
   return args.swizzle == Args::Swizzle::none ? 0 : chunk_bytes << static_cast<int>(args.swizzle);
 }
 
+void mend_for_blackwell(EncodedTensorMap& map, const TensorMapArgs& args, int driver_version) {
+  constexpr int last_faulty_driver = 13010;
+  constexpr double window_bytes = 128 * 1024;
+  constexpr int window_bit = 85;
+  double span = static_cast<double>(args.dims[0]) * type_of(args).bytes;
+  for (int i = 1; i < args.rank; ++i)
+    span += static_cast<double>(args.dims[i] - 1) * static_cast<double>(args.strides[i - 1]);
+  if (driver_version <= last_faulty_driver && span < window_bytes)
+    map.opaque[window_bit / 64] &= ~(uint64_t{1} << window_bit % 64);
+}
+
 void require_valid(const TensorMapArgs& args) {
   std::vector<std::string> lines;
   const TensorMapVerdict verdict = check(args);

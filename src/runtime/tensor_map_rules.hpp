@@ -48,4 +48,9 @@ uint32_t swizzle_bytes(const TensorMapArgs& args);
 // Throws ErrorCode::invalid_argument with every broken rule and its fix, if there is any.
 void require_valid(const TensorMapArgs& args);
 
+// A bit of the map lets Blackwell's TMA fetch up to 128 KiB past the start of a tensor. Drivers up
+// to CUDA 13.1 set it for small tensors with gaps too, where that can reach memory that is not
+// mapped.
+void mend_for_blackwell(EncodedTensorMap& map, const TensorMapArgs& args, int driver_version);
+
 }  // namespace tegula::runtime

@@ -62,7 +62,7 @@ double sum_error(const GemmArgs& args, double extra_roundoff) {
   const double last_place = 2 * unit_roundoff(input == DataType::f64 ? input : DataType::f32);
 
   double roundoff = last_places * last_place + extra_roundoff;
-  if (input == DataType::f32 && args.options.precision == Precision::tf32) roundoff += 0x1p-9;
+  if (input == DataType::f32 && args.options.precision == Precision::tf32) roundoff += 0x1p-10;
   // FP8 tensor cores keep about 14 bits, over a short run of terms or over them all.
   if (detail::is_fp8(input)) {
     roundoff += 0x1p-10 + (args.options.fast_accumulation ? k / 32 * 0x1p-13 : 0);

@@ -1,7 +1,6 @@
 #include "tune/kernel_set.hpp"
 
 #include <atomic>
-#include <mutex>
 
 #include "base/fail.hpp"
 #include "ops/prepared_gemm.hpp"
@@ -28,13 +27,8 @@ void KernelSet::add(const plan::Problem& problem, const plan::Config& config) {
 
 void KernelSet::for_each_source(const std::function<void(const runtime::KernelSource&)>& work,
                                 const Progress& progress) const {
-  std::mutex mutex;
-  size_t done = 0;
-  parallel_for(std::ssize(members_), [&](int64_t index) {
-    work(members_[index].source);
-    const std::lock_guard lock(mutex);
-    if (progress) progress(++done, members_.size());
-  });
+  parallel_for(
+      std::ssize(members_), [&](int64_t index) { work(members_[index].source); }, progress);
 }
 
 void KernelSet::preload(runtime::Backend& backend, const Progress& progress) const {

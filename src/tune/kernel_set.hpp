@@ -6,14 +6,13 @@
 #include <string>
 #include <vector>
 
+#include <tegula/tune.hpp>
+
 #include "plan/planner.hpp"
 #include "runtime/backend.hpp"
 #include "runtime/disk_cache.hpp"
 
 namespace tegula::tuning {
-
-// Called with the number done so far and the total, by one thread at a time.
-using Progress = std::function<void(size_t, size_t)>;
 
 // `folder`, or the cache folder if that is "". Throws if there is neither.
 std::filesystem::path folder_or_default(const std::string& folder);

@@ -3,16 +3,24 @@
 #include <algorithm>
 #include <atomic>
 #include <future>
+#include <mutex>
 #include <thread>
 #include <vector>
 
 namespace tegula::tuning {
 
-void parallel_for(int64_t count, const std::function<void(int64_t)>& work) {
+void parallel_for(int64_t count, const std::function<void(int64_t)>& work,
+                  const Progress& progress) {
+  std::mutex reporting;
+  size_t done = 0;
   std::atomic<int64_t> next = 0;
   const auto drain = [&] {
     try {
-      for (int64_t index = next++; index < count; index = next++) work(index);
+      for (int64_t index = next++; index < count; index = next++) {
+        work(index);
+        const std::lock_guard lock(reporting);
+        if (progress) progress(++done, count);
+      }
     } catch (...) {
       next = count;
       throw;

@@ -3,9 +3,12 @@
 #include <cstdint>
 #include <functional>
 
+#include <tegula/tune.hpp>
+
 namespace tegula::tuning {
 
 // Calls `work` with each index below `count`, on all cores. An exception ends it and is rethrown.
-void parallel_for(int64_t count, const std::function<void(int64_t)>& work);
+void parallel_for(int64_t count, const std::function<void(int64_t)>& work,
+                  const Progress& progress = {});
 
 }  // namespace tegula::tuning

@@ -202,8 +202,9 @@ int64_t parse_count(Text what, Text text, int64_t least, int64_t most) {
 }
 
 plan::Config parse_config(Text what, Text text) {
-  if (const auto config = plan::parse_config(text)) return *config;
-  refuse(what, text, "copy one from `tegula explain --all`");
+  std::string flaw;
+  if (const auto config = plan::parse_config(text, &flaw)) return *config;
+  refuse(what, text, flaw + "; copy one from `tegula explain --all`");
 }
 
 void check_limits(const Shape& shape) {

@@ -31,17 +31,23 @@ TuneResult tune(const GemmArgs& args, const TuneOptions& options) {
 
   tuning::KernelSet kernels;
   for (const plan::Candidate& candidate : candidates) kernels.add(problem, candidate.config);
-  kernels.preload(device.backend());
+  kernels.preload(device.backend(), options.progress);
 
   std::vector<tuning::Trial> trials;
   for (const plan::Candidate& candidate : candidates) {
     const auto& trial = trials.emplace_back(try_config(workbench, candidate.config, options));
-    if (!trial.failure.empty()) {
+    if (!trial.failure.empty() && !trial.is_refused) {
       fail(ErrorCode::device_fault, "tune: \"{}\" failed on {}: {}", to_string(trial.config),
            to_string(problem), trial.failure);
     }
+    if (options.progress) options.progress(trials.size(), candidates.size());
   }
-  const tuning::Winner winner = pick_winner(workbench, trials, trials.front(), options);
+  const auto untuned = std::ranges::find(trials, false, &tuning::Trial::is_refused);
+  if (untuned == trials.end())
+    fail(ErrorCode::unsupported, "tune: no candidate can run: {}", trials.front().failure);
+  const tuning::Winner winner = pick_winner(workbench, trials, *untuned, options);
+  // A last chance to stop before anything is stored.
+  if (options.progress) options.progress(1, 1);
   if (options.store) ops::store_tuned(problem, description, winner.config);
   return {to_string(winner.config), winner.seconds, winner.untuned_seconds};
 }
@@ -70,16 +76,20 @@ size_t warm(std::span<const GemmArgs> products, const WarmOptions& options) {
     const auto [tuned, is_new] = tuned_by_model.try_emplace(device.model);
     if (is_new) tuned->second = ops::read_tuned(folder, device);
   }
-  tuning::parallel_for(std::ssize(jobs), [&](int64_t index) {
-    Job& job = jobs[index];
-    job.config = ops::choose_config(tuned_by_model.at(job.device.model), job.problem, job.device);
-  });
+  tuning::parallel_for(
+      std::ssize(jobs),
+      [&](int64_t index) {
+        Job& job = jobs[index];
+        job.config =
+            ops::choose_config(tuned_by_model.at(job.device.model), job.problem, job.device);
+      },
+      options.progress);
 
   std::map<const runtime::Compiler*, tuning::KernelSet> sets;
   for (const Job& job : jobs) sets[job.compiler].add(job.problem, job.config);
   size_t needed = 0;
   for (const auto& [compiler, kernels] : sets) {
-    kernels.compile_into(runtime::DiskCache(folder), *compiler);
+    kernels.compile_into(runtime::DiskCache(folder), *compiler, options.progress);
     needed += kernels.members().size();
   }
   return needed;

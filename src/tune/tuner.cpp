@@ -37,6 +37,8 @@ Trial try_config(Workbench& workbench, const plan::Config& config, const TuneOpt
     const Verdict verdict = workbench.check(contender);
     if (!verdict.wrong.empty()) return {config, 0, verdict.wrong};
     return {config, time_briefly(workbench, contender, options.round_ms / 1e3)};
+  } catch (const runtime::Refusal& refusal) {
+    return {config, 0, refusal.what(), true};
   } catch (const Error& error) {
     if (error.code() == ErrorCode::device_fault && !device.backend().uses_host_memory()) {
       fail(error.code(), "{}: {}", to_string(config), error.what());

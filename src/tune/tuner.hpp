@@ -23,6 +23,7 @@ struct Trial {
   plan::Config config;
   double seconds = 0;        // 0 if it failed
   std::string failure = {};  // why it did not run, or what is wrong with its result
+  bool is_refused = false;   // the device lacks what it needs
 };
 
 struct Winner {

@@ -20,6 +20,7 @@ constexpr int64_t cold_bytes = 200'000'000;
 // Bounds the graphs of the tiniest products, which then stay in the L2.
 constexpr int64_t most_copies = 2048;
 constexpr int64_t alignment = 256;
+constexpr size_t largest_workspace = (size_t{256} << 20) + alignment;
 
 // Where an operand lies within one copy, in bytes.
 struct Region {
@@ -81,7 +82,8 @@ Workbench::Workbench(Device device, std::shared_ptr<Checker> checker)
       checker_(std::move(checker)),
       reference_(device, checker_),
       tensors_(device),
-      offsets_(device) {}
+      offsets_(device),
+      workspace_(device) {}
 
 void Workbench::load(const GemmArgs& model) {
   first_copy_ = model;
@@ -90,6 +92,7 @@ void Workbench::load(const GemmArgs& model) {
   if (!ops::reads_c(model)) first_copy_.c = {};
   first_copy_.stream = nullptr;
   first_copy_.workspace = {};
+  first_copy_.allocator = {};
   first_copy_.options.device = device_;
 
   int64_t end = 0;
@@ -124,6 +127,11 @@ void Workbench::load(const GemmArgs& model) {
     first_copy_.groups->offsets = offsets_.hold(offsets);
   }
   reference_.compute(first_copy_, offsets);
+  if (!device_.backend().uses_host_memory()) {
+    // As the vendor's library has. One of the library's own adds two nodes to a graph.
+    const size_t bytes = std::max(largest_workspace, workspace_size(first_copy_));
+    first_copy_.workspace = {workspace_.reserve<std::byte>(bytes), bytes};
+  }
   device_.synchronize();
 }
 

@@ -51,6 +51,7 @@ class Workbench {
   Reference reference_;
   Scratch tensors_;
   Scratch offsets_;
+  Scratch workspace_;
   GemmArgs first_copy_ = {};
   std::vector<checking::PoisonParams> outputs_;
   int copies_ = 1;

@@ -13,6 +13,7 @@
 #include <tegula/tensor_map.hpp>
 
 #include "blocks/csv.hpp"
+#include "runtime/tensor_map_rules.hpp"
 #include "support/devices.hpp"
 #include "support/runtime_fixtures.hpp"
 
@@ -172,6 +173,19 @@ TEST_P(TensorMaps, MoveABoxOfRankFourAndClipIt) {
 }
 
 TEGULA_TEST_ON(TensorMaps, "emulated:sm_90a", "cuda:0");
+
+TEST(TensorMapOnBlackwell, ASmallTensorLosesItsFetchWindowUnderFaultyDrivers) {
+  const auto second_word = [](uint64_t rows, int driver) {
+    EncodedTensorMap map = {{~0UL, ~0UL}};
+    runtime::mend_for_blackwell(
+        map, {.type = TensorMapArgs::Type::f16, .rank = 2, .dims = {64, rows}, .strides = {1024}},
+        driver);
+    return map.opaque[1];
+  };
+  EXPECT_EQ(second_word(128, 13010), ~(1UL << 21));
+  EXPECT_EQ(second_word(129, 13010), ~0UL);
+  EXPECT_EQ(second_word(128, 13020), ~0UL);
+}
 
 }  // namespace
 }  // namespace tegula

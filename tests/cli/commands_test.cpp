@@ -124,6 +124,22 @@ TEST_F(Command, InfoListsDevicesAndSaysWhatCannotBeUsed) {
   EXPECT_TRUE(ends(info, 0, "\n  emulated:sm_90a "));
 }
 
+TEST_F(Command, InfoAndExplainNameATuningEntryThatIsNotUsed) {
+  create_private_folder(folder);
+  write_file_atomically(folder / "tuned-nvidia-a100.json", R"({
+      "version": 1, "device": "NVIDIA A100", "tuned": {
+      "1x64x64x64 bf16 a=row b=col -> bf16 d=row": "portable tile=64x64x64 stage=6",
+      "1x96x64x64 bf16 a=row b=col -> bf16 d=row": "portable tile=64x64x64 stages=16"}})");
+  const Outcome info = tegula("info");
+  EXPECT_TRUE(ends(info, 0, "1 tuned shape in"));
+  EXPECT_TRUE(ends(info, 0, "\"stage=6\" is not a word"));
+  for (const std::string where : {"--arch a100", "--device emulated:sm_80"}) {
+    EXPECT_TRUE(ends(tegula("explain --m 64 --n 64 --k 64 " + where), 0, "\"stage=6\" is not"));
+    EXPECT_TRUE(
+        ends(tegula("explain --m 96 --n 64 --k 64 " + where), 0, "is not used: the stages"));
+  }
+}
+
 TEST_F(Command, GemmChecksAndTimes) {
   const Outcome gemm = tegula("gemm --m 010 --n 3 --k 65 --batch 2 --dtype fp16 --a col --b row");
   EXPECT_TRUE(ends(gemm, 0, "2x10x3x65 f16"));

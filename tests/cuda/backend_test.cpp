@@ -3,12 +3,14 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <deque>
 #include <thread>
 
 #include <tegula/program.hpp>
 #include <tegula/tune.hpp>
 
 #include "backends/cuda/gpu.hpp"
+#include "backends/cuda/handles.hpp"
 #include "backends/cuda/timing.hpp"
 #include "backends/cuda/workspaces.hpp"
 #include "backends/registry.hpp"
@@ -42,6 +44,14 @@ class Backend : public test::OnDevice {
 
   Buffer<int> zero() const { return {device(), std::vector{0}}; }
 
+  size_t used_bytes() const {
+    const ContextScope scope(gpu());
+    size_t free = 0;
+    size_t total = 0;
+    check(TEGULA_DRIVER_FUNCTION(cuMemGetInfo, 3020)(&free, &total), "measure memory");
+    return total - free;
+  }
+
   // Adds `value` to `*sum` by way of a workspace, and returns where that was.
   void* add_through_workspace(Stream stream, int* sum, int value, size_t bytes = 4) const {
     const LaunchArgs launch = {.dependent = true, .stream = stream};
@@ -71,9 +81,9 @@ TEST_P(Backend, KnowsWhoseMemoryItIs) {
   check(TEGULA_DRIVER_FUNCTION(cuMemAllocHost, 3020)(&pinned, 4), "pin");
   check(TEGULA_DRIVER_FUNCTION(cuMemAllocManaged, 6000)(&managed, 4, CU_MEM_ATTACH_GLOBAL),
         "manage");
-  EXPECT_EQ(backends::owner_of(&pinned), nullptr);
-  EXPECT_EQ(backends::owner_of(pinned), nullptr);
-  EXPECT_EQ(backends::owner_of(reinterpret_cast<void*>(managed)), &backend());
+  EXPECT_EQ(backends::place_of(&pinned).owner(), nullptr);
+  EXPECT_EQ(backends::place_of(pinned).owner(), nullptr);
+  EXPECT_EQ(backends::place_of(reinterpret_cast<void*>(managed)).owner(), &backend());
   TEGULA_DRIVER_FUNCTION(cuMemFreeHost, 2000)(pinned);
   driver().cuMemFree(managed);
 }
@@ -81,7 +91,7 @@ TEST_P(Backend, KnowsWhoseMemoryItIs) {
 TEST_P(Backend, WorksOnAThreadWithNoContext) {
   const Buffer sum = zero();
   std::jthread([&] {
-    EXPECT_EQ(backends::owner_of(sum.data()), &backend());
+    EXPECT_EQ(backends::place_of(sum.data()).owner(), &backend());
     EXPECT_NO_THROW(backend().encode({.rank = 1, .address = sum.data(), .dims = {4}, .box = {16}}));
     EXPECT_NO_THROW(add_through_workspace(nullptr, sum.data(), 5));
     EXPECT_EQ(current_context(), nullptr);
@@ -116,14 +126,14 @@ TEST_P(Backend, LaunchesClustersWithAllTheSharedMemory) {
   }
 }
 
-TEST_P(Backend, KeepsOneWorkspaceAStream) {
+TEST_P(Backend, LendsWorkspacesInEachStreamsOrder) {
   const Buffer sum = zero();
   const Buffer other_sum = zero();
   const GraphTimer first(device());
   const GraphTimer second(device());
-  void* const block = add_through_workspace(first.stream(), sum.data(), 1);
-  EXPECT_EQ(add_through_workspace(first.stream(), sum.data(), 2), block);
-  EXPECT_NE(add_through_workspace(second.stream(), other_sum.data(), 9), block);
+  add_through_workspace(first.stream(), sum.data(), 1);
+  add_through_workspace(first.stream(), sum.data(), 2);
+  add_through_workspace(second.stream(), other_sum.data(), 9);
   add_through_workspace(first.stream(), sum.data(), 4, 40 * mib);
   EXPECT_TRUE(fails_with(ErrorCode::out_of_memory, "bytes", [&] {
     add_through_workspace(first.stream(), sum.data(), 0, size_t{1} << 45);
@@ -150,22 +160,53 @@ TEST_P(Backend, KeepsThreadsApartOnOneStreamHandle) {
   }
 }
 
-TEST_P(Backend, FreesTheWorkspacesOfOldStreams) {
-  const ContextScope scope(gpu());
-  const size_t streams = 3 * StreamWorkspaces::max_streams;
-  const Buffer sums(device(), std::vector(streams, 0));
-  std::vector<void*> blocks;
-  for (size_t i = 0; i < streams; ++i) {
-    blocks.push_back(add_through_workspace(GraphTimer(device()).stream(), sums.data() + i, 3));
+TEST_P(Backend, KeepsAtMost64MiBOnceTheWorkIsDone) {
+  const Buffer sums(device(), std::vector(8, 0));
+  add_through_workspace(nullptr, sums.data(), 0);
+  device().synchronize();
+  const size_t most = used_bytes() + MemoryPool::kept_bytes;
+  {
+    std::deque<GraphTimer> graphs;
+    for (int i = 0; i < 8; ++i) {
+      GraphTimer& graph = graphs.emplace_back(device());
+      add_through_workspace(graph.stream(), sums.data() + i, 3, 200 * mib);
+      graph.capture([&](Stream on) { add_through_workspace(on, sums.data() + i, 4, 200 * mib); });
+      graph.replay();
+    }
+    while (!graphs.empty()) graphs.pop_back();
   }
-  check(TEGULA_DRIVER_FUNCTION(cuCtxSynchronize, 2000)(), "wait");
-  EXPECT_EQ(sums.read(), std::vector(streams, 3));
-  // Freed addresses are handed out again.
-  std::ranges::sort(blocks);
-  EXPECT_LT(std::unique(blocks.begin(), blocks.end()) - blocks.begin(), streams);
+  EXPECT_EQ(sums.read(), std::vector(8, 7));
+  // The driver says that a graph is gone on a thread of its own.
+  for (int tries = 0; tries < 500 && used_bytes() > most; ++tries) usleep(10'000);
+  EXPECT_LE(used_bytes(), most);
 }
 
-TEST_P(Backend, GivesAGraphItsOwnWorkspaceAndNoExtraNodes) {
+TEST_P(Backend, TwoExecutablesOfOneGraphKeepOutOfEachOthersWorkspace) {
+  const ContextScope scope(gpu());
+  const Buffer clashes = zero();
+  const std::array streams = {make_stream(), make_stream()};
+  CUstream first = streams[0].get();
+  const Kernel occupy = kernel("occupy");
+  check(driver().cuStreamBeginCapture(first, CU_STREAM_CAPTURE_MODE_GLOBAL), "capture");
+  for (int value = 0; value < 3; ++value) {
+    backend().with_workspace(first, 4, [&](std::byte* workspace) {
+      occupy.launch({.stream = first}, workspace, value, clashes.data());
+    });
+  }
+  CUgraph graph = nullptr;
+  check(driver().cuStreamEndCapture(first, &graph), "capture");
+  std::array<CUgraphExec, 2> executables = {};
+  for (CUgraphExec& executable : executables)
+    check(driver().cuGraphInstantiateWithFlags(&executable, graph, 0), "instantiate");
+  driver().cuGraphDestroy(graph);
+  for (int i = 0; i < 40; ++i)
+    check(driver().cuGraphLaunch(executables[i % 2], streams[i % 2].get()), "launch");
+  for (const OwnedStream& stream : streams) device().synchronize(stream.get());
+  for (CUgraphExec executable : executables) driver().cuGraphExecDestroy(executable);
+  EXPECT_EQ(clashes.read()[0], 0);
+}
+
+TEST_P(Backend, GivesAGraphItsOwnWorkspace) {
   const Buffer sum = zero();
   GraphTimer graph(device());
   std::vector<void*> blocks;
@@ -174,12 +215,10 @@ TEST_P(Backend, GivesAGraphItsOwnWorkspaceAndNoExtraNodes) {
       blocks.push_back(add_through_workspace(stream, sum.data(), 1, bytes));
     }
   });
-  EXPECT_EQ(graph.node_count(), 6);
+  EXPECT_EQ(graph.node_count(), 6 + 2);  // and one event, to wait for and to record
   EXPECT_EQ(blocks[1], blocks[0]);
   EXPECT_NE(blocks[2], blocks[0]);
 
-  // This frees the blocks that no graph holds.
-  device().synchronize(graph.stream());
   EXPECT_NE(add_through_workspace(graph.stream(), sum.data(), 100), blocks[0]);
   EXPECT_GT(graph.replay(5), 0);
   EXPECT_EQ(sum.read()[0], 115);
@@ -241,10 +280,7 @@ TEST_P(Backend, AMillionProductsLeaveMemoryFlat) {
   const auto memory_after = [&](int64_t calls) {
     for (int64_t call = 0; call < calls; ++call) gemm(product(call));
     device().synchronize();
-    size_t free = 0;
-    size_t total = 0;
-    check(TEGULA_DRIVER_FUNCTION(cuMemGetInfo, 3020)(&free, &total), "measure memory");
-    return std::pair(mallinfo2().uordblks, total - free);
+    return std::pair(mallinfo2().uordblks, used_bytes());
   };
   std::vector<GemmArgs> every_shape(size_t{61} * 7);
   for (int64_t call = 0; call < std::ssize(every_shape); ++call) every_shape[call] = product(call);

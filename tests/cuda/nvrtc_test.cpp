@@ -4,6 +4,8 @@
 
 #include <future>
 
+#include <fstream>
+
 #include <tegula/program.hpp>
 
 #include "backends/registry.hpp"
@@ -125,6 +127,35 @@ TEST(AbsentNvrtc, LeavesAWarmCacheWorking) {
     _exit(hits && advises ? 0 : 1);
   };
   EXPECT_EXIT(run_without_nvrtc(), testing::ExitedWithCode(0), "");
+}
+
+// A folder that looks like a toolkit of that version, whose library cannot be loaded.
+void make_toolkit(const std::filesystem::path& root, const char* version) {
+  std::filesystem::create_directories(root / "lib64");
+  std::ofstream(root / "lib64/libnvrtc.so.12").put(0);
+  std::ofstream(root / "lib64" / (std::string("libnvrtc-builtins.so.") + version)).put(0);
+}
+
+TEST_F(Nvrtc, PassesOverToolkitsThatAreTooOld) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto run_with_old_toolkits = [] {
+    std::string folder = testing::TempDir() + "tegula-XXXXXX";
+    const ScopedVariable cache("TEGULA_CACHE_DIR", mkdtemp(folder.data()));
+    make_toolkit(folder + "/old", "12.4");
+    make_toolkit(folder + "/newer", "12.8");
+    const ScopedVariable loader("LD_LIBRARY_PATH", nullptr);
+    const ScopedVariable home("CUDA_HOME", folder + "/old");
+    const ScopedVariable path("CUDA_PATH", folder + "/newer");
+    const bool is_right = Program("__global__ void k() {}").compile("sm_103").kernels.size() == 1;
+    std::filesystem::remove_all(folder);
+    _exit(is_right ? 0 : 1);
+  };
+  EXPECT_EXIT(run_with_old_toolkits(), testing::ExitedWithCode(0), "");
+}
+
+TEST_F(Nvrtc, SaysWhatToInstallForAnArchitectureThatItLacks) {
+  EXPECT_TRUE(fails_with(ErrorCode::compile_failed, "pip install -U nvidia-cuda-nvrtc",
+                         [] { Program("__global__ void k() {}").compile("sm_990"); }));
 }
 
 }  // namespace

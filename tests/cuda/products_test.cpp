@@ -32,6 +32,20 @@ TEST_P(Contexts, TwoInTurnGetRightProductsAndStayCurrent) {
   }
 }
 
+TEST_P(Contexts, ProductsGoOnAfterTheDeviceIsReset) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto around_a_reset = [&] {
+    const test::GemmCase product = {.m = 40, .n = 72, .k = 40001, .a = {.pitch_multiple = 1}};
+    std::string verdicts = verdict_on(device(), product);
+    const CUdevice gpu = gpu_of(device().backend()).device();
+    check(TEGULA_DRIVER_FUNCTION(cuDevicePrimaryCtxReset, 11000)(gpu), "reset");
+    verdicts += verdict_on(device(), product);
+    std::fputs(verdicts.c_str(), stderr);
+    std::exit(verdicts.empty() ? 0 : 1);
+  };
+  EXPECT_EXIT(around_a_reset(), testing::ExitedWithCode(0), "");
+}
+
 class SecondGpu : public test::OnDevice {};
 
 TEGULA_TEST_ON(SecondGpu, "cuda:1");

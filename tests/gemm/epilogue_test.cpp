@@ -151,5 +151,18 @@ TEST_P(FusedNvrtc, EveryTypeCompilesWithoutSpillsOrSerialisedWgmma) {
   }
 }
 
+// Inlined for each of a thread's sums, it would take minutes to compile.
+TEST_P(FusedNvrtc, ALongFormulaIsCompiledOnce) {
+  std::string formula = "acc";
+  for (int i = 0; i < 127; ++i) formula += " gelu";
+  const plan::Problem problem =
+      ops::problem_of(args_of({.m = 4096, .n = 4096, .k = 1024, .epilogue = formula}));
+  const runtime::KernelSource source = ops::gemm_source(
+      problem, plan::rank(problem, plan::describe_architecture(GetParam())).front().config);
+  const CompiledProgram compiled = Program(source.text).compile(GetParam(), source.entry);
+  EXPECT_LT(compiled.image.size(), 500'000);
+  EXPECT_EQ(compiled.kernels.at(0).warnings, std::vector<std::string>{});
+}
+
 }  // namespace
 }  // namespace tegula::test

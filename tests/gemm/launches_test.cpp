@@ -170,17 +170,69 @@ TEST_F(Launches, AreAllOrNothingWhenMemoryRunsOut) {
   static IdleBackend backend("h100");
   int launches = 0;
   backend.on_launch = [&](const runtime::Launch& /*launch*/) { ++launches; };
-  const GemmCase with_workspace = {.m = 40, .n = 72, .k = 40001, .a = {.pitch_multiple = 1}};
+  // Groups of rows cannot do without their table.
+  const GemmCase grouped = {.m = 40, .n = 72, .k = 64, .axis = Groups::Axis::m, .offsets = {7, 40}};
   // First there is no room for the kernels, and then none for the workspace.
   for (int round = 0; round < 2; ++round) {
     launches = 0;
     backend.is_full = true;
-    EXPECT_TRUE(
-        fails_with(ErrorCode::out_of_memory, "full", [&] { run(backend, with_workspace); }));
+    EXPECT_TRUE(fails_with(ErrorCode::out_of_memory, "full", [&] { run(backend, grouped); }));
     EXPECT_EQ(launches, 0);
     backend.is_full = false;
-    run(backend, with_workspace);
+    run(backend, grouped);
     EXPECT_GT(launches, 1);
+  }
+}
+
+TEST_F(Launches, DoWithoutClustersThatThePartitionLacks) {
+  for (const bool is_invariant : {false, true}) {
+    const GemmCase deep = {.m = 16, .n = 256, .k = 16384, .batch_invariant = is_invariant};
+    static std::array cards = {IdleBackend("h100"), IdleBackend("h100"), IdleBackend("h100")};
+    int largest = 0;
+    for (IdleBackend& card : cards) {
+      card.on_launch = [&](const runtime::Launch& launch) {
+        largest = std::max(largest, launch.cluster);
+      };
+    }
+    run(cards[0], deep);
+    if (is_invariant) {
+      EXPECT_EQ(largest, 8);
+    }
+
+    // One says so when it is asked, and the other only at the launch.
+    cards[1].largest_cluster = 2;
+    cards[2].on_launch = [&](const runtime::Launch& launch) {
+      if (launch.cluster > 2)
+        throw runtime::Refusal(runtime::Refusal::Of::cluster, ErrorCode::invalid_argument, "no");
+      largest = std::max(largest, launch.cluster);
+    };
+    for (IdleBackend& partition : std::span(cards).subspan(1)) {
+      largest = 0;
+      run(partition, deep);
+      EXPECT_TRUE(largest == 1 || largest == 2) << largest;
+    }
+  }
+}
+
+TEST_F(Launches, DoWithoutTensorMapsThatTheDriverRefuses) {
+  static IdleBackend strict("h100");
+  int refusals = 0;
+  strict.on_encode = [&](const TensorMapArgs& map) {
+    for (int i = 1; i + 1 < map.rank; ++i) {
+      if (map.strides[i] >= map.strides[i - 1] * map.dims[i]) continue;
+      ++refusals;
+      throw runtime::Refusal(runtime::Refusal::Of::tensor_map, ErrorCode::unsupported, "strides");
+    }
+  };
+  uint32_t last_block = 0;
+  strict.on_launch = [&](const runtime::Launch& launch) { last_block = launch.shared_bytes; };
+  run(strict, {.m = 4096, .n = 4096, .k = 4096});
+  EXPECT_EQ(refusals, 0);
+  for (const Groups::Axis axis : {Groups::Axis::m, Groups::Axis::k}) {
+    refusals = last_block = 0;
+    run(strict, {.m = 4096, .n = 2048, .k = 4096, .b = {}, .axis = axis, .offsets = {7, 4096}});
+    EXPECT_EQ(refusals, 1);
+    EXPECT_GT(last_block, 0) << "no GEMM ran";
   }
 }
 

@@ -7,6 +7,7 @@
 
 #include <tegula/tegula.hpp>
 
+#include "ops/prepared_gemm.hpp"
 #include "support/devices.hpp"
 #include "support/gemm_data.hpp"
 #include "support/guarded_matrix.hpp"
@@ -194,6 +195,76 @@ TEST_P(Tf32x3, KeepsItsBoundUnderEachSchedule) {
                                                        .beta = 1,
                                                        .integers = false,
                                                        .precision = Precision::tf32x3}));
+}
+
+TEST_P(Tf32x3, KeepsTheLargestFloats) {
+  constexpr int k = 256;
+  constexpr float largest = std::numeric_limits<float>::max();
+  std::vector<float> extremes(size * k);
+  std::vector<float> ones(size * k);
+  extremes[37] = largest;
+  extremes[k + 37] = -largest;
+  ones[37] = 1;
+  const std::vector<float> as_a = product(extremes, ones, Precision::tf32x3);
+  const std::vector<float> as_b = product(ones, extremes, Precision::tf32x3);
+  EXPECT_THAT((std::array{as_a[0], as_a[size], as_b[0], as_b[1]}),
+              testing::ElementsAre(largest, -largest, largest, -largest));
+}
+
+class Tf32 : public OnDevice {};
+
+TEGULA_TEST_ON(Tf32, "emulated:sm_80", "emulated:sm_90a", "emulated:gfx942", "cuda:0");
+
+TEST_P(Tf32, RoundsToNearestOnEveryPath) {
+  constexpr int size = 64;
+  constexpr float ulp = 0x1p-10;
+  // The last is a NaN that lies wholly in the bits that tf32 lacks.
+  const std::vector<std::pair<float, float>> rounded = {{1 + 0.75F * ulp, 1 + ulp},
+                                                        {-1 - 0.75F * ulp, -1 - ulp},
+                                                        {1 + 0.25F * ulp, 1},
+                                                        {2 - 0.25F * ulp, 2},
+                                                        {INFINITY, INFINITY},
+                                                        {-INFINITY, -INFINITY},
+                                                        {std::bit_cast<float>(0x7f800001), NAN}};
+  std::vector<std::string> configs = {""};
+  if (device().backend().description().has_wgmma()) {
+    configs = {"hopper tile=64x64x32 stages=4", "hopper tile=64x64x32 swapped stages=4",
+               "portable tile=64x64x32 stages=3"};
+  }
+  // Both are symmetric, so that they are the same in either layout.
+  std::vector<float> diagonal(size * size);
+  std::vector<float> identity(size * size);
+  for (int i = 0; i < size; ++i) {
+    diagonal[i * size + i] = rounded[i % rounded.size()].first;
+    identity[i * size + i] = 1;
+  }
+  const Buffer values(device(), diagonal);
+  const Buffer ones(device(), identity);
+  const Buffer<float> d(device(), size * size);
+  for (const std::string& text : configs) {
+    for (int form = 0; form < 8; ++form) {
+      GemmArgs args = {.a = row_major(values.data(), size, size),
+                       .b = row_major(ones.data(), size, size),
+                       .d = row_major(d.data(), size, size),
+                       .options = {.device = device(), .precision = Precision::tf32}};
+      if ((form & 1) != 0) std::swap(args.a, args.b);
+      if ((form & 2) != 0) args.a = args.a.transposed();
+      if ((form & 4) != 0) args.b = args.b.transposed();
+      if (text.empty()) {
+        gemm(args);
+      } else {
+        const plan::Problem problem = ops::problem_of(args);
+        plan::Config config = plan::parse_config(text).value();
+        config.repack = !plan::why_not(config, problem, device().backend().description()).empty();
+        ops::PreparedGemm(device().backend(), problem, config).run(args);
+      }
+      const std::vector<float> found = d.read();
+      for (size_t i = 0; i < rounded.size(); ++i) {
+        EXPECT_THAT(found[i * size + i], testing::NanSensitiveFloatEq(rounded[i].second))
+            << text << ", form " << form << ", value " << i;
+      }
+    }
+  }
 }
 
 }  // namespace

@@ -123,3 +123,24 @@ def test_launches_refuse():
         tegula.Kernel("\nno such code;", "f")(x, grid=1, block=1)
     with pytest.raises(OSError, match="no-such-file"):
         tegula.Kernel(Path("no-such-file.cu"), "f")
+
+
+def test_a_pointer_of_a_tile_kernel_takes_only_contiguous_arrays():
+    table, indices = np.ones((4, 8), "float32"), np.zeros(4, "int64")
+    with pytest.raises(ValueError, match=r"argument 1 is \(8, 4\) .* not contiguous"):
+        GATHER(table.T, indices, 1, 0, PAIR, np.empty(4, "float32"), grid=1)
+
+
+@pytest.mark.parametrize("name", ["torch-cpu", "torch-cuda"])
+def test_autograd_sees_what_a_kernel_may_write_and_nothing_else(name):
+    arrays = framework(name)
+    copy = tegula.Kernel(
+        'extern "C" __global__ void copy(const float* x, float* y) { *y = *x; }', "copy"
+    )
+    weight, saved, other = (arrays.make(np.ones(1, "float32"), "float32") for _ in range(3))
+    loss = (weight.requires_grad_() * saved).sum()
+    copy(saved, other, grid=1, block=1)
+    loss.backward(retain_graph=True)
+    copy(other, saved, grid=1, block=1)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()

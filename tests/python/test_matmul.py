@@ -253,3 +253,14 @@ def test_the_command_runs():
 
     assert tegula.__version__ in tegula_command("--version").stdout.decode()
     assert tegula_command("no-such-command").returncode == 2
+
+
+def test_slices_of_one_packed_buffer_do_not_overlap():
+    packed = integers(2, 5, 3, 4, 8)  # batch, tokens, q k v, heads, width
+    a, out = (packed[:, :, i].transpose(0, 2, 1, 3) for i in (0, 2))
+    b = integers(2, 4, 8, 8, seed=1)
+    expected = a @ b
+    assert tegula.matmul(a, b, out=out) is out
+    np.testing.assert_array_equal(out, expected)
+    with pytest.raises(ValueError, match="out overlaps a"):
+        tegula.matmul(a[:, :, 1:], b, out=a[:, :, :-1])

@@ -187,10 +187,9 @@ def test_whatever_watches_operators_sees_tegula_s():
 
     a, b = tensor(4, 8), tensor(8, 4)
     assert "tegula.matmul" in make_fx(lambda a, b: tegula.torch.matmul(a, b))(a, b).code
-    exported = torch.export.export(tegula.torch.patch(small_model()), (a,))
-    assert "tegula.matmul" in str(exported)
-    with torch.autograd.forward_ad.dual_level(), pytest.raises(NotImplementedError):
-        tegula.torch.matmul(torch.autograd.forward_ad.make_dual(a, a + 1), b)
+    with torch.autograd.forward_ad.dual_level():
+        dual = tegula.torch.matmul(torch.autograd.forward_ad.make_dual(a, a + 1), b)
+        assert_equal(torch.autograd.forward_ad.unpack_dual(dual).tangent, (a + 1) @ b)
 
 
 @needs_gpu

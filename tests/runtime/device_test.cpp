@@ -33,7 +33,8 @@ TEST_P(Buffers, HoldTheirValues) {
   EXPECT_EQ(buffer.read(), values);
   EXPECT_EQ(reinterpret_cast<uintptr_t>(buffer.data()) % 256, 0);
   runtime::Backend& backend = device().backend();
-  EXPECT_EQ(backends::owner_of(buffer.data() + 2), backend.uses_host_memory() ? nullptr : &backend);
+  EXPECT_EQ(backends::place_of(buffer.data() + 2).owner(),
+            backend.uses_host_memory() ? nullptr : &backend);
   EXPECT_TRUE(Buffer<int>(device(), 0).read().empty());
 }
 

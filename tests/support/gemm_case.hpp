@@ -58,6 +58,8 @@ struct GemmCase {
   Placement saved = {};
 
   bool own_workspace = false;
+  // With a configuration, a lower limit that makes a small product run in pieces.
+  int64_t repack_bytes = 0;
   unsigned seed = 0;
 };
 

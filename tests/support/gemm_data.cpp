@@ -79,7 +79,9 @@ void run(Device device, const GemmCase& x, const GemmData& data, const GemmArgs&
   }
   if (x.config.empty()) return gemm(args);
   const plan::Config config = plan::parse_config(x.config).value();
-  ops::PreparedGemm(device.backend(), ops::problem_of(args), config).run(args);
+  plan::Problem problem = ops::problem_of(args);
+  if (x.repack_bytes > 0) problem.limits.repack_bytes = x.repack_bytes;
+  ops::PreparedGemm(device.backend(), problem, config).run(args);
 }
 
 }  // namespace

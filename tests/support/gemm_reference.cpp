@@ -25,7 +25,7 @@ double error_share(const GemmCase& x, int64_t depth) {
   if (x.integers || x.output == DataType::i32) return 0;
   const auto k = static_cast<double>(depth);
   double share = (k + 4) * last_place(x.input);
-  if (x.input == DataType::f32 && x.precision == Precision::tf32) share += 0x1p-9;
+  if (x.input == DataType::f32 && x.precision == Precision::tf32) share += 0x1p-10;
   if (x.input == DataType::f32 && x.precision == Precision::tf32x3) share += 0x1p-20;
   if (detail::is_fp8(x.input)) share += (x.fast_accumulation ? k : std::min(k, 128.0)) * 0x1p-12;
   if (x.scale_a || x.scale_b) share += 0x1p-21;

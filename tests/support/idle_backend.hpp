@@ -28,10 +28,15 @@ class IdleBackend : public runtime::HostBackend {
     return HostBackend::allocate(bytes);
   }
 
-  EncodedTensorMap encode(const TensorMapArgs& /*args*/) override { return {}; }
+  EncodedTensorMap encode(const TensorMapArgs& args) override {
+    on_encode(args);
+    return {};
+  }
 
   CountingCompiler counting;
   bool is_full = false;
+  int largest_cluster = 8;
+  std::function<void(const TensorMapArgs&)> on_encode = [](const TensorMapArgs&) {};
   std::function<void(const runtime::Launch&)> on_launch = [](const runtime::Launch&) {};
 
  private:
@@ -42,7 +47,9 @@ class IdleBackend : public runtime::HostBackend {
       backend.on_launch(launch);
     }
 
-    int resident_blocks(const runtime::Launch& /*launch*/) const override { return 7; }
+    int resident_blocks(const runtime::Launch& launch) const override {
+      return launch.cluster <= backend.largest_cluster ? 7 * launch.cluster : 0;
+    }
 
     const IdleBackend& backend;
   };

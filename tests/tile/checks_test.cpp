@@ -104,7 +104,7 @@ TEST_P(TileRefusal, MisuseIsACompileErrorThatNamesTheFix) {
       {"partition_view(a, shape<8, 8>{}, 1)", "always padded with zeros"},
       {"mma_input<float, 2> own{in}", "Connection"},
       {"load<64, 64>(c)", "An mma_output cannot be read"},
-      {"auto x = load<8, 8>(in); x = x + 1", "name its type"},
+      {"auto x = load<8, 8>(a); x = x + x", "name its type"},
       {"store(in.data() + iota<tile<int, shape<8>>>(), 1)", "elements are const"},
       {"sum<0>(load<256, 8>(in))", "cannot combine them", 2},
       {"load<128, 128>(in) + transpose(load<128, 128>(in)) * zeros<Floats<128, 128>>()",

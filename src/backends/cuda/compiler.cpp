@@ -2,11 +2,11 @@
 #include <array>
 #include <charconv>
 #include <map>
-#include <mutex>
 
 #include "backends/cuda/cuda.hpp"
 #include "backends/cuda/nvrtc.hpp"
 #include "base/fail.hpp"
+#include "base/fork.hpp"
 #include "runtime/embedded_headers.hpp"
 #include "runtime/ptx.hpp"
 
@@ -18,26 +18,19 @@ constexpr std::array flags = {"-std=c++20", "-default-device", "--ptxas-options=
                               "-no-source-include"};
 constexpr int oldest_sm = 80;
 // From this version NVRTC keeps a cache of its own, whose hits lack the report of registers.
-constexpr std::pair<int, int> first_caching_version = {12, 9};
-// Older ones lack instructions and builtins that the device headers use.
-constexpr std::pair<int, int> oldest_version = {12, 8};
+constexpr NvrtcVersion first_caching_version = {12, 9};
 
-std::string advice_on_version() {
-  if (nvrtc().version() >= oldest_version) return "";
-  return fmt::format(
-      "  Tegula's headers need NVRTC {}.{} or later. Install it, and name it in TEGULA_NVRTC.\n",
-      oldest_version.first, oldest_version.second);
-}
-
-void check(nvrtcResult result) {
-  if (result == NVRTC_SUCCESS) return;
-  fail(result == NVRTC_ERROR_OUT_OF_MEMORY ? ErrorCode::out_of_memory : ErrorCode::compile_failed,
-       "NVRTC failed with {}.", nvrtc().nvrtcGetErrorString(result));
+NvrtcVersion version_needed_for(std::string_view arch) {
+  if (arch.starts_with("sm_110") || arch == "sm_88") return {13, 0};
+  if (arch.starts_with("sm_103") || arch.starts_with("sm_121") || arch.ends_with('f'))
+    return {12, 9};
+  // Older ones lack instructions and builtins that the device headers use.
+  return {12, 8};
 }
 
 class NvrtcProgram {
  public:
-  explicit NvrtcProgram(const runtime::KernelSource& source) {
+  NvrtcProgram(const Nvrtc& api, const runtime::KernelSource& source) : api_(api) {
     std::vector<const char*> names;
     std::vector<const char*> texts;
     for (const runtime::EmbeddedHeader& header : runtime::embedded_headers()) {
@@ -81,6 +74,12 @@ class NvrtcProgram {
   }
 
  private:
+  void check(nvrtcResult result) const {
+    if (result == NVRTC_SUCCESS) return;
+    fail(result == NVRTC_ERROR_OUT_OF_MEMORY ? ErrorCode::out_of_memory : ErrorCode::compile_failed,
+         "NVRTC failed with {}.", api_.nvrtcGetErrorString(result));
+  }
+
   std::string fetch(nvrtcResult (*get_size)(nvrtcProgram, size_t*),
                     nvrtcResult (*get)(nvrtcProgram, char*)) const {
     size_t size = 0;
@@ -90,7 +89,7 @@ class NvrtcProgram {
     return bytes;
   }
 
-  const Nvrtc& api_ = nvrtc();
+  const Nvrtc& api_;
   nvrtcProgram program_ = nullptr;
 };
 
@@ -104,39 +103,60 @@ class NvrtcCompiler final : public runtime::Compiler {
     return text;
   }
 
-  std::string version() const override { return nvrtc_version(); }
+  std::string version() const override { return nvrtc_version(needed_); }
 
   runtime::Binary compile(const runtime::KernelSource& source) const override {
-    NvrtcProgram program(source);
+    const Nvrtc& api = nvrtc(needed_);
+    NvrtcProgram program(api, source);
     if (!source.entry.empty()) program.instantiate(source.entry);
-    const nvrtcResult result = program.compile(options(source));
+    const nvrtcResult result = program.compile(options(api, source));
     if (result != NVRTC_SUCCESS) {
       fail(ErrorCode::compile_failed, "{} cannot compile {} for {} ({}):\n{}{}", version(),
-           source.file_name, arch_, nvrtc().nvrtcGetErrorString(result), advice_on_version(),
+           source.file_name, arch_, api.nvrtcGetErrorString(result), advice(api, result),
            program.log());
     }
     runtime::Binary binary = {program.cubin(), "", program.log(), {}};
     if (source.entry.empty()) return binary;
 
     binary.symbol = program.symbol_of(source.entry);
+    const std::string ptx = program.ptx();
     binary.parameter_sizes =
-        runtime::kernel_parameters(runtime::parameter_sizes(program.ptx(), binary.symbol), source);
+        runtime::kernel_parameters(runtime::parameter_sizes(ptx, binary.symbol), source);
+    const std::string write =
+        is_tile_kernel(source) ? runtime::find_plain_write(ptx, binary.symbol) : "";
+    if (!write.empty()) {
+      fail(ErrorCode::compile_failed, "{}: {} The instruction is {}; the emulator names its line.",
+           source.file_name, runtime::scalar_write_rule, write);
+    }
     return binary;
   }
 
  private:
-  std::vector<std::string> options(const runtime::KernelSource& source) const {
+  std::string advice(const Nvrtc& api, nvrtcResult result) const {
+    constexpr const char* how =
+        "Install it, as with `pip install -U nvidia-cuda-nvrtc`, and if it is still not found name "
+        "it in TEGULA_NVRTC.";
+    if (api.version() < needed_) {
+      return fmt::format("  For {}, Tegula needs NVRTC {}.{} or later. {}\n", arch_, needed_.first,
+                         needed_.second, how);
+    }
+    if (result != NVRTC_ERROR_INVALID_OPTION) return "";
+    return fmt::format("  If {} is newer than this NVRTC, it needs the newest. {}\n", arch_, how);
+  }
+
+  std::vector<std::string> options(const Nvrtc& api, const runtime::KernelSource& source) const {
     std::vector<std::string> all(flags.begin(), flags.end());
     all.push_back("-arch=" + arch_);
     // By default NVRTC lifts the whole process's limit while it runs, and a child would inherit
     // that.
     all.emplace_back("-modify-stack-limit=false");
-    if (nvrtc().version() >= first_caching_version) all.emplace_back("-no-cache");
+    if (api.version() >= first_caching_version) all.emplace_back("-no-cache");
     for (const std::string& define : source.defines) all.push_back("-D" + define);
     return all;
   }
 
   std::string arch_;
+  NvrtcVersion needed_ = version_needed_for(arch_);
 };
 
 bool is_supported(std::string_view arch) {
@@ -156,7 +176,7 @@ const runtime::Compiler& compiler_for(std::string_view arch) {
          "architecture: \"{}\" is not supported.\n  Use sm_{} or later, such as sm_89 or sm_90a.",
          arch, oldest_sm);
   }
-  static std::mutex mutex;
+  static Mutex mutex;
   static auto* const compilers = new std::map<std::string, NvrtcCompiler>;
   const std::lock_guard lock(mutex);
   return compilers->try_emplace(std::string(arch), arch).first->second;

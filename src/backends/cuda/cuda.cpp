@@ -4,8 +4,10 @@
 
 #include "backends/cuda/kernel.hpp"
 #include "backends/cuda/l2_reservation.hpp"
+#include "backends/cuda/memory.hpp"
 #include "backends/cuda/workspaces.hpp"
 #include "base/fail.hpp"
+#include "runtime/refusal.hpp"
 #include "runtime/tensor_map_rules.hpp"
 
 namespace tegula::backends::cuda {
@@ -46,22 +48,10 @@ class CudaBackend final : public runtime::Backend {
   void synchronize(Stream stream) override {
     const ContextScope scope(gpu_);
     check(driver().cuStreamSynchronize(static_cast<CUstream>(stream)), "finish the stream's work");
-    workspaces_.free_returned();
   }
 
   void with_workspace(Stream stream, size_t bytes, const Enqueue& enqueue) override {
-    bool begun = false;
-    const Enqueue begin = [&](std::byte* workspace) {
-      begun = true;
-      enqueue(workspace);
-    };
-    try {
-      workspaces_.use(static_cast<CUstream>(stream), bytes, begin);
-    } catch (const Error& error) {
-      if (begun || error.code() != ErrorCode::out_of_memory) throw;
-      workspaces_.make_room();
-      workspaces_.use(static_cast<CUstream>(stream), bytes, enqueue);
-    }
+    workspaces_.use(static_cast<CUstream>(stream), bytes, enqueue);
   }
 
   std::shared_ptr<const size_t> reserve_l2(size_t bytes) override {
@@ -85,9 +75,16 @@ class CudaBackend final : public runtime::Backend {
         static_cast<CUtensorMapL2promotion>(args.l2_promotion),
         static_cast<CUtensorMapFloatOOBfill>(args.oob_fill));
     // The driver gives no reason for a refusal.
-    if (result == CUDA_ERROR_INVALID_VALUE) runtime::require_valid(args);
+    if (result == CUDA_ERROR_INVALID_VALUE) {
+      runtime::require_valid(args);
+      throw runtime::Refusal(runtime::Refusal::Of::tensor_map, ErrorCode::unsupported,
+                             "tensor map: this driver refuses it. It may want each stride to span "
+                             "the dimension before it, as cuda.h says.");
+    }
     check(result, "encode a tensor map");
-    return std::bit_cast<EncodedTensorMap>(map);
+    auto encoded = std::bit_cast<EncodedTensorMap>(map);
+    if (gpu_.major() >= 10) runtime::mend_for_blackwell(encoded, args, driver_version_number());
+    return encoded;
   }
 
  private:
@@ -127,13 +124,6 @@ const Machine& machine() {
 const std::vector<runtime::Backend*>& backends() { return machine().backends; }
 
 std::string status() { return machine().status; }
-
-runtime::Backend* owner_of(const void* pointer) {
-  const std::vector<runtime::Backend*>& gpus = backends();
-  if (gpus.empty() || pointer == nullptr) return nullptr;
-  const std::optional<int> ordinal = ordinal_of(pointer);
-  return ordinal ? gpus.at(*ordinal) : nullptr;
-}
 
 const Gpu& gpu_of(const runtime::Backend& backend) {
   const auto* ours = dynamic_cast<const CudaBackend*>(&backend);

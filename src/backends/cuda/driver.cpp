@@ -2,6 +2,7 @@
 
 #include "base/fail.hpp"
 #include "base/shared_library.hpp"
+#include "runtime/refusal.hpp"
 
 namespace tegula::backends::cuda {
 namespace {
@@ -69,9 +70,14 @@ const Driver& driver() {
   return functions;
 }
 
-std::string driver_version() {
+int driver_version_number() {
   int version = 0;
   check(driver().cuDriverGetVersion(&version), "read the driver's version");
+  return version;
+}
+
+std::string driver_version() {
+  const int version = driver_version_number();
   return fmt::format("{}.{}", version / 1000, version % 1000 / 10);
 }
 
@@ -95,7 +101,10 @@ void fail_to(std::string_view action, CUresult result) {
          "GPU refuses all work until the process restarts.",
          describe(result), action);
   }
-  fail(code, "cannot {}: {}.", action, describe(result));
+  const std::string message = fmt::format("cannot {}: {}.", action, describe(result));
+  if (result == CUDA_ERROR_INVALID_CLUSTER_SIZE)
+    throw runtime::Refusal(runtime::Refusal::Of::cluster, code, message);
+  throw Error(code, message);
 }
 
 }  // namespace tegula::backends::cuda

@@ -11,6 +11,7 @@
 #define TEGULA_DRIVER_FUNCTIONS(X)                     \
   X(cuCtxGetCurrent, 4000)                             \
   X(cuCtxGetDevice, 2000)                              \
+  X(cuCtxGetId, 12000)                                 \
   X(cuCtxGetLimit, 3010)                               \
   X(cuCtxPopCurrent, 4000)                             \
   X(cuCtxPushCurrent, 4000)                            \
@@ -20,6 +21,7 @@
   X(cuDeviceGetAttribute, 2000)                        \
   X(cuDeviceGetCount, 2000)                            \
   X(cuDeviceGetName, 2000)                             \
+  X(cuDevicePrimaryCtxGetState, 7000)                  \
   X(cuDevicePrimaryCtxRetain, 7000)                    \
   X(cuDriverGetVersion, 2020)                          \
   X(cuEventCreate, 2000)                               \
@@ -28,11 +30,14 @@
   X(cuEventRecord, 2000)                               \
   X(cuGetErrorName, 6000)                              \
   X(cuGetErrorString, 6000)                            \
+  X(cuGraphAddDependencies, 10000)                     \
+  X(cuGraphAddEventRecordNode, 11010)                  \
   X(cuGraphDestroy, 10000)                             \
   X(cuGraphExecDestroy, 10000)                         \
   X(cuGraphGetNodes, 10000)                            \
   X(cuGraphInstantiateWithFlags, 11040)                \
   X(cuGraphLaunch, 10000)                              \
+  X(cuGraphRemoveDependencies, 10000)                  \
   X(cuGraphRetainUserObject, 11030)                    \
   X(cuGraphUpload, 11010)                              \
   X(cuInit, 2000)                                      \
@@ -44,7 +49,12 @@
   X(cuLibraryLoadData, 12000)                          \
   X(cuLibraryUnload, 12000)                            \
   X(cuMemAlloc, 3020)                                  \
+  X(cuMemAllocFromPoolAsync, 11020)                    \
   X(cuMemFree, 3020)                                   \
+  X(cuMemFreeAsync, 11020)                             \
+  X(cuMemPoolCreate, 11020)                            \
+  X(cuMemPoolSetAttribute, 11020)                      \
+  X(cuMemPoolTrimTo, 11020)                            \
   X(cuMemcpy, 4000)                                    \
   X(cuOccupancyMaxActiveBlocksPerMultiprocessor, 6050) \
   X(cuOccupancyMaxActiveClusters, 11070)               \
@@ -55,9 +65,9 @@
   X(cuStreamEndCapture, 10000)                         \
   X(cuStreamGetCaptureInfo, 11030)                     \
   X(cuStreamGetCtx, 9020)                              \
-  X(cuStreamGetId, 12000)                              \
   X(cuStreamIsCapturing, 10000)                        \
   X(cuStreamSynchronize, 2000)                         \
+  X(cuStreamWaitEvent, 3020)                           \
   X(cuTensorMapEncodeTiled, 12000)                     \
   X(cuThreadExchangeStreamCaptureMode, 10010)          \
   X(cuUserObjectCreate, 11030)                         \
@@ -83,7 +93,8 @@ struct Driver {
 // Throws ErrorCode::unavailable if there is no driver. Listing the devices initialises it.
 const Driver& driver();
 
-// The newest CUDA that the driver supports, such as "13.0".
+// The newest CUDA that the driver supports, as 13000 and as "13.0".
+int driver_version_number();
 std::string driver_version();
 
 // "CUDA_ERROR_OUT_OF_MEMORY (out of memory)".

@@ -15,11 +15,6 @@ bool current_context_is_on(const Gpu& gpu) {
   return driver().cuCtxGetDevice(&device) == CUDA_SUCCESS && device == gpu.device();
 }
 
-// These handles stand for a stream of whichever context is current.
-bool is_default(CUstream stream) {
-  return stream == nullptr || stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD;
-}
-
 }  // namespace
 
 Gpu::Gpu(int ordinal) : name_(fmt::format("cuda:{}", ordinal)) {
@@ -27,6 +22,7 @@ Gpu::Gpu(int ordinal) : name_(fmt::format("cuda:{}", ordinal)) {
   std::array<char, 256> model = {};
   check(driver().cuDeviceGetName(model.data(), model.size() - 1, device_), "name a GPU");
   major_ = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
+  has_memory_pools_ = attribute(CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED) != 0;
   const int sm = major_ * 10 + attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
   const double bus_bytes = attribute(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) / 8.0;
   const double memory_clock = attribute(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE) * kilohertz;
@@ -50,7 +46,11 @@ int Gpu::attribute(CUdevice_attribute which) const {
 
 CUcontext Gpu::primary_context() const {
   const std::lock_guard lock(retaining_);
-  if (primary_context_ == nullptr) {
+  unsigned flags = 0;
+  int is_active = 0;
+  // cudaDeviceReset ends it, whoever has retained it.
+  driver().cuDevicePrimaryCtxGetState(device_, &flags, &is_active);
+  if (primary_context_ == nullptr || is_active == 0) {
     const RelaxedCapture relaxed;
     CUcontext context = nullptr;
     check(driver().cuDevicePrimaryCtxRetain(&context, device_), "create a context on the GPU");

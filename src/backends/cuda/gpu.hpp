@@ -21,8 +21,13 @@ class Gpu {
 
   const plan::DeviceDescription& description() const { return description_; }
 
+  // Of its compute capability.
+  int major() const { return major_; }
+
   // Clusters and dependent launch came together, with sm_90.
   bool has_clusters() const { return major_ >= 9; }
+
+  bool has_memory_pools() const { return has_memory_pools_; }
 
   // The context that the CUDA runtime uses too. It is retained on first use, and for good.
   CUcontext primary_context() const;
@@ -32,11 +37,17 @@ class Gpu {
 
   CUdevice device_ = 0;
   int major_ = 0;
+  bool has_memory_pools_ = false;
   std::string name_;
   plan::DeviceDescription description_;
   mutable std::mutex retaining_;
   mutable CUcontext primary_context_ = nullptr;
 };
+
+// These handles stand for a stream of whichever context is current.
+inline bool is_default(CUstream stream) {
+  return stream == nullptr || stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD;
+}
 
 // Throws ErrorCode::unsupported unless the backend is a CUDA one.
 const Gpu& gpu_of(const runtime::Backend& backend);

@@ -9,6 +9,9 @@
 
 namespace tegula::backends::cuda {
 
+// Major and minor.
+using NvrtcVersion = std::pair<int, int>;
+
 struct Nvrtc {
   SharedLibrary library;
 
@@ -29,15 +32,15 @@ struct Nvrtc {
   TEGULA_MEMBER(nvrtcVersion);
 #undef TEGULA_MEMBER
 
-  // Major and minor.
-  std::pair<int, int> version() const;
+  NvrtcVersion version() const;
 };
 
-// Throws ErrorCode::unavailable with what to install.
-const Nvrtc& nvrtc();
+// The first that is installed of this version or later, or else the first of any version. Throws
+// ErrorCode::unavailable with what to install.
+const Nvrtc& nvrtc(NvrtcVersion wanted);
 
-// "NVRTC 13.0", or "" if there is none. In a toolkit's folder this needs no loading, which would
-// take longer than all the rest of a hit in the disk cache.
-const std::string& nvrtc_version();
+// That one's, as "NVRTC 13.0", or "" if there is none. In a toolkit's folder this needs no loading,
+// which would take longer than all the rest of a hit in the disk cache.
+std::string nvrtc_version(NvrtcVersion wanted);
 
 }  // namespace tegula::backends::cuda

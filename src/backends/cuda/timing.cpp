@@ -1,27 +1,9 @@
 #include "backends/cuda/timing.hpp"
 
 #include "backends/cuda/gpu.hpp"
+#include "backends/cuda/handles.hpp"
 
 namespace tegula::backends::cuda {
-namespace {
-
-// A driver's handle, and the function that destroys it.
-template <class Object>
-using Owned = std::unique_ptr<Object, CUresult (*)(Object*)>;
-
-Owned<CUstream_st> make_stream() {
-  CUstream stream = nullptr;
-  check(driver().cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING), "create a stream");
-  return {stream, driver().cuStreamDestroy};
-}
-
-Owned<CUevent_st> make_event() {
-  CUevent event = nullptr;
-  check(driver().cuEventCreate(&event, CU_EVENT_DEFAULT), "create an event");
-  return {event, driver().cuEventDestroy};
-}
-
-}  // namespace
 
 struct GraphTimer::State {
   explicit State(const Gpu& on) : gpu(on), scope(on) {}

@@ -1,100 +1,80 @@
-// Scratch memory for work on a stream. It adds no node, event or memset there, since any of those
-// between two kernels would keep the second from starting early.
+// Scratch memory for the work on a stream, for callers that bring no allocator of their own.
 #pragma once
 
-#include <atomic>
-#include <cstdint>
 #include <functional>
-#include <list>
 #include <map>
 #include <memory>
 #include <mutex>
-#include <optional>
 #include <thread>
+#include <vector>
 
-#include "backends/cuda/memory.hpp"
+#include "backends/cuda/gpu.hpp"
 
 namespace tegula::backends::cuda {
 
 using Enqueue = std::function<void(std::byte*)>;
 
-// One block a stream. The stream's order keeps its users apart.
-class StreamWorkspaces {
+// A stream-ordered pool. Whenever a stream is waited for, it gives back what exceeds `kept_bytes`.
+class MemoryPool {
  public:
-  // Past this, the block of the least recently used stream is freed.
-  static constexpr size_t max_streams = 64;
+  static constexpr cuuint64_t kept_bytes = cuuint64_t{64} << 20;
 
-  void use(const Gpu& gpu, CUstream stream, size_t bytes, const Enqueue& enqueue);
+  explicit MemoryPool(const Gpu& gpu) : gpu_(gpu) {}
 
-  // Frees every block, once its present user is done.
-  void clear();
+  // These two need a current context.
+  std::byte* allocate(size_t bytes, CUstream stream);
+  static void free(std::byte* memory, CUstream stream);
+
+  // Gives back all that is not in use.
+  void trim();
 
  private:
-  struct Block {
-    std::mutex in_use;  // keeps one call's kernels together when threads share the stream
-    std::optional<DeviceMemory> memory;
-    uint64_t last_used = 0;
-  };
+  CUmemoryPool handle();
 
-  std::shared_ptr<Block> block_of(CUstream stream);
-
-  std::mutex mutex_;
-  std::map<unsigned long long, std::shared_ptr<Block>> blocks_;  // by the stream's id
-  uint64_t uses_ = 0;
+  const Gpu& gpu_;
+  std::once_flag created_;
+  CUmemoryPool handle_ = nullptr;
 };
 
-// Blocks lent to graphs: the calls captured on one stream share one, and the graph gives it back
-// when it and its executable copies are gone.
+// The calls that are captured on one stream share memory, which is freed when the graph and its
+// executables are gone. Nodes that allocate would allow the graph only one executable. Instead its
+// launches take turns: the first such call waits for an event that the last one records.
 class GraphWorkspaces {
  public:
-  struct Capture {
-    CUgraph graph;
-    cuuint64_t id;
-    CUstream stream;
-    std::thread::id thread;  // tells apart the streams that the per-thread handle stands for
+  GraphWorkspaces(const Gpu& gpu, MemoryPool& pool) : gpu_(gpu), pool_(pool) {}
 
-    bool operator==(const Capture&) const = default;
-  };
-
-  void use(const Gpu& gpu, const Capture& capture, size_t bytes, const Enqueue& enqueue);
-
-  // Frees the blocks that were given back. Until then they serve later captures.
-  void free_returned();
+  void use(CUstream stream, size_t bytes, const Enqueue& enqueue);
 
  private:
-  struct Block {
-    Block(const Gpu& gpu, size_t bytes) : memory(gpu, bytes) {}
+  struct Loan;
+  // The thread tells apart the streams that the per-thread handle stands for.
+  using Capture = std::tuple<cuuint64_t, CUstream, std::thread::id>;
+  using ContextId = unsigned long long;
 
-    DeviceMemory memory;
-    Capture borrower = {};
-    std::atomic<bool> lent = false;
-  };
+  Loan& loan_to(CUstream stream);
+  CUevent take_event(ContextId context);
+  void take_back(const Capture& capture);
 
-  Block& spare_block(const Gpu& gpu, size_t bytes);
-  static void lend(Block& block, const Capture& capture);
-
+  const Gpu& gpu_;
+  MemoryPool& pool_;
   std::mutex mutex_;
-  std::list<Block> blocks_;
+  std::map<Capture, std::shared_ptr<Loan>> loans_;
+  // They are never destroyed, since their context may be gone before their graph.
+  std::multimap<ContextId, CUevent> spare_events_;
 };
 
 class Workspaces {
  public:
-  explicit Workspaces(const Gpu& gpu) : gpu_(gpu) {}
+  explicit Workspaces(const Gpu& gpu) : gpu_(gpu), pool_(gpu), for_graphs_(gpu, pool_) {}
 
   // See Backend::with_workspace.
   void use(CUstream stream, size_t bytes, const Enqueue& enqueue);
 
-  void free_returned() { for_graphs_.free_returned(); }
-
-  // Frees all that no graph holds.
-  void make_room() {
-    for_streams_.clear();
-    for_graphs_.free_returned();
-  }
+  void make_room() { pool_.trim(); }
 
  private:
   const Gpu& gpu_;
-  StreamWorkspaces for_streams_;
+  MemoryPool pool_;
   GraphWorkspaces for_graphs_;
 };
 

@@ -51,6 +51,7 @@ struct TmaCopy {
   uint32_t swizzle_bytes;
   SharedAddress barrier;  // of a load
   Origin origin;
+  bool rounds_to_tf32;  // as it loads
 };
 
 inline constexpr int warpgroup_threads = 128;

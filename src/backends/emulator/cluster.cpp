@@ -28,6 +28,7 @@ void run_to_exit(Thread& thread) {
   Block& block = *thread.block;
   Cluster& cluster = block.cluster;
   try {
+    running_thread().stack_top = __builtin_frame_address(0);
     cluster.grid.module.exports().run_thread(cluster.grid.arguments);
     thread.warp->live &= ~thread.lane_bit();
     --block.live_threads;

@@ -76,6 +76,7 @@ struct Thread {
 
   Stall* wanted_stall = nullptr;
   Fiber fiber;
+  const void* stack_top = nullptr;  // above all of the kernel's variables
 
   LaneMask lane_bit() const { return LaneMask{1} << position.lane; }
 

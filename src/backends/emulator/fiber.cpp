@@ -2,10 +2,10 @@
 
 #include <sys/mman.h>
 
-#include <mutex>
 #include <vector>
 
 #include "base/fail.hpp"
+#include "base/fork.hpp"
 
 // Null unless the process has AddressSanitizer.
 // NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
@@ -42,7 +42,7 @@ class PooledStack {
 
  private:
   struct Pool {
-    std::mutex mutex;
+    Mutex mutex;
     std::vector<stack_context> stacks;
   };
 

@@ -2,9 +2,9 @@
 
 #include <sys/utsname.h>
 
+#include <algorithm>
 #include <iterator>
 #include <map>
-#include <mutex>
 #include <sstream>
 
 #include "backends/emulator/module.hpp"
@@ -13,6 +13,7 @@
 #include "base/environment.hpp"
 #include "base/fail.hpp"
 #include "base/files.hpp"
+#include "base/fork.hpp"
 #include "runtime/embedded_headers.hpp"
 
 namespace tegula::backends::emulator {
@@ -23,6 +24,19 @@ constexpr size_t largest_image_bytes = size_t{1} << 28;
 std::string compiler_program() {
   const std::string_view name = environment("TEGULA_CXX");
   return std::string(name.empty() ? "c++" : name);
+}
+
+// Borrows the sanitizer's instrumentation, unless the user wants a sanitizer: see entry.hpp.
+void watch_stores(std::vector<std::string>& command, std::string_view version) {
+  const auto is_sanitizer = [](std::string_view flag) { return flag.starts_with("-fsanitize"); };
+  if (std::ranges::any_of(command, is_sanitizer)) return;
+  command.insert(command.end(), {"-DTEGULA_WATCHES_STORES", "-fsanitize=kernel-address"});
+  const bool is_clang = version.find("clang") != std::string_view::npos;
+  for (const std::string setting :
+       {"instrumentation-with-call-threshold", "instrument-reads", "stack", "globals"}) {
+    command.insert(command.end(), {is_clang ? "-mllvm" : "--param",
+                                   (is_clang ? "-asan-" : "asan-") + setting + "=0"});
+  }
 }
 
 }  // namespace
@@ -62,7 +76,7 @@ std::string HostCompiler::target() const {
 }
 
 std::string HostCompiler::version() const {
-  static std::mutex mutex;
+  static Mutex mutex;
   static std::map<std::string, std::string> versions;
   const std::scoped_lock lock(mutex);
   const std::string program = compiler_program();
@@ -81,6 +95,7 @@ runtime::Binary HostCompiler::compile(const runtime::KernelSource& source) const
 
   std::vector<std::string> command = flags();
   command.insert(command.begin(), compiler_program());
+  if (is_tile_kernel(source)) watch_stores(command, version());
   for (const std::string& define : source.defines) command.push_back("-D" + define);
   command.insert(command.end(),
                  {"-I" + root,

@@ -23,7 +23,8 @@ void leave_barriers(Thread& thread);
 // memory.cpp
 void add_memory_instructions(Machine& machine);
 void check_global_access(const void* address, size_t alignment);
-void finish_load(SharedMemory& shared, const ChunkCopy& copy, uint32_t swizzle_bytes);
+// Returns where the chunk now lies.
+std::byte* finish_load(SharedMemory& shared, const ChunkCopy& copy, uint32_t swizzle_bytes);
 void finish_copies_at_exit(Thread& thread);
 
 // mbarrier.cpp

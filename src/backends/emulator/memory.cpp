@@ -18,6 +18,11 @@ void check_global(const void* address, int bytes) {
   check_global_access(address, bytes);
 }
 
+void check_scalar_store(const void* address) {
+  if (address >= __builtin_frame_address(0) && address < running_thread().stack_top) return;
+  report("scalar write: {}", runtime::scalar_write_rule);
+}
+
 bool is_shared(const void* pointer) {
   Block& block = *running_thread().block;
   const Grid& grid = block.cluster.grid;
@@ -102,16 +107,19 @@ void check_global_access(const void* address, size_t alignment) {
   }
 }
 
-void finish_load(SharedMemory& shared, const ChunkCopy& copy, uint32_t swizzle_bytes) {
+std::byte* finish_load(SharedMemory& shared, const ChunkCopy& copy, uint32_t swizzle_bytes) {
   std::byte* destination = shared.end_write(copy.shared, swizzle_bytes, copy.size);
   std::memset(destination, 0, copy.size);
   if (copy.bytes > 0) std::memcpy(destination, copy.global, copy.bytes);
+  return destination;
 }
 
 void finish_copies_at_exit(Thread& thread) { finish_copies(thread, 0); }
 
 void add_memory_instructions(Machine& machine) {
   machine.wait_for_prior_kernel = [] { running_thread().has_waited_for_prior_kernel = true; };
+  machine.report = [](const char* text) { report("{}", text); };
+  machine.check_scalar_store = check_scalar_store;
   machine.check_global = check_global;
   machine.shared_pointer = []() -> void* { return running_thread().block->shared.data(); };
   machine.is_shared = is_shared;

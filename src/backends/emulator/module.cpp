@@ -5,7 +5,6 @@
 #include <unwind.h>
 
 #include <array>
-#include <mutex>
 #include <sstream>
 
 #include "backends/emulator/host_compiler.hpp"
@@ -13,6 +12,7 @@
 #include "backends/emulator/process.hpp"
 #include "backends/emulator/translation_unit.hpp"
 #include "base/fail.hpp"
+#include "base/fork.hpp"
 
 // The ELF ABI's way to a module's thread-local storage, which it allocates on first use.
 // NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
@@ -25,7 +25,7 @@ constexpr const char* library_name = "kernel.so";
 
 // A kernel may get the addresses of one just unloaded. ThreadSanitizer cannot see the loader's own
 // lock, and without this one would call that a race.
-std::mutex loader_mutex;
+Mutex loader_mutex;
 
 void* load(const std::string& path) {
   const std::scoped_lock lock(loader_mutex);
@@ -38,7 +38,7 @@ void unload(void* handle) {
 }
 
 bool is_kernel_source(std::string_view line) {
-  return !line.starts_with("??") && !line.starts_with(entry_file_name) &&
+  return !line.starts_with("??") && !line.starts_with(runtime::entry_file_name) &&
          line.find("device/arch/emulated/") == std::string_view::npos;
 }
 

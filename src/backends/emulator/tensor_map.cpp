@@ -18,6 +18,7 @@ struct TensorMap {
   uint32_t mark;
   uint8_t rank;
   uint8_t swizzle_bytes;
+  bool is_tf32;
   const char* unmodelled;  // the feature that keeps a kernel from using it, or null
   std::byte* address;
   std::array<int64_t, Box::max_rank> dims;
@@ -32,9 +33,7 @@ const char* unmodelled_feature(const TensorMapArgs& args) {
   using enum TensorMapArgs::Type;
   if (args.interleave != TensorMapArgs::Interleave::none) return "an interleaved layout";
   if (args.oob_fill != TensorMapArgs::OobFill::zero) return "NaN fill";
-  if (args.type == f32_ftz || args.type == tf32 || args.type == tf32_ftz) {
-    return "a type that rounds or flushes";
-  }
+  if (args.type == f32_ftz || args.type == tf32_ftz) return "a type that flushes to zero";
   return nullptr;
 }
 
@@ -66,6 +65,7 @@ EncodedTensorMap encode_tensor_map(const TensorMapArgs& args) {
   map.mark = TensorMap::valid;
   map.rank = args.rank;
   map.swizzle_bytes = std::max(runtime::swizzle_bytes(args), unswizzled);
+  map.is_tf32 = args.type == TensorMapArgs::Type::tf32;
   map.unmodelled = unmodelled_feature(args);
   map.address = static_cast<std::byte*>(const_cast<void*>(args.address));
   for (int i = 0; i < args.rank; ++i) {
@@ -125,7 +125,7 @@ TmaCopy start_copy(const EncodedTensorMap& encoded, Box at, SharedAddress start)
       chunk.global = row + x;
     }
   }
-  return {std::move(chunks), map.swizzle_bytes, 0, origin_here()};
+  return {std::move(chunks), map.swizzle_bytes, 0, origin_here(), map.is_tf32};
 }
 
 }  // namespace tegula::backends::emulator

@@ -11,6 +11,18 @@
 namespace tegula::backends::emulator {
 namespace {
 
+// To nearest, with ties to even. Every NaN becomes the same one.
+void round_to_tf32(std::byte* chunk) {
+  constexpr uint32_t dropped = 0x1fff;
+  std::array<uint32_t, chunk_bytes / sizeof(uint32_t)> words;
+  std::memcpy(words.data(), chunk, chunk_bytes);
+  for (uint32_t& bits : words) {
+    const bool is_nan = (bits & 0x7fffffff) > 0x7f800000;
+    bits = (is_nan ? 0x7fffffff : bits + dropped / 2 + (bits >> 13 & 1)) & ~dropped;
+  }
+  std::memcpy(chunk, words.data(), chunk_bytes);
+}
+
 void tma_load(SharedAddress destination, const EncodedTensorMap& map, Box at, SharedAddress barrier,
               uint32_t ranks) {
   running_on_sm90("TMA");
@@ -72,7 +84,8 @@ bool finish_awaited_tma_load(Block& block) {
     const auto load = loads.begin() + static_cast<ptrdiff_t>((first + i) % loads.size());
     if (block.mbarriers.at(load->barrier).waiting.empty()) continue;
     for (const ChunkCopy& chunk : load->chunks) {
-      finish_load(block.shared, chunk, load->swizzle_bytes);
+      std::byte* const loaded = finish_load(block.shared, chunk, load->swizzle_bytes);
+      if (load->rounds_to_tf32) round_to_tf32(loaded);
     }
     deliver_bytes(block, load->barrier, static_cast<int>(load->chunks.size() * chunk_bytes));
     loads.erase(load);

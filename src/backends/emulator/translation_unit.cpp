@@ -42,8 +42,8 @@ std::string translation_unit(const runtime::KernelSource& source) {
       "#include <tegula/device/arch/emulated/entry.hpp>\n"
       "#line 1 {}\n{}\n\n"
       "#line 1 \"{}\"\nTEGULA_EXPORT_KERNEL({})\n",
-      string_literal(source.file_name), bind_dynamic_shared_arrays(source.text), entry_file_name,
-      source.entry);
+      string_literal(source.file_name), bind_dynamic_shared_arrays(source.text),
+      runtime::entry_file_name, source.entry);
 }
 
 }  // namespace tegula::backends::emulator

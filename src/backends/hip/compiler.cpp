@@ -1,11 +1,11 @@
 // Compiles HIP C++ to a code object with hipRTC.
 #include <map>
 #include <memory>
-#include <mutex>
 
 #include "backends/hip/architectures.hpp"
 #include "backends/hip/hip.hpp"
 #include "base/fail.hpp"
+#include "base/fork.hpp"
 #include "base/text.hpp"
 #include "runtime/code_object.hpp"
 #include "runtime/embedded_headers.hpp"
@@ -133,7 +133,7 @@ const runtime::Compiler& compiler_for(std::string_view arch) {
     fail(ErrorCode::invalid_argument, "architecture: \"{}\" is not supported.\n  Use one of{}.",
          arch, names);
   }
-  static std::mutex mutex;
+  static Mutex mutex;
   static auto* const compilers = new std::map<std::string_view, HiprtcCompiler>;
   const std::lock_guard lock(mutex);
   return compilers->try_emplace(known->name, *known).first->second;

@@ -1,19 +1,22 @@
 #include "backends/hip/hip.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
+#include <filesystem>
 #include <map>
-#include <mutex>
 
 #include "backends/hip/architectures.hpp"
 #include "base/fail.hpp"
+#include "base/fork.hpp"
 
 namespace tegula::backends::hip {
 namespace {
 
 constexpr double kilohertz = 1e3;
 constexpr double transfers_per_memory_cycle = 2;
-// hipMemoryTypeDevice since HIP 6. Older headers give it another value, and the field another name.
+// hipMemoryType since HIP 6. Older headers have other values, and give the field another name.
+constexpr int pinned_memory = 1;
 constexpr int device_memory = 2;
 
 // Makes a GPU this thread's current one, and afterwards restores the caller's.
@@ -73,7 +76,7 @@ class Modules {
   }
 
  private:
-  std::mutex mutex_;
+  Mutex mutex_;
   std::map<std::string, hipModule_t> by_image_;
 };
 
@@ -239,9 +242,31 @@ Machine discover() {
   }
 }
 
+std::atomic<bool> is_started = false;
+
 const Machine& machine() {
   static const auto* const instance = new Machine(discover());
+  is_started = true;
   return *instance;
+}
+
+// Any call would start HIP, so this asks the system whether its kernel driver is open.
+bool is_running() {
+  if (is_started) return !machine().backends.empty();
+  if (!is_library_loaded("libamdhip64")) return false;
+  std::error_code error;
+  for (const auto& file : std::filesystem::directory_iterator("/proc/self/fd", error)) {
+    const std::filesystem::path target = read_symlink(file.path(), error);
+    if (target == "/dev/kfd" || target == "/dev/dxg") return !machine().backends.empty();
+  }
+  return false;
+}
+
+runtime::Backend* gpu_numbered(int ordinal) {
+  const std::vector<runtime::Backend*>& gpus = machine().backends;
+  const std::string name = fmt::format("hip:{}", std::max(ordinal, 0));
+  const auto found = std::ranges::find(gpus, name, &runtime::Backend::name);
+  return found != gpus.end() ? *found : nullptr;
 }
 
 }  // namespace
@@ -250,25 +275,43 @@ const std::vector<runtime::Backend*>& backends() { return machine().backends; }
 
 std::string status() { return machine().status; }
 
-runtime::Backend* owner_of(const void* pointer) {
-  if (backends().empty() || pointer == nullptr) return nullptr;
+runtime::Place place_of(const void* pointer) {
+  if (pointer == nullptr || !is_running()) return {};
   hipPointerAttribute_t attributes = {};
   const hipError_t result = api().hipPointerGetAttributes(&attributes, pointer);
   // Some releases answer so for host memory that they do not know.
   if (result == hipErrorInvalidValue) {
     ignore(result);
-    return nullptr;
+    return {};
   }
   check(result, "find which device holds a pointer");
   int type = 0;
   std::memcpy(&type, &attributes, sizeof(type));
-  if (type != device_memory && attributes.isManaged == 0) return nullptr;
-  const std::string name = fmt::format("hip:{}", std::max(attributes.device, 0));
-  const auto found = std::ranges::find(backends(), name, &runtime::Backend::name);
-  if (found == backends().end()) {
-    fail(ErrorCode::unsupported, "the data is on {}: {}.", name, status());
-  }
-  return *found;
+  using enum runtime::Place::Kind;
+  const auto kind = attributes.isManaged != 0 ? managed
+                    : type == device_memory   ? device
+                    : type == pinned_memory   ? pinned
+                                              : unknown;
+  runtime::Backend* const gpu = kind != unknown ? gpu_numbered(attributes.device) : nullptr;
+  if (kind >= managed && gpu == nullptr)
+    fail(ErrorCode::unsupported, "the data is on hip:{}: {}.", attributes.device, status());
+  return {kind, gpu};
+}
+
+runtime::Backend* capturing_gpu(Stream stream) {
+  if (stream == nullptr || !is_running()) return nullptr;
+  hipStreamCaptureStatus status = hipStreamCaptureStatusNone;
+  ignore(api().hipStreamIsCapturing(static_cast<hipStream_t>(stream), &status));
+  if (status == hipStreamCaptureStatusNone) return nullptr;
+  int current = 0;
+  check(api().hipGetDevice(&current), "read the current GPU");
+  return gpu_numbered(current);
+}
+
+void wait_for(Stream stream, runtime::Backend* gpu) {
+  if (gpu != nullptr && gpu->name().starts_with("hip:")) return gpu->synchronize(stream);
+  if (stream == nullptr || stream == hipStreamPerThread || !is_running()) return;
+  check(api().hipStreamSynchronize(static_cast<hipStream_t>(stream)), "finish the stream's work");
 }
 
 }  // namespace tegula::backends::hip

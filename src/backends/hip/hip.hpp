@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "runtime/backend.hpp"
+#include "runtime/place.hpp"
 
 namespace tegula::backends::hip {
 
@@ -15,7 +15,15 @@ const std::vector<runtime::Backend*>& backends();
 // The runtime's version and the number of GPUs, or the reason why there are none.
 std::string status();
 
-runtime::Backend* owner_of(const void* pointer);
+// None of these three starts the driver. Until something has, no memory or stream is a GPU's.
+
+runtime::Place place_of(const void* pointer);
+
+// The GPU whose work the stream is capturing into a graph, or null.
+runtime::Backend* capturing_gpu(Stream stream);
+
+// Waits for the stream. `gpu` says whose default stream a null one is; with none, it is no one's.
+void wait_for(Stream stream, runtime::Backend* gpu);
 
 const runtime::Compiler& compiler_for(std::string_view arch);
 

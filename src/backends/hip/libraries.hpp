@@ -48,6 +48,7 @@ struct Runtime {
   TEGULA_MEMBER(hipPointerGetAttributes);
   TEGULA_MEMBER(hipRuntimeGetVersion);
   TEGULA_MEMBER(hipSetDevice);
+  TEGULA_MEMBER(hipStreamIsCapturing);
   TEGULA_MEMBER(hipStreamSynchronize);
   TEGULA_MEMBER(hipThreadExchangeStreamCaptureMode);
 

@@ -58,8 +58,8 @@ TEST_F(Hip, AllocatesCopiesAndFindsMemory) {
     const Buffer buffer(device, std::vector{1, 2, 3});
     EXPECT_THAT(take_calls(), ElementsAre("hipMalloc(12 on device 1)", "hipMemcpy(12)",
                                           "hipStreamSynchronize(device 1, stream 0)"));
-    EXPECT_EQ(backends::owner_of(buffer.data() + 2), &backend);
-    EXPECT_EQ(backends::owner_of(&buffer), nullptr);
+    EXPECT_EQ(backends::place_of(buffer.data() + 2).owner(), &backend);
+    EXPECT_EQ(backends::place_of(&buffer).owner(), nullptr);
   }
   EXPECT_THAT(take_calls(), ElementsAre("hipFree()"));
   EXPECT_TRUE(

@@ -146,6 +146,11 @@ hipError_t hipMemcpy(void* destination, const void* source, size_t bytes, hipMem
   return call(__func__, std::to_string(bytes), kind == hipMemcpyDefault);
 }
 
+hipError_t hipStreamIsCapturing(hipStream_t /*stream*/, hipStreamCaptureStatus* status) {
+  *status = hipStreamCaptureStatusNone;
+  return hipSuccess;
+}
+
 hipError_t hipStreamSynchronize(hipStream_t stream) {
   return call(__func__, on(stream), !state.is_capturing);
 }

@@ -19,3 +19,11 @@ __global__ void record_rank(int* ranks) {
 }
 
 __global__ void fault() { __trap(); }
+
+// Holds a value in the cell for a while, and counts it if another kernel has changed that.
+__global__ void occupy(volatile int* cell, int value, int* clashes) {
+  *cell = value;
+  for (const long start = clock64(); clock64() - start < 200000 + 50000 * value;) {
+  }
+  if (*cell != value) atomicAdd(clashes, 1);
+}

@@ -108,4 +108,12 @@ TEGULA_DEVICE float round_to_tf32(float value) {
   return detail::bit_cast<float>(value == value ? (bits + dropped / 2 + 1) & ~dropped : quiet_nan);
 }
 
+// Adds half of tf32's last place, so that the tensor cores' cut leaves the nearest value. It takes
+// half the instructions of round_to_tf32. Infinities and NaNs stay what they are.
+TEGULA_DEVICE float ready_for_tf32(float value) {
+  constexpr uint32_t sign_and_exponent = 0xff800000;
+  const auto power = detail::bit_cast<float>(detail::bit_cast<uint32_t>(value) & sign_and_exponent);
+  return fma(power, 0x1p-11F, value);
+}
+
 }  // namespace tegula::arch

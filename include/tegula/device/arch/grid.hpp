@@ -32,6 +32,13 @@ TEGULA_DEVICE Dim3 grid_size() { return {gridDim.x, gridDim.y, gridDim.z}; }
 TEGULA_DEVICE int block_threads() { return blockDim.x; }
 #endif
 
+// The emulator stops with this report unless the condition holds. A GPU does not check it.
+TEGULA_DEVICE void require([[maybe_unused]] bool holds, [[maybe_unused]] const char* report) {
+#ifdef TEGULA_EMULATED
+  if (!holds) emulated::machine->report(report);
+#endif
+}
+
 // The most that each of `blocks` blocks on one SM can have. The driver keeps 1 KiB for each.
 TEGULA_HOST_DEVICE constexpr int shared_bytes_per_block(int blocks) {
   if (is_amd) return 64 * 1024 / blocks;

@@ -78,7 +78,8 @@ struct RowTileTable {
 struct GroupParams {
   const int32_t* offsets;
   int count;
-  int extent;  // M or K
+  int extent;     // M or K
+  int first_row;  // of this piece of the product, where the offsets count from the whole one's
   // For groups along M. list_row_tiles() fills it in before the GEMM starts.
   RowTileTable row_tiles;
 };

@@ -21,7 +21,7 @@ struct GemmTile {
   int m;
   int n;
   int k;
-  // f32 inputs go to the tensor cores, which cut them to tf32.
+  // f32 inputs go to the tensor cores, rounded to tf32.
   bool is_tf32 = false;
   // The tensor cores keep few bits of a sum, so short runs of K are added up outside them.
   bool promotes = false;

@@ -5,6 +5,7 @@
 #define TEGULA_GPU_COMPILER 1
 #define TEGULA_DEVICE __attribute__((device)) inline __attribute__((always_inline))
 #define TEGULA_HOST_DEVICE __attribute__((host)) TEGULA_DEVICE
+#define TEGULA_NOT_INLINED __attribute__((device)) __attribute__((noinline))
 #ifdef __HIP__
 // Shared memory, and not registers, limits how many of the library's blocks fit on an AMD GPU.
 #define TEGULA_KERNEL(threads, blocks_per_sm) \
@@ -18,6 +19,7 @@
 #else
 #define TEGULA_DEVICE inline
 #define TEGULA_HOST_DEVICE inline
+#define TEGULA_NOT_INLINED __attribute__((noinline))
 #define TEGULA_KERNEL(threads, blocks_per_sm) void
 #define TEGULA_UNROLL
 #define TEGULA_NO_UNROLL

@@ -58,6 +58,8 @@ inline constexpr int warpgroup_threads = 128;
 
 // A float is split into a high and a low tf32 part, which are stored in alternate runs this long.
 inline constexpr int split_run = 16;
+// The parts are those of half the float, since the largest floats would round up to infinity.
+inline constexpr float split_scale = 0.5F;
 
 // Promoted sums pass through registers of their own, so a wide accumulator takes two turns.
 TEGULA_HOST_DEVICE constexpr int promoted_columns(int accumulator_columns) {

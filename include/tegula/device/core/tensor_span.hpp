@@ -105,7 +105,7 @@ struct layout_right_mapping : layout_strided_mapping<Rank> {
   }
 };
 
-// A tensor in global memory. If T is const, nothing may write it while the kernel runs.
+// A tensor in global memory.
 template <class T, int Rank>
 class tensor_span {
  public:
@@ -145,10 +145,16 @@ class tensor_span {
 
   TEGULA_HOST_DEVICE constexpr void set_property(access_property property) { property_ = property; }
 
+  // For the library. A kernel's entry marks the parameters that nothing can write while it runs.
+  TEGULA_HOST_DEVICE constexpr bool is_steady() const { return is_steady_; }
+
+  TEGULA_HOST_DEVICE constexpr void set_steady(bool is_steady) { is_steady_ = is_steady; }
+
  private:
   T* data_;
   layout_strided_mapping<Rank> mapping_;
   access_property property_;
+  bool is_steady_ = false;
 };
 
 }  // namespace tegula::tile

@@ -95,11 +95,13 @@ inline constexpr int max_parameters = 32;
 
 // The host finds this in the binary by its tag, which ends in the format's version.
 struct Signature {
-  char tag[24] = "tegula tile signature 1";
+  char tag[24] = "tegula tile signature 2";
   int threads = 0;
   int shared_bytes = 0;
   int cluster = 1;
   bool uses_tma = false;
+  // Const spans are read where their tiles are used, so no written one may overlap them.
+  bool reads_late = false;
   int argument_bytes = 0;
   int parameter_count = 0;
   Parameter parameters[max_parameters] = {};

@@ -31,6 +31,17 @@ struct WarpAccumulator : MmaSums<T, Rows, Columns> {
   }
 
  private:
+  template <OperandLayout Layout>
+  TEGULA_DEVICE static auto load_block(SharedOperand<Layout> operand, int line, int k) {
+    auto block = operand.load_block(line, k);
+    if constexpr (detail::is_same<T, tf32>) {
+      TEGULA_UNROLL
+      for (uint32_t& bits : block.values)
+        bits = detail::bit_cast<uint32_t>(arch::ready_for_tf32(detail::bit_cast<float>(bits)));
+    }
+    return block;
+  }
+
   template <bool Promotes>
   TEGULA_DEVICE static void multiply_atom(typename Mma::D& d, const typename Mma::A& a,
                                           const typename Mma::B& b) {
@@ -48,11 +59,11 @@ struct WarpAccumulator : MmaSums<T, Rows, Columns> {
   TEGULA_DEVICE void multiply_blocks_at(SharedOperand<A> a, SharedOperand<B> b, int k) {
     typename Mma::A rows[row_blocks];
     TEGULA_UNROLL
-    for (int i = 0; i < row_blocks; ++i) rows[i] = a.load_block(origin.row + i * Mma::m, k);
+    for (int i = 0; i < row_blocks; ++i) rows[i] = load_block(a, origin.row + i * Mma::m, k);
 
     TEGULA_UNROLL
     for (int j = 0; j < column_blocks; j += 2) {
-      const auto two = b.load_block(origin.column + j * Mma::n, k);
+      const auto two = load_block(b, origin.column + j * Mma::n, k);
       TEGULA_UNROLL
       for (int i = 0; i < row_blocks; ++i) {
         multiply_atom<Promotes>(sums[i][j], rows[i], {two[0], two[2]});

@@ -96,6 +96,7 @@ struct WarpgroupAccumulator {
     constexpr int run = swizzle_bytes / sizeof(Stored<T>);
     constexpr int width = promoted_columns(Columns);
     constexpr int turns = Columns / width;
+    constexpr float unscale = Split ? 1 / (split_scale * split_scale) : 1;
     constexpr int pieces = RowOperand::depth / run * bands * turns;
     const arch::MatrixDescriptor row_tile = rows.descriptor(first_row);
     const arch::MatrixDescriptor column_tile = columns.descriptor(0);
@@ -131,7 +132,7 @@ struct WarpgroupAccumulator {
         TEGULA_UNROLL
         for (int i = 0; i < 4; ++i) {
           Sum& sum = sums[band][first_column / 2 + first + i];
-          sum = arch::fma(static_cast<float>(part[first + i]), factor[i], sum);
+          sum = arch::fma(static_cast<float>(part[first + i]), factor[i] * unscale, sum);
         }
       }
     }

@@ -166,7 +166,11 @@ struct WarpAccumulator {
   TEGULA_DEVICE static auto load_atoms(const Reader& reader, int lines, int k) {
     constexpr int count = Atoms * Mma::per_lane;
     using Input = Stored<WaveInput<T>>;
-    const Vector<Given, count> given = reader.template load<count>(lines, k);
+    Vector<Given, count> given = reader.template load<count>(lines, k);
+    if constexpr (detail::is_same<WaveInput<T>, tf32>) {
+      TEGULA_UNROLL
+      for (float& value : given.values) value = arch::ready_for_tf32(value);
+    }
     if constexpr (detail::is_same<Input, Given>) {
       return detail::bit_cast<Vector<typename Mma::A, Atoms>>(given);
     } else {

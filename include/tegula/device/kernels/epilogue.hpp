@@ -66,6 +66,8 @@ struct EpilogueShape {
   // Scales that are the same all along K.
   Scaling scaling = {};
   int saves = 0;
+  // A copy of it for each of a thread's sums would take minutes to compile, so it is called.
+  bool has_long_formula = false;
 };
 
 // Turns finished sums into elements of D and of the saved outputs.
@@ -125,17 +127,31 @@ struct Epilogue {
     if constexpr (detail::is_same<Formula, void>) {
       return {acc};
     } else {
-      Formula formula = {{fused->epilogue, batch, at}};
-      Values values;
-      values.of[Shape.saves] =
-          formula(acc, gated ? scaled<false>(with_scales<true>(gate, batch, at), c) : 0);
-      TEGULA_UNROLL
-      for (int index = 0; index < Shape.saves; ++index) values.of[index] = formula.saved[index];
-      return values;
+      const Value gate_acc = gated ? scaled<false>(with_scales<true>(gate, batch, at), c) : 0;
+      if constexpr (Shape.has_long_formula) {
+        return call(fused->epilogue, batch, at, acc, gate_acc);
+      } else {
+        return apply(fused->epilogue, batch, at, acc, gate_acc);
+      }
     }
   }
 
  private:
+  TEGULA_DEVICE static Values apply(const EpilogueParams& inputs, int batch, Coordinate at,
+                                    Value acc, Value gate_acc) {
+    Formula formula = {{inputs, batch, at}};
+    Values values;
+    values.of[Shape.saves] = formula(acc, gate_acc);
+    TEGULA_UNROLL
+    for (int index = 0; index < Shape.saves; ++index) values.of[index] = formula.saved[index];
+    return values;
+  }
+
+  TEGULA_NOT_INLINED static Values call(const EpilogueParams& inputs, int batch, Coordinate at,
+                                        Value acc, Value gate_acc) {
+    return apply(inputs, batch, at, acc, gate_acc);
+  }
+
   template <int N>
   TEGULA_DEVICE void write(const GlobalMatrix<void>& matrix, const Vector<Output, N>& run,
                            int batch, Coordinate at) const {

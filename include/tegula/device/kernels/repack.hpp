@@ -20,16 +20,13 @@ TEGULA_DEVICE Bytes16 shifted(const Bytes16& low, const Bytes16& high, uint32_t 
           words[1] >> bits | words[2] << 1 << (63 - bits)};
 }
 
-// Two tf32 numbers whose sum is nearest to `value`.
+// Two tf32 numbers whose sum is nearest to `value` times split_scale.
 TEGULA_DEVICE Vector<float, 2> split_float(float value) {
-  constexpr uint32_t tf32_bits = 0xffffe000;
-  const auto is_finite = [](float x) { return x - x == 0; };
   // As a high part, an infinity would meet the other operand's low part, which may be 0.
-  if (!is_finite(value)) return {value < 0 ? -1.0F : 1.0F, arch::round_to_tf32(value)};
-  float high = arch::round_to_tf32(value);
-  if (!is_finite(high))
-    high = detail::bit_cast<float>(detail::bit_cast<uint32_t>(value) & tf32_bits);
-  return {high, arch::round_to_tf32(value - high)};
+  if (value - value != 0) return {value < 0 ? -1.0F : 1.0F, arch::round_to_tf32(value)};
+  const float scaled = value * split_scale;
+  const float high = arch::round_to_tf32(scaled);
+  return {high, arch::round_to_tf32(scaled - high)};
 }
 
 // Which of a vector's elements count. The others become 0.

@@ -30,8 +30,8 @@ TEGULA_DEVICE void list_row_tiles(const GroupParams& groups, int height, int gra
   // Calls visit(group, its first row, its end), and returns the last end.
   const auto walk = [&](int begin, auto visit) {
     for (int group = first; group < last; ++group) {
-      const int end =
-          detail::clamp(arch::load_global(groups.offsets + group), begin, groups.extent);
+      const int offset = detail::max(arch::load_global(groups.offsets + group), groups.first_row);
+      const int end = detail::clamp(offset - groups.first_row, begin, groups.extent);
       visit(group, begin, end);
       begin = end;
     }

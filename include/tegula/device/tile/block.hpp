@@ -37,11 +37,22 @@ inline constexpr bool has_tma = false;
 inline constexpr int tile_threads = 256;
 inline constexpr int warps_per_group = warpgroup_threads / arch::warp_size;
 
+#ifdef __CUDACC__
+// Only a kernel's entry defines this. A tile function that is launched by <<<>>> would lack its
+// threads and shared memory, and so fails to link, with this name for a message.
+__attribute__((device)) void launch_tile_functions_with_tegula_tile_kernel();
+#endif
+
 TEGULA_DEVICE bool has_producer() { return has_tma && arch::block_threads() > tile_threads; }
 
 // The producer runs the kernel's body too, and skips all but its loads. The entry tells the
 // compiler which thread is which, so this costs nothing.
-TEGULA_DEVICE bool holds_tiles() { return !has_tma || arch::thread_index() < tile_threads; }
+TEGULA_DEVICE bool holds_tiles() {
+#ifdef __CUDACC__
+  launch_tile_functions_with_tegula_tile_kernel();
+#endif
+  return !has_tma || arch::thread_index() < tile_threads;
+}
 
 TEGULA_DEVICE int block_rank() {
   return static_cast<int>(static_cast<uint32_t>(arch::block_index()) % cluster_blocks);
@@ -56,11 +67,17 @@ inline constexpr int first_warpgroup_barrier = 2;
 
 TEGULA_DEVICE void sync_holders() { arch::sync_named(holders_barrier, tile_threads); }
 
-// Before each access to memory that the kernel may write. Another thread may hold the same element
-// next time, so this is what makes a block's accesses happen in the order of its source.
-TEGULA_DEVICE void order_accesses() {
-  if (holds_tiles()) sync_holders();
-}
+// Lives as long as a store takes. Another thread may hold the same element at the next access, or
+// have held it at the last, so these barriers make a block's accesses happen as its source reads.
+struct InSourceOrder {
+  TEGULA_DEVICE InSourceOrder() {
+    if (holds_tiles()) sync_holders();
+  }
+
+  TEGULA_DEVICE ~InSourceOrder() {
+    if (holds_tiles()) sync_holders();
+  }
+};
 
 // The start of shared memory, through which threads trade elements.
 struct Scratch {
@@ -109,3 +126,11 @@ TEGULA_DEVICE index3 num_blocks() {
 }
 
 }  // namespace tegula::tile
+
+// Every thread runs a tile function's scalar code, and one of them prints.
+#ifdef TEGULA_TILE_KERNEL
+#define printf(...)                                                                     \
+  (::tegula::tile::detail::holder_index() == 0 && ::tegula::tile::detail::holds_tiles() \
+       ? printf(__VA_ARGS__)                                                            \
+       : 0)
+#endif

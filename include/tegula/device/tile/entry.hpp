@@ -12,7 +12,8 @@ struct Passing {
   using Stored = P;
   static constexpr Parameter parameter = {type_of<P>};
 
-  TEGULA_DEVICE static P bind(const Stored& stored, Feed /*feed*/, int /*number*/) {
+  TEGULA_DEVICE static P bind(Stored stored, Feed /*feed*/, int /*number*/, bool is_steady) {
+    if constexpr (type_of<P>.kind == ParameterType::Kind::span) stored.set_steady(is_steady);
     return stored;
   }
 };
@@ -22,8 +23,8 @@ struct MappedPassing {
   using Stored = MappedSpan<Span>;
   static constexpr Parameter parameter = {.type = type_of<Span>, .is_mapped = true};
 
-  TEGULA_DEVICE static P bind(const Stored& stored, Feed feed, int number) {
-    return {stored.span, {feed, &stored.map, number}};
+  TEGULA_DEVICE static P bind(const Stored& stored, Feed feed, int number, bool is_steady) {
+    return {Passing<Span>::bind(stored.span, feed, number, is_steady), {feed, &stored.map, number}};
   }
 };
 
@@ -49,14 +50,32 @@ struct NoFeed {
   }
 };
 
+TEGULA_HOST_DEVICE constexpr bool is_const_span(ParameterType type) {
+  return type.kind == ParameterType::Kind::span && !type.is_writable;
+}
+
+// Whether the host can see all that may be written through it.
+TEGULA_HOST_DEVICE constexpr bool shows_its_writes(ParameterType type) {
+  return type.number != Number::other &&
+         (type.kind != ParameterType::Kind::pointer || !type.is_writable);
+}
+
+#ifdef __CUDACC__
+template <int>
+struct HasEntry {
+  friend __attribute__((device)) void launch_tile_functions_with_tegula_tile_kernel() {}
+};
+#endif
+
 template <class Runner, class... Parameters>
-TEGULA_HOST_DEVICE constexpr Signature signature_of() {
+TEGULA_HOST_DEVICE constexpr Signature signature_of(bool reads_late) {
   static_assert(sizeof...(Parameters) <= max_parameters,
                 "A tile kernel has at most 32 parameters: pass some in a struct.");
   Signature signature = {.threads = Runner::threads,
                          .shared_bytes = Runner::shared_bytes,
                          .cluster = cluster_blocks,
-                         .uses_tma = is_same<Runner, TmaFeed>};
+                         .uses_tma = is_same<Runner, TmaFeed>,
+                         .reads_late = reads_late};
   const auto add = [&](Parameter parameter, int bytes, int alignment) {
     parameter.offset = round_up(signature.argument_bytes, alignment);
     signature.argument_bytes = parameter.offset + bytes;
@@ -69,26 +88,34 @@ TEGULA_HOST_DEVICE constexpr Signature signature_of() {
   return signature;
 }
 
-template <auto Body, bool MayUseTma, class Function = decltype(Body)>
+template <auto Body, bool IsFirstForm, class Function = decltype(Body)>
 struct Entry {
   static_assert(sizeof(Function) == 0, "A tile kernel is a function that returns void.");
 };
 
-template <auto Body, bool MayUseTma, class... Parameters>
-struct Entry<Body, MayUseTma, void (*)(Parameters...) noexcept>
-    : Entry<Body, MayUseTma, void (*)(Parameters...)> {};
+template <auto Body, bool IsFirstForm, class... Parameters>
+struct Entry<Body, IsFirstForm, void (*)(Parameters...) noexcept>
+    : Entry<Body, IsFirstForm, void (*)(Parameters...)> {};
 
-template <auto Body, bool MayUseTma, class... Parameters>
-struct Entry<Body, MayUseTma, void (*)(Parameters...)> {
+template <auto Body, bool IsFirstForm, class... Parameters>
+struct Entry<Body, IsFirstForm, void (*)(Parameters...)> {
   static constexpr bool is_fed = (Passing<Parameters>::parameter.is_mapped || ...);
-  using Runner = conditional<is_fed, conditional<has_tma && MayUseTma, TmaFeed, CopyFeed>, NoFeed>;
-  static constexpr Signature signature = signature_of<Runner, Parameters...>();
+  using Runner =
+      conditional<is_fed, conditional<has_tma && IsFirstForm, TmaFeed, CopyFeed>, NoFeed>;
+  static constexpr bool reads_late =
+      IsFirstForm && (shows_its_writes(Passing<Parameters>::parameter.type) && ...) &&
+      (is_const_span(Passing<Parameters>::parameter.type) || ...);
+  static constexpr Signature signature = signature_of<Runner, Parameters...>(reads_late);
 
   struct Arguments {
     alignas(EncodedTensorMap) char bytes[signature.argument_bytes];
   };
 
   TEGULA_DEVICE static void run(const Arguments& arguments) {
+#ifdef __CUDACC__
+    static_cast<void>(sizeof(HasEntry<0 * sizeof(Entry)>));
+    launch_tile_functions_with_tegula_tile_kernel();
+#endif
     constexpr List<Parameters...> all;
     arch::assume(has_producer() == is_same<Runner, TmaFeed>);
     arch::assume(is_same<Runner, TmaFeed> || holds_tiles());
@@ -114,20 +141,21 @@ struct Entry<Body, MayUseTma, void (*)(Parameters...)> {
     const auto& stored =
         *reinterpret_cast<const typename Passing<Next>::Stored*>(arguments.bytes + offset);
     call<Number + 1>(arguments, feed, List<Rest...>{}, bound...,
-                     Passing<Next>::bind(stored, feed, Number));
+                     Passing<Next>::bind(stored, feed, Number, reads_late));
   }
 };
 
-template <auto Body, bool MayUseTma>
-TEGULA_KEPT_IN_BINARY const Signature kept_signature = Entry<Body, MayUseTma>::signature;
+template <auto Body, bool IsFirstForm>
+TEGULA_KEPT_IN_BINARY const Signature kept_signature = Entry<Body, IsFirstForm>::signature;
 
 }  // namespace detail
 
-// The kernel that runs `Body`. tile::Kernel names it for you.
-template <auto Body, bool MayUseTma = true, class Entry = detail::Entry<Body, MayUseTma>>
+// The kernel that runs `Body`. tile::Kernel names it for you. Its first form is the fast one. The
+// second takes any arguments: tensors that TMA cannot describe, and those that overlap.
+template <auto Body, bool IsFirstForm = true, class Entry = detail::Entry<Body, IsFirstForm>>
 TEGULA_KERNEL(Entry::Runner::threads, Entry::Runner::blocks_per_sm)
 entry(const TEGULA_GRID_CONSTANT typename Entry::Arguments arguments) {
-  static_cast<void>(&detail::kept_signature<Body, MayUseTma>);
+  static_cast<void>(&detail::kept_signature<Body, IsFirstForm>);
   Entry::run(arguments);
 }
 

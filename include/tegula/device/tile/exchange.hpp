@@ -29,6 +29,11 @@ TEGULA_DEVICE void for_each_in_pass(int pass, Visit visit) {
   }
 }
 
+TEGULA_HOST_DEVICE constexpr bool can_exchange(Layout from, Layout to) {
+  return from.threads == to.threads || from.block_weights() == 0 ||
+         from.block_weights() == to.block_weights();
+}
+
 template <Dims D, Layout From, Layout To, class T, int FromCount, int ToCount>
 TEGULA_DEVICE void exchange(const T (&from)[FromCount], T (&to)[ToCount]) {
   if constexpr (From.threads == To.threads) {
@@ -37,7 +42,7 @@ TEGULA_DEVICE void exchange(const T (&from)[FromCount], T (&to)[ToCount]) {
       to[i] = from[spread<source_registers(To.registers, From.registers)>(i)];
     }
   } else {
-    static_assert(From.block_weights() == 0 || From.block_weights() == To.block_weights(),
+    static_assert(can_exchange(From, To),
                   "The blocks of a cluster hold different rows of this tile, and cannot trade "
                   "them. Use TEGULA_TILE_CLUSTER=1, or fewer than 64 rows for each block.");
     constexpr int passes = ceil_div(D.size() * sizeof(T), Scratch::bytes);

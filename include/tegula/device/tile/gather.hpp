@@ -29,7 +29,6 @@ TEGULA_DEVICE auto load_masked(const Pointers& pointers, const Mask& mask,
     static_assert(detail::cluster_blocks == 1 || sizeof(T) == 0,
                   "Each block of a cluster may read these elements, while another writes them. "
                   "Gather through pointers to const, or use TEGULA_TILE_CLUSTER=1.");
-    detail::order_accesses();
   }
   const auto read = [](const T* pointer, bool wanted, auto otherwise) {
     return wanted ? arch::load_global(pointer) : static_cast<T>(otherwise);
@@ -51,11 +50,12 @@ TEGULA_DEVICE void store_masked(const Pointers& pointers, const Values& values, 
   static_assert(!detail::Tile<Values> || detail::is_same<detail::ElementOf<Values>, T>,
                 "The values and the pointers have different element types: use element_cast.");
   const auto write = [](auto empty, const auto& value, const auto& pointer, const auto& wanted) {
-    detail::order_accesses();
+    const detail::InSourceOrder order;
+    const auto policy = static_cast<uint64_t>(access_property());
     if (!detail::holds_tiles() || !detail::is_first_holder<decltype(empty)::layout>()) return;
     TEGULA_UNROLL
     for (int i = 0; i < empty.count; ++i) {
-      if (wanted[i]) arch::store_global(pointer[i], static_cast<T>(value[i]));
+      if (wanted[i]) arch::store_global(pointer[i], static_cast<T>(value[i]), policy);
     }
   };
   detail::with_broadcast<T>(write, values, pointers, mask);

@@ -7,32 +7,75 @@
 namespace tegula::tile {
 namespace detail {
 
-// A tile of a read-only tensor that has not been read yet. Whatever uses it decides how it is read:
-// mma sends it through its pipeline, and other operations take it in the layout that they need.
 template <class Span, class Shape, bool Masked>
-struct Load {
-  using element_type = remove_const<typename Span::element_type>;
+struct Load;
+
+// A tile of an mma_input, which nothing writes. It is read where it is used: mma sends it through
+// its pipeline, and other operations take it in the layout that they need.
+template <class T, int Rank, class Shape, bool Masked>
+struct Load<mma_input<T, Rank>, Shape, Masked> {
+  using element_type = T;
   using shape_type = Shape;
   static constexpr bool is_lazy = true;
-  static constexpr Layout layout = blocked_layout(Shape::dims, sizeof(element_type));
+  static constexpr Layout layout = blocked_layout(Shape::dims, sizeof(T));
 
-  Span span;
+  mma_input<T, Rank> span;
   PerAxis index;
-  element_type padding;
+  T padding;
 
   template <Layout L>
-  TEGULA_DEVICE tile<element_type, Shape, L> in() const {
-    return Window<typename Span::element_type, Shape, Masked>(span, index)
-        .template load<L>(padding);
+  TEGULA_DEVICE tile<T, Shape, L> in() const {
+    return Window<const T, Shape, Masked>(span, index).template load<L>(padding);
   }
 
   template <class Other>
   TEGULA_DEVICE Load& operator=(const Other&) {
     static_assert(sizeof(Other) == 0,
-                  "This variable is a load that has not happened yet. To assign to it, name its "
+                  "This variable stands for a tile of an mma_input. To assign to it, name its "
                   "type: tile<T, Shape> x = view.load(...).");
     return *this;
   }
+};
+
+// A tile of const elements. It is read at once, unless its tensor is steady. Then it makes no
+// difference to read it where it is used, in the layout that is needed there, which spares the
+// threads a trade. Once the kernel's body is inlined, the compiler knows which.
+template <class T, int Rank, class Shape, bool Masked>
+struct Load<tensor_span<const T, Rank>, Shape, Masked> {
+  using element_type = T;
+  using shape_type = Shape;
+  static constexpr bool is_lazy = true;
+  static constexpr Layout layout = blocked_layout(Shape::dims, sizeof(T));
+
+  TEGULA_DEVICE Load(const tensor_span<const T, Rank>& span, PerAxis index, T padding)
+      : window_(span, index), padding_(padding), is_held_(!span.is_steady()) {
+    if (is_held_) held_ = window_.template load<layout>(padding);
+  }
+
+  template <Layout L>
+  TEGULA_DEVICE tile<T, Shape, L> in() const {
+    // The blocks of a cluster cannot trade, and have no order among themselves anyway.
+    if constexpr (can_exchange(layout, L)) {
+      if (is_held_) return held_.template in<L>();
+    }
+    return window_.template load<L>(padding_);
+  }
+
+  template <TileOfShape<Shape> Other>
+  TEGULA_DEVICE Load& operator=(const Other& other) {
+    static_assert(cluster_blocks == 1 || sizeof(Other) == 0,
+                  "To assign to a loaded tile in a cluster, name its type: tile<T, Shape> x = "
+                  "view.load(...).");
+    held_ = other;
+    is_held_ = true;
+    return *this;
+  }
+
+ private:
+  Window<const T, Shape, Masked> window_;
+  T padding_;
+  bool is_held_;
+  tile<T, Shape, layout> held_ = {};
 };
 
 template <class Original>
@@ -121,15 +164,25 @@ class partition_view {
   TEGULA_DEVICE auto read(detail::PerAxis index) const {
     static_assert(!detail::is_mma_output<Span>,
                   "An mma_output cannot be read. Declare the parameter as a tensor_span.");
-    const detail::Load<Span, Shape, Masked> load = {span_, index, padding_};
+    if constexpr (!Masked)
+      require_inside(
+          index, "out of bounds: load() reads past the end of its tensor.\n  Use load_masked().");
     if constexpr (is_writable) {
       static_assert(detail::cluster_blocks == 1 || detail::rows_per_block(dims) < dims.rows(),
                     "Each block of a cluster would read this tile, while another may write it. "
                     "Make the tensor's elements const, or use TEGULA_TILE_CLUSTER=1.");
-      detail::order_accesses();
-      return detail::held(load);
+      return detail::Window<T, Shape, Masked>(span_, index)
+          .template load<detail::blocked_layout(dims, sizeof(T))>(padding_);
     } else {
-      return load;
+      return detail::Load<Span, Shape, Masked>{span_, index, padding_};
+    }
+  }
+
+  TEGULA_DEVICE void require_inside(detail::PerAxis index, const char* report) const {
+    constexpr detail::Dims tile_dims = dims;
+    for (int axis = detail::axes - rank; axis < detail::axes; ++axis) {
+      const int64_t whole_tiles = span_.mapping().sizes[axis] / tile_dims.extents[axis];
+      arch::require(index[axis] >= 0 && index[axis] < whole_tiles, report);
     }
   }
 
@@ -140,6 +193,10 @@ class partition_view {
                   "The tile's shape is not the view's: use reshape.");
     static_assert(detail::is_same<typename Source::element_type, T>,
                   "The tile's element type is not the view's: use element_cast.");
+    if constexpr (!Masked)
+      require_inside(
+          index,
+          "out of bounds: store() writes past the end of its tensor.\n  Use store_masked().");
     constexpr bool suits_tma = detail::is_mma_output<Span> && detail::StorableByTma<Source>;
     if constexpr (suits_tma) {
       if (span_.connection.feed.uses_tma()) return detail::store_by_tma(span_, values, index);

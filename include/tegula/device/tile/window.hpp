@@ -52,7 +52,7 @@ class Window {
         Source::layout.follows_rows(dims) ? Source::layout : blocked_layout(dims, sizeof(T));
     constexpr int count = layout.registers.count();
     const auto values = source.template in<layout>();
-    order_accesses();
+    const InSourceOrder order;
     if (!holds_tiles() || !is_first_holder<layout>()) return;
 
     Packed<T, count, run_of<T>(layout, dims.columns())> packed(values.registers);

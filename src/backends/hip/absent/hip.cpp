@@ -12,7 +12,11 @@ const std::vector<runtime::Backend*>& backends() {
 
 std::string status() { return "Tegula was built without HIP's headers"; }
 
-runtime::Backend* owner_of(const void* /*pointer*/) { return nullptr; }
+runtime::Place place_of(const void* /*pointer*/) { return {}; }
+
+runtime::Backend* capturing_gpu(Stream /*stream*/) { return nullptr; }
+
+void wait_for(Stream /*stream*/, runtime::Backend* /*gpu*/) {}
 
 const runtime::Compiler& compiler_for(std::string_view arch) {
   fail(ErrorCode::unavailable,

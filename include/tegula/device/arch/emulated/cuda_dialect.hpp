@@ -2,6 +2,7 @@
 // this before every source.
 #pragma once
 
+#include <tegula/device/arch/emulated/cuda_math.hpp>
 #include <tegula/device/arch/emulated/machine.hpp>
 
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
@@ -46,46 +47,55 @@ TEGULA_VECTOR_TYPES(int, int)
 TEGULA_VECTOR_TYPES(uint, unsigned)
 #undef TEGULA_VECTOR_TYPES
 
-extern "C" {
-int printf(const char* format, ...);
-float fmaf(float a, float b, float c);
-float fminf(float a, float b);
-float fmaxf(float a, float b);
-float fabsf(float x);
-float sqrtf(float x);
-float expf(float x);
-float exp2f(float x);
-float logf(float x);
-float tanhf(float x);
-float erff(float x);
-}
+extern "C" int printf(const char* format, ...);
 
-#define TEGULA_MIN_MAX(T)                          \
-  inline T min(T a, T b) { return b < a ? b : a; } \
-  inline T max(T a, T b) { return a < b ? b : a; }
-TEGULA_MIN_MAX(int)
-TEGULA_MIN_MAX(unsigned)
-TEGULA_MIN_MAX(long)
-TEGULA_MIN_MAX(unsigned long)
-TEGULA_MIN_MAX(long long)
-TEGULA_MIN_MAX(unsigned long long)
-#undef TEGULA_MIN_MAX
-
-inline float min(float a, float b) { return fminf(a, b); }
-
-inline float max(float a, float b) { return fmaxf(a, b); }
+namespace tegula::arch::emulated {
 
 // Another host thread's launch may use the same memory.
-template <class T>
-T atomicAdd(T* address, tegula::detail::remove_const<T> value) {
+template <class T, class Change>
+T atomically(T* address, Change change) {
   T old;
   __atomic_load(address, &old, __ATOMIC_RELAXED);
-  for (T sum = old + value;
-       !__atomic_compare_exchange(address, &old, &sum, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED);) {
-    sum = old + value;
+  for (T changed = change(old); !__atomic_compare_exchange(address, &old, &changed, true,
+                                                           __ATOMIC_RELAXED, __ATOMIC_RELAXED);) {
+    changed = change(old);
   }
   return old;
 }
+
+}  // namespace tegula::arch::emulated
+
+#define TEGULA_ATOMIC(name, ...)                                            \
+  template <class T>                                                        \
+  T name(T* address, tegula::detail::remove_const<T> value) {               \
+    return tegula::arch::emulated::atomically(                              \
+        address, [&]([[maybe_unused]] T old) -> T { return __VA_ARGS__; }); \
+  }
+TEGULA_ATOMIC(atomicAdd, old + value)
+TEGULA_ATOMIC(atomicSub, old - value)
+TEGULA_ATOMIC(atomicExch, value)
+TEGULA_ATOMIC(atomicMin, min(old, value))
+TEGULA_ATOMIC(atomicMax, max(old, value))
+TEGULA_ATOMIC(atomicAnd, old& value)
+TEGULA_ATOMIC(atomicOr, old | value)
+TEGULA_ATOMIC(atomicXor, old ^ value)
+#undef TEGULA_ATOMIC
+
+template <class T>
+T atomicCAS(T* address, tegula::detail::remove_const<T> expected,
+            tegula::detail::remove_const<T> value) {
+  return tegula::arch::emulated::atomically(address,
+                                            [&](T old) { return old == expected ? value : old; });
+}
+
+template <class T>
+T __ldg(const T* address) {
+  return *address;
+}
+
+inline void __threadfence() {}
+
+inline void __threadfence_block() {}
 
 inline void __syncthreads() { tegula::arch::emulated::machine->sync_block(); }
 

@@ -39,6 +39,28 @@ struct Entry<Kernel, void (*)(Parameters...) noexcept(Noexcept)> {
 
 }  // namespace tegula::arch::emulated
 
+// The compiler calls these before each store through a pointer, save those of arch::store_global.
+#ifdef TEGULA_WATCHES_STORES
+#define TEGULA_WATCH(size)                                                                \
+  extern "C" __attribute__((no_sanitize("kernel-address"),                                \
+                            noinline)) void __asan_store##size##_noabort(void* address) { \
+    tegula::arch::emulated::machine->check_scalar_store(address);                         \
+  }
+TEGULA_WATCH(1)
+TEGULA_WATCH(2)
+TEGULA_WATCH(4)
+TEGULA_WATCH(8)
+TEGULA_WATCH(16)
+#undef TEGULA_WATCH
+
+extern "C" __attribute__((no_sanitize("kernel-address"), noinline)) void __asan_storeN_noabort(
+    void* address, long /*bytes*/) {
+  tegula::arch::emulated::machine->check_scalar_store(address);
+}
+
+extern "C" void __asan_handle_no_return() {}
+#endif
+
 #define TEGULA_EXPORT_KERNEL(...)                        \
   extern "C" __attribute__((visibility("default")))      \
   const tegula::arch::emulated::Exports tegula_exports = \

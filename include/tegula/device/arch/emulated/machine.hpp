@@ -84,6 +84,9 @@ struct Machine {
   void (*wait_cluster)();
   void (*set_registers)(int registers);
 
+  void (*report)(const char* text);
+  void (*check_scalar_store)(const void* address);
+
   void (*wait_for_prior_kernel)();
   void (*check_global)(const void* address, int bytes);
   void* (*shared_pointer)();

@@ -83,6 +83,9 @@ T load_global(const T* address) {
 }
 
 template <class T>
+#ifdef TEGULA_WATCHES_STORES
+__attribute__((no_sanitize("kernel-address"), noinline))
+#endif
 void store_global(T* address, const T& value) {
   emulated::machine->check_global(address, sizeof(T));
   *address = value;

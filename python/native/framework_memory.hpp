@@ -1,0 +1,29 @@
+// Runs products on a GPU whose memory a framework manages.
+#pragma once
+
+#include <optional>
+
+#include <nanobind/nanobind.h>
+
+#include <tegula/gemm.hpp>
+
+namespace tegula::python {
+
+class FrameworkMemory {
+ public:
+  // A Framework of _frameworks.py, and one of its arrays on that GPU. Both must outlive this.
+  FrameworkMemory(nanobind::handle framework, nanobind::handle beside)
+      : framework_(framework), beside_(beside) {}
+
+  // Without the GIL. A lack of memory becomes the framework's own exception.
+  void gemm(GemmArgs& args);
+
+ private:
+  std::shared_ptr<void> allocate(size_t bytes);
+
+  nanobind::handle framework_;
+  nanobind::handle beside_;
+  std::optional<nanobind::python_error> failure_;
+};
+
+}  // namespace tegula::python

@@ -1,0 +1,19 @@
+// Where a product's data lives, and so where it runs.
+#pragma once
+
+#include <tegula/gemm.hpp>
+
+#include "runtime/backend.hpp"
+
+namespace tegula::ops {
+
+// An address below this is nowhere. It stands for memory with the same alignment.
+inline constexpr uintptr_t first_real_address = 256;
+
+// The device that owns all the pointers. Those that are nowhere do not count.
+runtime::Backend& device_of(const GemmArgs& args);
+
+// For a product on the host: waits until a GPU's stream is done with its data.
+void wait_for_stream(const GemmArgs& args);
+
+}  // namespace tegula::ops
