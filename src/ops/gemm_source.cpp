@@ -32,9 +32,9 @@ bool has_long_formula(const plan::Problem& problem) {
   constexpr int most_inlined = 160;  // instructions, about six activations' worth
   constexpr int f64_factor = 4;      // its functions are series, and not single instructions
   const auto [instructions, row_loads, column_loads] = problem.epilogue_work;
-  return (instructions + 2 * (row_loads + column_loads)) * (1 + problem.saves) *
-             (problem.output == DataType::f64 ? f64_factor : 1) >
-         most_inlined;
+  // The Hopper kernel, which has no f64, works out each output on its own.
+  const int copies = problem.output == DataType::f64 ? f64_factor : 1 + problem.saves;
+  return (instructions + 2 * (row_loads + column_loads)) * copies > most_inlined;
 }
 
 // Defines `Finish`, the kernel's Epilogue.

@@ -1,5 +1,6 @@
 #include "ops/program_source.hpp"
 
+#include <map>
 #include <regex>
 #include <sstream>
 
@@ -12,37 +13,49 @@ bool is_for_headers(std::string_view define) {
   return define.starts_with("TEGULA_") || define.starts_with("__") || define == "NDEBUG";
 }
 
-// A macro such as T or N would otherwise replace the headers' own names.
+// The word after the line's #, and the next one. Both are empty for any other line.
+std::pair<std::string, std::string> directive_of(const std::string& line) {
+  static const std::regex pattern(R"(^\s*#\s*(\w+)\s*(\w*))");
+  // The library's matcher recurses, so it gets only the start of a long line.
+  const std::string start = line.substr(0, 200);
+  std::smatch words;
+  std::regex_search(start, words, pattern);
+  return {words.str(1), words.str(2)};
+}
+
+// A macro such as T or N would otherwise replace the headers' own names. NVRTC has no push_macro,
+// so each is defined again after every include.
 std::string with_macros(const std::string& text, const std::vector<std::string>& defines) {
-  std::string result;
-  std::string hide;
-  std::string restore;
+  std::map<std::string, std::string> values;
   for (const std::string& define : defines) {
     const size_t equals = define.find('=');
-    const std::string name = define.substr(0, equals);
-    // The comment keeps a backslash or an open comment from reaching the next line.
-    result += fmt::format("#define {} {} /**/\n", name,
-                          equals == std::string::npos ? "1" : define.substr(equals + 1));
-    hide += fmt::format("#pragma push_macro(\"{0}\")\n#undef {0}\n", name);
-    restore += fmt::format("#pragma pop_macro(\"{}\")\n", name);
+    values[define.substr(0, equals)] =
+        equals == std::string::npos ? "1" : define.substr(equals + 1);
   }
+  std::string result;
+  const auto define_all = [&] {
+    // The comment keeps a backslash or an open comment from reaching the next line.
+    for (const auto& [name, value] : values)
+      result += fmt::format("#define {} {} /**/\n", name, value);
+  };
+  define_all();
   result += "#line 1\n";
-  static const std::regex include(R"(^\s*#\s*include\s*[<"])");
-  static const std::regex branch(R"(^\s*#\s*(else|elif|endif))");
-  constexpr size_t directive_bytes = 200;
   std::istringstream lines(text);
   int number = 1;
   for (std::string line; std::getline(lines, line); ++number) {
-    const std::string start = line.substr(0, directive_bytes);
-    if (std::regex_search(start, include)) {
-      result +=
-          fmt::format("{}#line {}\n{}\n{}#line {}\n", hide, number, line, restore, number + 1);
-    } else if (std::regex_search(start, branch) && !line.ends_with('\\')) {
-      // Lines that were added to a skipped branch count too.
-      result += fmt::format("{}\n#line {}\n", line, number + 1);
+    const auto [directive, operand] = directive_of(line);
+    if (directive == "undef") values.erase(operand);  // it is the source's own from here on
+    if (directive == "include") {
+      for (const auto& [name, value] : values) result += fmt::format("#undef {}\n", name);
+      result += fmt::format("#line {}\n{}\n", number, line);
+      define_all();
     } else {
       result += line + '\n';
     }
+    // Lines that were added to a branch count even if it is skipped.
+    const bool ends_branch = directive == "else" || directive == "elif" || directive == "endif";
+    if (directive == "include" || (ends_branch && !line.ends_with('\\')))
+      result += fmt::format("#line {}\n", number + 1);
   }
   return result;
 }

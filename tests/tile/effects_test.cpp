@@ -102,6 +102,7 @@ class TileEffectsNvrtc : public WithCompiler {};
 TEGULA_TEST_ON(TileEffectsNvrtc, "sm_80", "sm_90a");
 
 TEST_P(TileEffectsNvrtc, AScalarWriteDoesNotCompile) {
+  // The defines are there to clash with the headers' names.
   const Program program = Program::from_file("tests/tile/kernels/effects.cu", {"M=1", "T=2"});
   const auto compile = [&](const std::string& name) {
     program.compile(GetParam(), "tegula::tile::entry<&" + name + ">");
