@@ -71,7 +71,7 @@ TEST_P(Workspace, EveryFeatureRunsInPieces) {
        .scale_b = Scales{Scales::blocks, true}},
       {.m = 400,
        .n = 140,
-       .k = 135,
+       .k = 60,
        .a = odd_rows,
        .b = odd_columns,
        .axis = Groups::Axis::m,

@@ -40,7 +40,8 @@ def empty_cache():
 def test_runs_while_pytorch_caches_the_whole_card():
     a, b = ones(8192, 50257), ones(50257, 768)
     leave_free(4 * MIB)
-    assert (tegula.matmul(a, b, out_dtype="float32", alpha=2, activation="relu") == 100514).all()
+    y = tegula.matmul(a, b, out_dtype="float32", alpha=2, activation="relu").cpu()
+    assert (y == 100514).all()
 
 
 @needs_gpu
@@ -83,15 +84,18 @@ def test_graphs_in_one_pool_share_their_workspace():
     rows = range(288, 1025, 32)
     tegula.warm([(x[:m], w.T) for m in rows])
     torch.cuda.empty_cache()
-    before, outside = torch.cuda.memory_reserved(), used_outside_pytorch()
+    before = torch.cuda.memory_reserved()
     pool, graphs = torch.cuda.graph_pool_handle(), []
     for m in rows:
         graphs.append(torch.cuda.CUDAGraph())
         with torch.cuda.graph(graphs[-1], pool=pool):
             y = tegula.matmul(x[:m], w.T)
+        if len(graphs) == 1:  # by now the driver has what it keeps for graphs
+            graphs[0].replay()
+            assert (y == 8192).all()  # 8191, rounded
+            outside = used_outside_pytorch()
     graphs[-1].replay()
-    assert (y == 8192).all()  # 8191, rounded
-    print(f"the pool takes {(torch.cuda.memory_reserved() - before) / MIB} MiB")
+    assert (y == 8192).all()
     assert torch.cuda.memory_reserved() - before <= (122 + 256) * MIB
     del graphs, y
     torch.cuda.empty_cache()

@@ -67,17 +67,17 @@ inline constexpr int first_warpgroup_barrier = 2;
 
 TEGULA_DEVICE void sync_holders() { arch::sync_named(holders_barrier, tile_threads); }
 
-// Lives as long as a store takes. Another thread may hold the same element at the next access, or
-// have held it at the last, so these barriers make a block's accesses happen as its source reads.
-struct InSourceOrder {
-  TEGULA_DEVICE InSourceOrder() {
-    if (holds_tiles()) sync_holders();
+// The threads that have something to store call store(). Another thread may hold the same element
+// at the next access, or have held it at the last, so the barriers make a block's accesses happen
+// as its source reads. A warp must reach each as one, which rules out an early return.
+template <class Store>
+TEGULA_DEVICE void store_in_order(bool has_something, Store store) {
+  if (holds_tiles()) {
+    sync_holders();
+    if (has_something) store();
+    sync_holders();
   }
-
-  TEGULA_DEVICE ~InSourceOrder() {
-    if (holds_tiles()) sync_holders();
-  }
-};
+}
 
 // The start of shared memory, through which threads trade elements.
 struct Scratch {

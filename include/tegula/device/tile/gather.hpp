@@ -50,13 +50,15 @@ TEGULA_DEVICE void store_masked(const Pointers& pointers, const Values& values, 
   static_assert(!detail::Tile<Values> || detail::is_same<detail::ElementOf<Values>, T>,
                 "The values and the pointers have different element types: use element_cast.");
   const auto write = [](auto empty, const auto& value, const auto& pointer, const auto& wanted) {
-    const detail::InSourceOrder order;
     const auto policy = static_cast<uint64_t>(access_property());
-    if (!detail::holds_tiles() || !detail::is_first_holder<decltype(empty)::layout>()) return;
-    TEGULA_UNROLL
-    for (int i = 0; i < empty.count; ++i) {
-      if (wanted[i]) arch::store_global(pointer[i], static_cast<T>(value[i]), policy);
-    }
+    detail::store_in_order(detail::is_first_holder<decltype(empty)::layout>(),
+                           [&]() TEGULA_INLINE_LAMBDA {
+                             TEGULA_UNROLL
+                             for (int i = 0; i < empty.count; ++i) {
+                               if (wanted[i])
+                                 arch::store_global(pointer[i], static_cast<T>(value[i]), policy);
+                             }
+                           });
   };
   detail::with_broadcast<T>(write, values, pointers, mask);
 }

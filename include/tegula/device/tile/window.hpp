@@ -52,9 +52,6 @@ class Window {
         Source::layout.follows_rows(dims) ? Source::layout : blocked_layout(dims, sizeof(T));
     constexpr int count = layout.registers.count();
     const auto values = source.template in<layout>();
-    const InSourceOrder order;
-    if (!holds_tiles() || !is_first_holder<layout>()) return;
-
     Packed<T, count, run_of<T>(layout, dims.columns())> packed(values.registers);
     using Words = typename decltype(packed)::Words;
     const auto write_run = [&](int first, T* address, bool inside) {
@@ -64,7 +61,8 @@ class Window {
     const auto write_one = [&](int i, T* address, bool inside) {
       if (inside) arch::store_global(address, packed.get(i), policy_);
     };
-    traverse<layout>(write_run, write_one);
+    store_in_order(is_first_holder<layout>(),
+                   [&]() TEGULA_INLINE_LAMBDA { traverse<layout>(write_run, write_one); });
   }
 
  private:
