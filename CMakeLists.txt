@@ -24,50 +24,64 @@ set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 include(cmake/dependencies.cmake)
 include(cmake/embed_headers.cmake)
 
-# What the project's own code is built with: src/ on the include path, fmt, and warnings.
-add_library(tegula_internal INTERFACE)
-target_include_directories(tegula_internal INTERFACE ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(tegula_internal INTERFACE fmt::fmt Threads::Threads)
-target_compile_options(tegula_internal INTERFACE
+# What the project's own code is built with.
+add_library(tegula_flags INTERFACE)
+target_link_libraries(tegula_flags INTERFACE fmt::fmt Threads::Threads)
+target_compile_definitions(tegula_flags INTERFACE TEGULA_VERSION="${PROJECT_VERSION}")
+target_compile_options(tegula_flags INTERFACE
   -Wall -Wextra $<$<BOOL:${TEGULA_WARNINGS_AS_ERRORS}>:-Werror>)
 
-# Shared, so that users see none of its dependencies.
-add_library(tegula SHARED)
-add_library(tegula::tegula ALIAS tegula)
-target_compile_features(tegula PUBLIC cxx_std_20)
-target_include_directories(tegula PUBLIC
-  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
-target_link_libraries(tegula PRIVATE tegula_internal
+# All of the library's code. The command and the tests link this, since they look inside.
+add_library(tegula_core STATIC)
+set_target_properties(tegula_core PROPERTIES POSITION_INDEPENDENT_CODE ON VISIBILITY_INLINES_HIDDEN ON)
+target_compile_options(tegula_core PRIVATE -fno-semantic-interposition)
+target_include_directories(tegula_core PUBLIC include src)
+target_link_libraries(tegula_core PUBLIC tegula_flags PRIVATE
   Boost::context Eigen3::Eigen nlohmann_json::nlohmann_json tegula_xxhash ${CMAKE_DL_LIBS})
-tegula_embed_headers(tegula)
+tegula_embed_headers(tegula_core)
 
-file(GLOB sources CONFIGURE_DEPENDS
-  src/base/*.cpp src/plan/*.cpp src/plan/cost/*.cpp src/runtime/*.cpp src/backends/*.cpp src/backends/cpu/*.cpp
-  src/backends/emulator/*.cpp src/ops/*.cpp src/tune/*.cpp)
-target_sources(tegula PRIVATE ${sources})
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
+list(FILTER sources EXCLUDE REGEX "/src/backends/(cuda|hip)/")
+target_sources(tegula_core PRIVATE ${sources})
 # A fiber's first frame never returns, and would stay on ThreadSanitizer's stack until that overflows.
 set_property(SOURCE src/backends/emulator/fiber.cpp PROPERTY COMPILE_OPTIONS -fno-sanitize=thread)
 
 if(TEGULA_HAS_CUDA)
   file(GLOB cuda_sources CONFIGURE_DEPENDS src/backends/cuda/*.cpp)
-  target_sources(tegula PRIVATE ${cuda_sources})
-  target_link_libraries(tegula PRIVATE tegula_cuda_headers)
+  target_sources(tegula_core PRIVATE ${cuda_sources})
+  target_link_libraries(tegula_core PRIVATE tegula_cuda_headers)
   set_property(SOURCE src/backends/cuda/nvrtc.cpp
     PROPERTY COMPILE_DEFINITIONS TEGULA_CUDA_ROOT="${TEGULA_CUDA_ROOT}")
 else()
-  target_sources(tegula PRIVATE src/backends/cuda/absent/cuda.cpp)
+  target_sources(tegula_core PRIVATE src/backends/cuda/absent/cuda.cpp)
 endif()
 
 if(TEGULA_HAS_HIP)
   file(GLOB hip_sources CONFIGURE_DEPENDS src/backends/hip/*.cpp)
-  target_sources(tegula PRIVATE ${hip_sources})
-  target_include_directories(tegula SYSTEM PRIVATE ${TEGULA_HIP_INCLUDE_DIR})
+  target_sources(tegula_core PRIVATE ${hip_sources})
+  target_include_directories(tegula_core SYSTEM PRIVATE ${TEGULA_HIP_INCLUDE_DIR})
   set_property(SOURCE ${hip_sources} PROPERTY COMPILE_DEFINITIONS
     $<TARGET_PROPERTY:tegula_hip_headers,INTERFACE_COMPILE_DEFINITIONS>
     # Where scripts/install-amd-tools puts hipRTC.
     TEGULA_HIPRTC_FOLDER="${PROJECT_BINARY_DIR}/amd-tools/lib")
 else()
-  target_sources(tegula PRIVATE src/backends/hip/absent/hip.cpp)
+  target_sources(tegula_core PRIVATE src/backends/hip/absent/hip.cpp)
+endif()
+
+# What users link. It exports the interface and nothing else, so they see none of its dependencies.
+add_library(tegula SHARED $<TARGET_OBJECTS:tegula_core>)
+add_library(tegula::tegula ALIAS tegula)
+target_compile_features(tegula PUBLIC cxx_std_20)
+target_include_directories(tegula PUBLIC
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
+target_link_libraries(tegula PRIVATE $<BUILD_INTERFACE:tegula_core>)
+set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+target_link_options(tegula PRIVATE LINKER:--version-script=${exports})
+# The SONAME's number rises whenever a program must be compiled again.
+set_target_properties(tegula PROPERTIES SOVERSION 1 LINK_DEPENDS ${exports} LINKER_LANGUAGE CXX)
+
+if(TEGULA_BUILD_CLI OR TEGULA_BUILD_TESTS)
+  add_subdirectory(tools)
 endif()
 
 if(TEGULA_BUILD_CLI)

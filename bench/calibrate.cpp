@@ -18,11 +18,11 @@
 #include <Eigen/Cholesky>
 
 #include "base/files.hpp"
-#include "ops/prepared_gemm.hpp"
-#include "plan/cost_model.hpp"
-#include "tune/csv.hpp"
+#include "ops/gemm/prepared.hpp"
+#include "plan/cost/estimate.hpp"
+#include "tools/csv.hpp"
+#include "tools/shape_file.hpp"
 #include "tune/parallel.hpp"
-#include "tune/shape_file.hpp"
 
 namespace tegula::bench {
 namespace {
@@ -41,19 +41,19 @@ struct Sweep {
 };
 
 void read_sweeps(const char* card, const char* path, bool is_brief, std::vector<Sweep>& sweeps) {
-  const std::string text = read_file(path, tuning::largest_shape_file);
+  const std::string text = read_file(path, tools::largest_shape_file);
   std::string_view rest = text;
-  const std::vector<std::string> headings = tuning::take_record(rest, ',');
+  const std::vector<std::string> headings = tools::take_record(rest, ',');
   const size_t column = std::ranges::find(headings, "measured_us") - headings.begin();
   const size_t first = sweeps.size();
-  for (const tuning::Shape& shape : tuning::parse_shapes(text, path).shapes) {
+  for (const tools::Shape& shape : tools::parse_shapes(text, path).shapes) {
     const plan::Problem problem = ops::problem_of(model_of(shape));
-    const std::string microseconds = tuning::take_record(rest, ',').at(column);
+    const std::string microseconds = tools::take_record(rest, ',').at(column);
     const bool is_new = sweeps.size() == first || sweeps.back().problem != problem;
     if (is_new) sweeps.push_back({plan::describe_architecture(card), problem, is_brief});
     // A product's first round finds the card rested, and is too fast to count as sustained.
     if ((is_new && !is_brief) || microseconds.empty()) continue;
-    sweeps.back().configs.push_back(tuning::parse_config("config", shape.config));
+    sweeps.back().configs.push_back(tools::parse_config("config", shape.config));
     sweeps.back().measured.push_back(std::log(std::stod(microseconds) / 1e6));
   }
 }
@@ -164,7 +164,7 @@ Change fit(std::span<const Sweep> sweeps) {
 
 void rewrite(const std::filesystem::path& header, const Constants& constants) {
   const std::regex number("= [-+.e0-9]+;");
-  std::string rest = read_file(header, tuning::largest_shape_file);
+  std::string rest = read_file(header, tools::largest_shape_file);
   std::string text;
   for (const double constant : constants) {
     std::smatch match;

@@ -12,9 +12,9 @@
 #include "backends/cuda/timing.hpp"
 #include "backends/emulator/process.hpp"
 #include "base/fail.hpp"
-#include "baseline.hpp"
 #include "output.hpp"
-#include "tune/shape_text.hpp"
+#include "tools/baseline.hpp"
+#include "tools/shape_text.hpp"
 #include "tune/timing.hpp"
 
 namespace tegula::bench {
@@ -67,7 +67,7 @@ void time_products(Device device, const std::vector<Example>& examples) {
         seconds_of([&] { ours.push_back(contender_of(example.compile(device))); });
     say(fmt::format("tile {}: {} compiles cold in {:.2f} s", ours.size(), example.name(), seconds));
   }
-  const std::unique_ptr<cli::Baseline> baseline = cli::find_baseline(device);
+  const std::unique_ptr<tools::Baseline> baseline = tools::find_baseline(device);
   if (!baseline) fail(ErrorCode::unavailable, "the products need cuBLASLt to race against.");
 
   say(fmt::format("\n{:<32} {:>16}  each tile's us, and the ratio", "", baseline->name() + " us"));
@@ -75,15 +75,15 @@ void time_products(Device device, const std::vector<Example>& examples) {
   std::vector<std::vector<double>> ratios(ours.size());
   for (const auto& [batch, size, k] :
        {std::tuple(1, 4096, 4096), {1, 8192, 8192}, {8, 2048, 2048}, {16, 2048, 512}}) {
-    tuning::Shape shape = {.batch = batch, .m = size, .n = size, .k = k, .b = tuning::Layout::row};
+    tools::Shape shape = {.batch = batch, .m = size, .n = size, .k = k, .b = tools::Layout::row};
     shape.input = shape.output = DataType::f16;
     workbench.load(model_of(shape));
     std::vector<tuning::Contender> all = ours;
     all.push_back(
-        cli::fastest_algorithm(workbench, baseline->algorithms(shape, workbench), rounds.seconds)
+        tools::fastest_algorithm(workbench, baseline->algorithms(shape, workbench), rounds.seconds)
             .value());
     for (size_t i = 0; i < all.size(); ++i) {
-      const double extra = i < ours.size() ? 0 : cli::baseline_roundoff(shape);
+      const double extra = i < ours.size() ? 0 : tools::baseline_roundoff(shape);
       const std::string wrong = workbench.check(all[i], extra).wrong;
       if (!wrong.empty()) fail(ErrorCode::device_fault, "contender {}: {}", i + 1, wrong);
     }

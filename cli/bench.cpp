@@ -2,10 +2,10 @@
 #include <optional>
 
 #include "base/fail.hpp"
-#include "baseline.hpp"
 #include "bench_report.hpp"
 #include "inputs.hpp"
-#include "ops/cpu_gemm.hpp"
+#include "ops/gemm/cpu.hpp"
+#include "tools/baseline.hpp"
 #include "tune/kernel_set.hpp"
 #include "tune/timing.hpp"
 
@@ -34,7 +34,7 @@ class Station {
   std::optional<Shape> loaded_;
 };
 
-void measure(BenchRow& row, Station& own, Station& other, Baseline* baseline,
+void measure(BenchRow& row, Station& own, Station& other, tools::Baseline* baseline,
              const BenchFlags& flags) {
   const tuning::Rounds rounds = {flags.rounds, flags.round_ms / 1e3};
   std::vector<tuning::Entrant> entrants;
@@ -67,8 +67,8 @@ void measure(BenchRow& row, Station& own, Station& other, Baseline* baseline,
   } else if (baseline != nullptr) {
     Workbench& theirs = is_same_product(shape, row.shape) ? ours : other.with(shape);
     const auto best =
-        fastest_algorithm(theirs, baseline->algorithms(shape, theirs), rounds.seconds);
-    if (best) enter(label, theirs, *best, row.theirs, baseline_roundoff(shape));
+        tools::fastest_algorithm(theirs, baseline->algorithms(shape, theirs), rounds.seconds);
+    if (best) enter(label, theirs, *best, row.theirs, tools::baseline_roundoff(shape));
   }
   const std::vector<double> seconds = race(entrants, rounds);
   for (size_t i = 0; i < seconds.size(); ++i) results[i]->seconds = seconds[i];
@@ -100,7 +100,7 @@ int run_bench(const BenchFlags& flags) {
   const Device device = device_named(flags.suite.device);
   std::vector<BenchRow> rows =
       prepare_rows(supported_shapes(flags.suite, device), device.backend());
-  const std::unique_ptr<Baseline> baseline = find_baseline(device);
+  const std::unique_ptr<tools::Baseline> baseline = tools::find_baseline(device);
   BenchReport report(flags);
 
   say(fmt::format("{} ({}){}; median of {} rounds of {} ms", device.name(),

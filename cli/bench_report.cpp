@@ -5,7 +5,7 @@
 
 #include <fmt/core.h>
 
-#include "tune/csv.hpp"
+#include "tools/csv.hpp"
 #include "tune/timing.hpp"
 
 namespace tegula::cli {
@@ -67,7 +67,7 @@ void BenchReport::add(const BenchRow& row) {
   if (!row.failure.empty()) say(fmt::format("FAILED {}: {}", row.shape.name, row.failure));
   csv_.write(row.shape, row.config,
              fmt::format("{},{},{},{},{},{},{},{},{},{}", microseconds(row.floor, 3),
-                         microseconds(row.ours.seconds, 3), tuning::text_field(peer),
+                         microseconds(row.ours.seconds, 3), tools::text_field(peer),
                          microseconds(row.theirs.seconds, 3), ratio,
                          microseconds(row.serial.seconds, 3), serial_ratio, error_of(row.ours),
                          error_of(row.theirs), row.failure.empty() ? "yes" : "no"));

@@ -16,7 +16,7 @@ struct Measurement {
 };
 
 struct BenchRow {
-  tuning::Shape shape;
+  tools::Shape shape;
   Peer peer;
   std::string config = {};
   double floor = 0;

@@ -9,7 +9,7 @@
 #include <tegula/program.hpp>
 
 #include "base/fail.hpp"
-#include "ops/cpu_gemm.hpp"
+#include "ops/gemm/cpu.hpp"
 #include "runtime/backend.hpp"
 #include "runtime/tensor_map_rules.hpp"
 

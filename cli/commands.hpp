@@ -20,7 +20,7 @@ struct ProductFlags {
   int64_t n = 0;
   int64_t k = 0;
   int64_t batch = 1;
-  // By the names of tuning::shape_fields().
+  // By the names of tools::shape_fields().
   std::map<std::string, std::string> fields;
   std::string config;
   std::string device;

@@ -1,7 +1,7 @@
 #include <fmt/core.h>
 
 #include "inputs.hpp"
-#include "ops/tuned_configs.hpp"
+#include "ops/gemm/tuned_configs.hpp"
 #include "output.hpp"
 
 namespace tegula::cli {

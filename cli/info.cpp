@@ -6,8 +6,8 @@
 #include "backends/cuda/cuda.hpp"
 #include "backends/hip/hip.hpp"
 #include "base/files.hpp"
-#include "ops/cpu_gemm.hpp"
-#include "ops/tuned_configs.hpp"
+#include "ops/gemm/cpu.hpp"
+#include "ops/gemm/tuned_configs.hpp"
 #include "output.hpp"
 #include "runtime/disk_cache.hpp"
 

@@ -4,10 +4,10 @@
 #include <cctype>
 
 #include "base/fail.hpp"
-#include "ops/cpu_gemm.hpp"
-#include "ops/prepared_gemm.hpp"
+#include "ops/gemm/cpu.hpp"
+#include "ops/gemm/prepared.hpp"
 #include "output.hpp"
-#include "tune/shape_file.hpp"
+#include "tools/shape_file.hpp"
 #include "tune/tuner.hpp"
 
 namespace tegula::cli {
@@ -63,7 +63,7 @@ plan::DeviceDescription description_of(const std::string& arch, const std::strin
   return description;
 }
 
-std::string flag_of(const tuning::Field& field) {
+std::string flag_of(const tools::Field& field) {
   std::string flag = std::string("--") + field.name;
   std::ranges::replace(flag, '_', '-');
   return flag;
@@ -72,7 +72,7 @@ std::string flag_of(const tuning::Field& field) {
 Shape shape_of(const ProductFlags& flags) {
   Shape shape = {
       .batch = flags.batch, .m = flags.m, .n = flags.n, .k = flags.k, .config = flags.config};
-  for (const tuning::Field& field : tuning::shape_fields()) {
+  for (const tools::Field& field : tools::shape_fields()) {
     field.read(shape, flag_of(field), flags.fields.at(field.name));
   }
   check_limits(shape);
@@ -81,7 +81,7 @@ Shape shape_of(const ProductFlags& flags) {
 }
 
 std::vector<Shape> supported_shapes(const SuiteFlags& flags, Device device) {
-  tuning::ShapeFile file = tuning::read_shapes(flags.file);
+  tools::ShapeFile file = tools::read_shapes(flags.file);
   for (const std::string& warning : file.warnings) note(warning);
   filter(file.shapes, "--family", flags.families,
          [](const Shape& shape, const std::string& family) { return shape.family == family; });
@@ -125,7 +125,7 @@ plan::Config config_of(const Shape& shape, const plan::DeviceDescription& device
   }
   const plan::Problem problem = problem_of(shape);
   if (shape.config.empty()) return ops::choose_config(problem, device);
-  const plan::Config config = tuning::parse_config("--config", shape.config);
+  const plan::Config config = tools::parse_config("--config", shape.config);
   if (const std::string rule = plan::why_not(config, problem, device); !rule.empty()) {
     fail(ErrorCode::invalid_argument, "\"{}\" cannot run {}: {}.", shape.config, shape.name, rule);
   }

@@ -6,12 +6,12 @@
 
 #include "commands.hpp"
 #include "plan/planner.hpp"
-#include "tune/shape_text.hpp"
+#include "tools/shape_text.hpp"
 #include "tune/workbench.hpp"
 
 namespace tegula::cli {
 
-using tuning::Shape;
+using tools::Shape;
 
 Device device_named(const std::string& name);
 
@@ -19,7 +19,7 @@ Device device_named(const std::string& name);
 plan::DeviceDescription description_of(const std::string& arch, const std::string& device);
 
 // "--out-dtype" for the column out_dtype.
-std::string flag_of(const tuning::Field& field);
+std::string flag_of(const tools::Field& field);
 
 Shape shape_of(const ProductFlags& flags);
 

@@ -3,12 +3,12 @@
 
 #include "backends/cuda/timing.hpp"
 #include "base/fail.hpp"
-#include "baseline.hpp"
 #include "inputs.hpp"
-#include "ops/gemm_source.hpp"
+#include "ops/gemm/launches.hpp"
 #include "output.hpp"
 #include "peer.hpp"
 #include "runtime/kernel_cache.hpp"
+#include "tools/baseline.hpp"
 #include "tune/kernel_set.hpp"
 #include "tune/timing.hpp"
 
@@ -46,7 +46,7 @@ void time_calls(const Shape& shape, Device device) {
   };
   std::vector<std::pair<std::string, tuning::Contender>> callers = {{"Plan::run", planned},
                                                                     {"tegula::gemm", gemm}};
-  const std::unique_ptr<Baseline> baseline = find_baseline(device);
+  const std::unique_ptr<tools::Baseline> baseline = tools::find_baseline(device);
   std::vector<tuning::Contender> algorithms;
   if (baseline && !shape.gate && is_same_product(peer_of(shape).shape, shape)) {
     algorithms = baseline->algorithms(shape, workbench);

@@ -22,7 +22,7 @@ template <class Count>
 CLI::Option* add_count(CLI::App& command, const char* name, Count& count, const char* description,
                        int least = 0) {
   return command.add_option(name, count, description)->transform([=](const std::string& text) {
-    return std::to_string(tuning::parse_count(name, text, least));
+    return std::to_string(tools::parse_count(name, text, least));
   });
 }
 
@@ -48,7 +48,7 @@ void add_arch(CLI::App& command, std::string& arch) {
 // All of a product but M, N and K.
 void add_product_details(CLI::App& command, ProductFlags& flags) {
   add_count(command, "--batch", flags.batch, "Number of products");
-  for (const tuning::Field& field : tuning::shape_fields()) {
+  for (const tools::Field& field : tools::shape_fields()) {
     std::string& text = flags.fields[field.name] = field.fallback;
     if (field.is_switch) {
       command.add_flag(flag_of(field), text, field.help);
@@ -153,7 +153,7 @@ void add_warm(CLI::App& app, int& status) {
       ->needs(n, k);
   add_product_details(command, flags.product);
   for (const char* name : {"--m", "--n", "--k", "--batch"}) file->excludes(name);
-  for (const tuning::Field& field : tuning::shape_fields()) file->excludes(flag_of(field));
+  for (const tools::Field& field : tools::shape_fields()) file->excludes(flag_of(field));
   add_arch(command, flags.arch);
   command.add_option("--folder", flags.folder, "Where to put them; by default the cache folder");
   command.add_flag("--list", flags.list, "Only list them");

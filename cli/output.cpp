@@ -1,7 +1,5 @@
 #include "output.hpp"
 
-#include <unistd.h>
-
 #include <cerrno>
 #include <cstdio>
 #include <filesystem>
@@ -9,42 +7,10 @@
 #include <utility>
 
 #include "base/fail.hpp"
-#include "tune/csv.hpp"
-#include "tune/shape_text.hpp"
+#include "tools/csv.hpp"
+#include "tools/shape_text.hpp"
 
 namespace tegula::cli {
-namespace {
-
-bool is_progress_shown = false;
-
-void erase_progress() {
-  if (std::exchange(is_progress_shown, false)) fmt::print(stderr, "\r\033[K");
-}
-
-}  // namespace
-
-void say(std::string_view line) {
-  erase_progress();
-  fmt::print("{}\n", line);
-  std::fflush(stdout);
-}
-
-void note(std::string_view line) {
-  erase_progress();
-  // Unlike fmt::print, this does not throw when standard error is closed.
-  std::fputs(fmt::format("{}\n", line).c_str(), stderr);
-}
-
-void show_progress(std::string_view activity, size_t done, size_t total) {
-  const std::string line = fmt::format("{}: {} of {}", activity, done, total);
-  if (isatty(STDERR_FILENO) != 0) {
-    erase_progress();
-    is_progress_shown = true;
-    fmt::print(stderr, "{}", line);
-  } else if (done * 10 / total != (done - 1) * 10 / total) {
-    note(line);
-  }
-}
 
 void show_compile_progress(size_t done, size_t total) {
   show_progress("compiling kernels", done, total);
@@ -65,18 +31,18 @@ CsvLog::CsvLog(const SuiteFlags& flags, std::string_view more_columns) : path_(f
   }
   stream_.open(path_);
   std::string line = "family,name,batch,m,n,k";
-  for (const tuning::Field& field : tuning::shape_fields()) line += fmt::format(",{}", field.name);
+  for (const tools::Field& field : tools::shape_fields()) line += fmt::format(",{}", field.name);
   write_line(fmt::format("{},config,{}", line, more_columns));
 }
 
-void CsvLog::write(const tuning::Shape& shape, std::string_view config,
+void CsvLog::write(const tools::Shape& shape, std::string_view config,
                    std::string_view more_fields) {
   if (path_.empty()) return;
   std::string line =
-      fmt::format("{},{},{},{},{},{}", tuning::text_field(shape.family),
-                  tuning::text_field(shape.name), shape.batch, shape.m, shape.n, shape.k);
-  for (const tuning::Field& field : tuning::shape_fields()) line += ',' + field.write(shape);
-  write_line(fmt::format("{},{},{}", line, tuning::text_field(config), more_fields));
+      fmt::format("{},{},{},{},{},{}", tools::text_field(shape.family),
+                  tools::text_field(shape.name), shape.batch, shape.m, shape.n, shape.k);
+  for (const tools::Field& field : tools::shape_fields()) line += ',' + field.write(shape);
+  write_line(fmt::format("{},{},{}", line, tools::text_field(config), more_fields));
 }
 
 void CsvLog::write_line(const std::string& line) {

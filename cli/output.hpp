@@ -1,4 +1,4 @@
-// Results go to standard output or a CSV file, and progress to standard error.
+// The commands' results, on the console and in CSV files.
 #pragma once
 
 #include <fstream>
@@ -6,18 +6,14 @@
 #include <string_view>
 
 #include "commands.hpp"
-#include "tune/shape.hpp"
+#include "tools/console.hpp"
+#include "tools/shape.hpp"
 
 namespace tegula::cli {
 
-// One line of results, flushed so that it survives a crash.
-void say(std::string_view line);
-
-// One line for the person watching.
-void note(std::string_view line);
-
-// On a terminal, one line that is rewritten; elsewhere a line for each tenth.
-void show_progress(std::string_view activity, size_t done, size_t total);
+using tools::note;
+using tools::say;
+using tools::show_progress;
 
 void show_compile_progress(size_t done, size_t total);
 
@@ -37,7 +33,7 @@ class CsvLog {
  public:
   CsvLog(const SuiteFlags& flags, std::string_view more_columns);
 
-  void write(const tuning::Shape& shape, std::string_view config, std::string_view more_fields);
+  void write(const tools::Shape& shape, std::string_view config, std::string_view more_fields);
 
  private:
   void write_line(const std::string& line);

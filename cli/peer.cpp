@@ -1,13 +1,13 @@
 #include "peer.hpp"
 
-#include "baseline.hpp"
+#include "tools/baseline.hpp"
 
 namespace tegula::cli {
 
-Peer peer_of(const tuning::Shape& shape) {
-  using tuning::Scales;
+Peer peer_of(const tools::Shape& shape) {
+  using tools::Scales;
   Peer peer = {shape, "cuBLASLt"};
-  tuning::Shape& theirs = peer.shape;
+  tools::Shape& theirs = peer.shape;
   theirs.config.clear();
   if (shape.batch_invariant) {
     theirs.batch_invariant = false;
@@ -29,7 +29,7 @@ Peer peer_of(const tuning::Shape& shape) {
     peer.label += " per-tensor";
   }
   if (shape.gate) peer.label += " + gate kernel";
-  if (!shape.epilogue.empty() && (shape.gate || !baseline_fuses(shape.epilogue))) {
+  if (!shape.epilogue.empty() && (shape.gate || !tools::baseline_fuses(shape.epilogue))) {
     theirs.epilogue.clear();
     peer.label += ", no epilogue";
   }

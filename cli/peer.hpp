@@ -3,17 +3,17 @@
 
 #include <string>
 
-#include "tune/shape.hpp"
+#include "tools/shape.hpp"
 
 namespace tegula::cli {
 
 struct Peer {
   // The same product where cuBLASLt has it, and otherwise the nearest one that does less.
-  tuning::Shape shape;
+  tools::Shape shape;
   std::string label;
   bool is_tegula = false;
 };
 
-Peer peer_of(const tuning::Shape& shape);
+Peer peer_of(const tools::Shape& shape);
 
 }  // namespace tegula::cli

@@ -3,9 +3,9 @@
 
 #include "base/fail.hpp"
 #include "inputs.hpp"
-#include "ops/tuned_configs.hpp"
+#include "ops/gemm/tuned_configs.hpp"
 #include "output.hpp"
-#include "plan/cost_model.hpp"
+#include "plan/cost/estimate.hpp"
 #include "tune/kernel_set.hpp"
 #include "tune/timing.hpp"
 #include "tune/tuner.hpp"
@@ -68,7 +68,7 @@ class Sweep {
         for (const auto& [config, seconds] : ranked) job.entries.push_back({&row, config, seconds});
         continue;
       }
-      const plan::Config config = tuning::parse_config("config", row.config);
+      const plan::Config config = tools::parse_config("config", row.config);
       if (const std::string rule = why_not(config, job.problem, device_); !rule.empty()) {
         report_failure(row, {config, 0, "it cannot run this shape: " + rule});
       } else {

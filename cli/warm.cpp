@@ -1,7 +1,7 @@
 #include "backends/registry.hpp"
 #include "base/fail.hpp"
 #include "inputs.hpp"
-#include "ops/tuned_configs.hpp"
+#include "ops/gemm/tuned_configs.hpp"
 #include "output.hpp"
 #include "tune/kernel_set.hpp"
 #include "tune/parallel.hpp"
@@ -17,10 +17,10 @@ std::vector<Shape> shapes_in_range(const WarmFlags& flags) {
   }
   const std::string_view range = flags.m_range;
   const size_t colon = range.find(':');
-  const int64_t first = tuning::parse_count("--m", range.substr(0, colon), 0);
+  const int64_t first = tools::parse_count("--m", range.substr(0, colon), 0);
   const int64_t last = colon == std::string_view::npos
                            ? first
-                           : tuning::parse_count("the end of --m", range.substr(colon + 1), 0);
+                           : tools::parse_count("the end of --m", range.substr(colon + 1), 0);
   if (last < first || last - first >= longest_range) {
     fail(ErrorCode::invalid_argument, "--m is {}:{}; give the lower first, and at most {} values.",
          first, last, longest_range);
@@ -57,7 +57,7 @@ int run_warm(const WarmFlags& flags) {
   std::vector<Shape> shapes = flags.suite.file.empty()
                                   ? shapes_in_range(flags)
                                   : supported_shapes(flags.suite, Device("cpu"));
-  std::erase_if(shapes, tuning::is_empty);
+  std::erase_if(shapes, tools::is_empty);
   const plan::DeviceDescription device = description_of(flags.arch, flags.product.device);
   const std::filesystem::path folder = tuning::folder_or_default(flags.folder);
   const std::vector<plan::Config> configs = configs_of(shapes, device, folder);

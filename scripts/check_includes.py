@@ -13,7 +13,8 @@ PUBLIC = "include/tegula/"
 LAYERS = [
     *(f"{DEVICE}{name}/" for name in ("core", "arch", "fragment", "pipeline", "tile", "kernels")),
     PUBLIC,
-    *(f"src/{name}/" for name in ("base", "plan", "runtime", "backends", "ops", "tune")),
+    *(f"src/{name}/" for name in ("base", "plan", "runtime", "backends", "ops", "tune", "c")),
+    "tools/",
     "cli/",
 ]
 
@@ -53,7 +54,7 @@ def objection(root: Path, source: str, header: str) -> str | None:
 
 
 def problems(root: Path) -> Iterator[str]:
-    for folder in ("include", "src", "cli"):
+    for folder in ("include", "src", "tools", "cli"):
         for path in sorted((root / folder).rglob("*.[ch]pp")):
             source = path.relative_to(root).as_posix()
             for number, line in enumerate(path.read_text(encoding="utf-8").splitlines(), 1):

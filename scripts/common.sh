@@ -77,7 +77,7 @@ configure() {
 }
 
 configure_with_tests() {
-  install_packages libgmock-dev libgtest-dev
+  install_packages libgmock-dev libgtest-dev pkgconf
   configure -DTEGULA_BUILD_TESTS=ON "$@"
 }
 

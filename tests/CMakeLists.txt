@@ -2,7 +2,7 @@
 file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
 add_library(test_support STATIC ${support})
 target_include_directories(test_support PUBLIC .)
-target_link_libraries(test_support PUBLIC tegula tegula_internal GTest::gmock GTest::gtest)
+target_link_libraries(test_support PUBLIC tegula_tools GTest::gmock GTest::gtest)
 # The tests' own code is not hot, and builds three times faster unoptimised.
 target_compile_options(test_support INTERFACE -O0 -Wno-psabi)
 # The reference product is hot, and needs its loops vectorised.
@@ -20,6 +20,7 @@ endfunction()
 tegula_add_tests(core)
 tegula_add_tests(plan)
 tegula_add_tests(gemm)
+tegula_add_tests(c)
 tegula_add_tests(emulator)
 tegula_add_tests(blocks)
 add_subdirectory(blocks)

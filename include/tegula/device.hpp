@@ -52,6 +52,12 @@ class Device {
   // The device that TEGULA_DEVICE names, or else the first GPU, or else the CPU.
   static Device preferred();
 
+  // Where data in host memory runs: the emulated device that TEGULA_DEVICE names, or else the CPU.
+  static Device for_host_data();
+
+  // The GPU that holds the memory, or else for_host_data().
+  static Device of(const void* pointer);
+
   const std::string& name() const;
 
   // Waits for the stream's work, and throws if any of it failed.

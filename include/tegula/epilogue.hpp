@@ -3,39 +3,24 @@
 #pragma once
 
 #include <cstdint>
-#include <utility>
+#include <string_view>
 #include <vector>
 
 #include <tegula/matrix.hpp>
 
 namespace tegula {
+
+namespace kernels {
+enum class Term : uint8_t;
+}
+
 namespace detail {
 
-struct EpilogueStep {
-  enum class Kind {
-    // These give a value,
-    accumulator,
-    gate_accumulator,
-    scalar,
-    per_tensor,
-    per_row,
-    per_column,
-    matrix,
-    // these change the last one,
-    negate,
-    relu,
-    gelu,
-    gelu_tanh,
-    silu,
-    save,
-    // and these join the last two.
-    add,
-    subtract,
-    multiply,
-    divide,
-  };
+// The term or operation of that name, such as "acc", "per_row" or "add".
+kernels::Term term_named(std::string_view name);
 
-  Kind kind = Kind::accumulator;
+struct EpilogueStep {
+  kernels::Term term = {};
   double scalar = 0;
   ConstMatrix tensor = {};
 };
@@ -51,12 +36,16 @@ class Expression {
   Expression() = default;
 
   // Its value is an argument of the kernel, so another one needs no compiling.
-  Expression(double scalar) : steps_{{detail::EpilogueStep::Kind::scalar, scalar}} {}
+  Expression(double scalar);
 
-  // For the library: the tree in postfix order, which is empty for `acc` alone.
-  explicit Expression(std::vector<detail::EpilogueStep> steps) : steps_(std::move(steps)) {}
+  // For the library and its bindings: the tree in postfix order, which is empty for `acc` alone.
+  explicit Expression(std::vector<detail::EpilogueStep> steps);
+  Expression(std::string_view operation, const Expression& x);
+  Expression(std::string_view operation, const Expression& x, const Expression& y);
 
   const std::vector<detail::EpilogueStep>& steps() const { return steps_; }
+
+  std::vector<detail::EpilogueStep>& steps() { return steps_; }
 
  private:
   std::vector<detail::EpilogueStep> steps_;
@@ -66,8 +55,7 @@ class Expression {
 inline const Expression acc;
 
 // The element of alpha * A * gate, in a product that has a gate.
-inline const Expression gate_acc{
-    std::vector<detail::EpilogueStep>{{detail::EpilogueStep::Kind::gate_accumulator}}};
+inline const Expression gate_acc{std::vector{detail::EpilogueStep{detail::term_named("gate_acc")}}};
 
 // Tensors lie on the product's device, and have any type and strides. Their batch is D's, or 1.
 
@@ -95,21 +83,22 @@ Expression per_column(const T* values, int64_t count) {
   return per_column(row_major(values, 1, count));
 }
 
-Expression relu(const Expression& x);
-// With erf.
-Expression gelu(const Expression& x);
-// The approximation with tanh.
-Expression gelu_tanh(const Expression& x);
-Expression silu(const Expression& x);
-
 // Gives x, and also stores it in `output`, which has D's type and shape.
 Expression save(const Expression& x, const Matrix& output);
 
-Expression operator-(const Expression& x);
-Expression operator+(const Expression& x, const Expression& y);
-Expression operator-(const Expression& x, const Expression& y);
-Expression operator*(const Expression& x, const Expression& y);
-Expression operator/(const Expression& x, const Expression& y);
+// clang-format off
+inline Expression relu(const Expression& x) { return {"relu", x}; }
+inline Expression gelu(const Expression& x) { return {"gelu", x}; }  // with erf
+inline Expression gelu_tanh(const Expression& x) { return {"gelu_tanh", x}; }
+inline Expression silu(const Expression& x) { return {"silu", x}; }
+
+inline Expression operator-(const Expression& x) { return {"negate", x}; }
+inline Expression operator+(const Expression& x, const Expression& y) { return {"add", x, y}; }
+inline Expression operator-(const Expression& x, const Expression& y) { return {"subtract", x, y}; }
+inline Expression operator*(const Expression& x, const Expression& y) { return {"multiply", x, y}; }
+inline Expression operator/(const Expression& x, const Expression& y) { return {"divide", x, y}; }
+
+// clang-format on
 
 }  // namespace epilogue
 }  // namespace tegula

@@ -33,8 +33,7 @@ enum class Precision {
 // Cuts a product into groups whose sizes only the device knows, such as the experts of a mixture.
 struct Groups {
   enum class Axis {
-    // Group g multiplies its rows of A by matrix g of B. Rows of D past the last group are left as
-    // they are.
+    // Group g multiplies its rows of A by matrix g of B.
     m,
     // Group g multiplies its columns of A by its rows of B, into matrix g of D.
     k,
@@ -44,6 +43,10 @@ struct Groups {
   const int32_t* offsets = nullptr;
   int64_t count = 0;
   Axis axis = Axis::m;
+  // Along M, rows past the last group are left as they are. These make them zero, in D and in the
+  // epilogue's saved outputs.
+  bool zeroes_rest_of_d = false;
+  bool zeroes_rest_of_saves = false;
 };
 
 // Choices that shape the plan.

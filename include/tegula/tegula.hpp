@@ -1,6 +1,7 @@
 // Everything needed to run ready-made products.
 #pragma once
 
+#include <tegula/batches.hpp>
 #include <tegula/builder.hpp>
 #include <tegula/device.hpp>
 #include <tegula/epilogue.hpp>

@@ -7,8 +7,7 @@
 
 #include <fmt/format.h>
 
-#include "base/fail.hpp"
-#include "ops/overlap.hpp"
+#include "fail.hpp"
 
 namespace tegula::python {
 namespace {
@@ -65,13 +64,6 @@ std::string name_of(dlpack::dtype element) {
   }
 }
 
-std::vector<ops::Region::Axis> axes_of(const Array& array) {
-  std::vector<ops::Region::Axis> axes;
-  for (int i = array.rank() - 1; i >= 0; --i)
-    axes.push_back({array.from_end(i).extent, array.from_end(i).stride});
-  return axes;
-}
-
 Array::Memory described(const Shape& shape, const Shape& strides, dlpack::dtype element,
                         uintptr_t address, dlpack::device place) {
   return {reinterpret_cast<const void*>(address % alignment_that_counts),
@@ -125,7 +117,7 @@ Array Array::nowhere(const Shape& shape, const Shape& strides, const std::string
 
 Array Array::without_memory() const {
   Shape strides;
-  for (const ops::Region::Axis& axis : axes_of(*this)) strides.push_back(axis.stride);
+  for (int i = rank() - 1; i >= 0; --i) strides.push_back(from_end(i).stride);
   Array array = *this;
   array.memory_ =
       described(shape(), strides, element_, reinterpret_cast<uintptr_t>(data()), place());
@@ -151,23 +143,6 @@ bool Array::is_contiguous() const {
     size *= extent;
   }
   return follows || size == 0;
-}
-
-bool Array::overlaps(const Array& other) const {
-  return std::ranges::count(shape(), 0) + std::ranges::count(other.shape(), 0) == 0 &&
-         overlap(ops::Region{data(), element_bytes(), axes_of(*this)},
-                 ops::Region{other.data(), other.element_bytes(), axes_of(other)});
-}
-
-bool Array::overlaps_itself() const {
-  return ops::overlaps_itself(ops::Region{data(), element_bytes(), axes_of(*this)});
-}
-
-bool Array::is_same_view(const Array& other) const {
-  for (int i = 0; i < std::max(rank(), other.rank()); ++i) {
-    if (from_end(i).stride != other.from_end(i).stride) return false;
-  }
-  return data() == other.data();
 }
 
 std::string to_string(const Shape& shape) {

@@ -70,9 +70,6 @@ class Array {
   int64_t reach() const;
 
   bool is_contiguous() const;
-  bool overlaps(const Array& other) const;
-  bool overlaps_itself() const;
-  bool is_same_view(const Array& other) const;
 
  private:
   Memory memory_;

@@ -3,8 +3,7 @@
 #include <map>
 #include <utility>
 
-#include "backends/registry.hpp"
-#include "base/fail.hpp"
+#include "fail.hpp"
 
 namespace tegula::python {
 namespace {
@@ -62,8 +61,8 @@ std::optional<Device> gpu_of(const Array::Memory& memory) {
       return std::nullopt;
     case device::cuda_managed::value:
       // Its device_id is 0 on every GPU.
-      if (runtime::Backend* owner = backends::place_of(memory.data()).owner())
-        return Device(*owner);
+      if (const Device owner = Device::of(memory.data()); owner != Device::for_host_data())
+        return owner;
       break;
     case device::cuda::value:
     case device::rocm::value:

@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "backends/registry.hpp"
-#include "base/fail.hpp"
+#include "fail.hpp"
 
 namespace tegula::detail {
 
@@ -157,7 +156,7 @@ TileArgument from_value(nb::handle value, const ParameterType& wanted, size_t po
 
 Device kernel_device(const Array& array) {
   if (array.gpu()) return *array.gpu();
-  const Device host(backends::for_host_data());
+  const Device host = Device::for_host_data();
   return host.name() == "cpu" ? Device("emulated:sm_90a") : host;
 }
 

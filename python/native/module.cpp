@@ -1,5 +1,4 @@
 // tegula._native: see _native.pyi.
-#include <algorithm>
 #include <atomic>
 #include <tuple>
 
@@ -18,7 +17,6 @@
 #include "dlpack.hpp"
 #include "kernel.hpp"
 #include "product.hpp"
-#include "spare_rows.hpp"
 #include "torch_shortcut.hpp"
 
 namespace tegula::python {
@@ -51,10 +49,10 @@ void translate(const std::exception_ptr& exception, void* /*payload*/) {
 }
 
 std::string explain(const Product& product) {
-  std::string text = product.without_gil([&] { return describe(product.call(0)); });
-  if (product.call_count() > 1) {
+  std::string text = product.without_gil([&] { return describe(product.calls()[0]); });
+  if (product.calls().size() > 1) {
     text += fmt::format("note:      this runs {} times, since the batch dimensions do not merge\n",
-                        product.call_count());
+                        product.calls().size());
   }
   return text;
 }
@@ -76,7 +74,7 @@ class Stop {
 
 std::tuple<std::string, double, double> tune_product(const Product& product, const Stop& stop) {
   const TuneResult result =
-      product.without_gil([&] { return tune(product.call(0), {.progress = stop.check()}); });
+      product.without_gil([&] { return tune(product.calls()[0], {.progress = stop.check()}); });
   return {result.config, result.seconds, result.untuned_seconds};
 }
 
@@ -85,12 +83,9 @@ size_t warm_products(const std::vector<Product>& products, const std::string& ar
   const nb::gil_scoped_release unlocked;
   std::vector<GemmArgs> calls;
   for (const Product& product : products) {
-    for (int64_t i = 0; i < product.call_count(); ++i) calls.push_back(product.call(i));
+    for (int64_t i = 0; i < product.calls().size(); ++i) calls.push_back(product.calls()[i]);
   }
-  const WarmOptions options = {.arch = arch, .folder = folder, .progress = stop.check()};
-  const size_t count = warm(calls, options);
-  const auto grouped = std::ranges::find_if(calls, may_have_spare_rows);
-  return count + (grouped != calls.end() ? warm_spare_rows(*grouped, options) : 0);
+  return warm(calls, {.arch = arch, .folder = folder, .progress = stop.check()});
 }
 
 void define_arrays(nb::module_& module) {
@@ -117,21 +112,7 @@ void define_arrays(nb::module_& module) {
 }
 
 void define_products(nb::module_& module) {
-  nb::enum_<Operation>(module, "Operation")
-      .value("accumulator", Operation::accumulator)
-      .value("gate_accumulator", Operation::gate_accumulator)
-      .value("scalar", Operation::scalar)
-      .value("array", Operation::matrix)
-      .value("negate", Operation::negate)
-      .value("relu", Operation::relu)
-      .value("gelu", Operation::gelu)
-      .value("gelu_tanh", Operation::gelu_tanh)
-      .value("silu", Operation::silu)
-      .value("save", Operation::save)
-      .value("add", Operation::add)
-      .value("subtract", Operation::subtract)
-      .value("multiply", Operation::multiply)
-      .value("divide", Operation::divide);
+  module.def("term", term_number);
   nb::enum_<Precision>(module, "Precision")
       .value("full", Precision::full)
       .value("tf32", Precision::tf32)
@@ -148,12 +129,12 @@ void define_products(nb::module_& module) {
 
   using Optional = const Array*;
   nb::class_<Product>(module, "Product")
-      .def(
-          nb::init<const Array&, const Array&, const Array&, Optional, Optional, Optional, Optional,
-                   Optional, Optional, const Steps&, double, double, const GemmOptions&>(),
-          "a"_a, "b"_a, "out"_a, "c"_a.none(), "gate"_a.none(), "offsets"_a.none(),
-          "scale_a"_a.none(), "scale_b"_a.none(), "scale_gate"_a.none(), "epilogue"_a, "alpha"_a,
-          "beta"_a, "options"_a)
+      .def(nb::init<const Array&, const Array&, const Array&, Optional, Optional, Optional,
+                    Optional, Optional, Optional, const Steps&, double, double, const GemmOptions&,
+                    bool, bool>(),
+           "a"_a, "b"_a, "out"_a, "c"_a.none(), "gate"_a.none(), "offsets"_a.none(),
+           "scale_a"_a.none(), "scale_b"_a.none(), "scale_gate"_a.none(), "epilogue"_a, "alpha"_a,
+           "beta"_a, "options"_a, "zeroes_d"_a, "zeroes_saves"_a)
       .def("run",
            [](const Product& product, uintptr_t stream, nb::handle framework, nb::handle beside) {
              product.run(reinterpret_cast<Stream>(stream), framework, beside);
@@ -167,11 +148,6 @@ void define_products(nb::module_& module) {
            nb::arg());
 
   module.def("result_shape", result_shape, "a"_a, "b"_a, "offsets"_a.none());
-  module.def("zero_spare_rows",
-             [](const Array& result, const Array& offsets, int max_sms, uintptr_t stream) {
-               const nb::gil_scoped_release unlocked;
-               zero_spare_rows(result, offsets, max_sms, reinterpret_cast<Stream>(stream));
-             });
   module.def("warm", warm_products);
 }
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "base/fail.hpp"
+#include "fail.hpp"
 
 namespace tegula::python {
 namespace {

@@ -1,5 +1,7 @@
 #include "torch_shortcut.hpp"
 
+#include <array>
+
 #include "product.hpp"
 
 namespace tegula::python {
@@ -36,7 +38,8 @@ nb::object TorchShortcut::multiply(nb::handle a, nb::handle b, nb::handle bias,
   if (!bias.is_none()) {
     added = view(bias);
     if (!added) return nb::none();
-    steps = {{Operation::accumulator, {}}, {Operation::matrix, &*added}, {Operation::add, {}}};
+    static const std::array terms = {term_number("acc"), term_number("matrix"), term_number("add")};
+    steps = {{terms[0], {}}, {terms[1], &*added}, {terms[2], {}}};
   }
 
   nb::object result = new_empty(a, result_shape(*left, *right, nullptr));

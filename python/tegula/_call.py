@@ -12,8 +12,6 @@ from tegula import _native
 from tegula._frameworks import Framework, framework_of, type_name
 from tegula._steps import Step, Steps
 
-_SpareRows = tuple[_native.Array, _native.Array, int]  # a matrix, the offsets, and max_sms
-
 _MAX_INT = 2**31 - 1
 _NUMBERS = (int, float, numbers.Real)  # the last is slow to test
 
@@ -70,12 +68,13 @@ def prepare(
     scale_gate: Any = None,
     save_gate: Any = None,
     save_up: Any = None,
+    saves_are_new: bool = False,
     only_plans: bool = False,
-) -> tuple[_native.Product, Framework, Any, list[Any], _SpareRows | None]:
+) -> tuple[_native.Product, Framework, Any, list[Any]]:
     """Checks the arguments of any product, and allocates its result.
 
-    After the product come its framework, its result, the caller's arrays that it writes, and what
-    it leaves unwritten of a new result. With `only_plans`, nothing is allocated or kept alive.
+    After the product come its framework, its result, and the caller's arrays that it writes. With
+    `only_plans`, nothing is allocated or kept alive.
     """
     framework = framework_of("a", a)
     view = framework.describe if only_plans else framework.view
@@ -144,10 +143,11 @@ def prepare(
         alpha,
         beta,
         options,
+        # Rows past the last group of a new array would hold whatever its memory held.
+        out is None,
+        saves_are_new,
     )
-    if ends is None or out is not None or b.ndim == 2:
-        return product, framework, result, written, None
-    return product, framework, result, written, (target, ends, options.max_sms)
+    return product, framework, result, written
 
 
 def compute(*arguments: Any, stream: Any = None, **keywords: Any) -> Any:
@@ -157,13 +157,10 @@ def compute(*arguments: Any, stream: Any = None, **keywords: Any) -> Any:
         with framework_of("a", arguments[0]).use_stream(stream, arguments[0]):
             return compute(*arguments, **keywords)
     framework_of("a", arguments[0]).check_call()
-    product, framework, result, written, spare_rows = prepare(*arguments, **keywords)
+    product, framework, result, written = prepare(*arguments, **keywords)
     for array in written:
         framework.note_write(array)
-    current = framework.current_stream(result)
-    product.run(current, framework, result)
-    if spare_rows is not None:
-        _native.zero_spare_rows(*spare_rows, current)
+    product.run(framework.current_stream(result), framework, result)
     framework.finish(result)
     return result
 
@@ -184,10 +181,3 @@ def compute_plain(
     return compute(
         a, b, bias=bias, precision=precision, batch_invariant=batch_invariant, max_sms=max_sms
     )
-
-
-def zero_spare_rows(matrix: Any, offsets: Any) -> None:
-    """Zeroes the rows of a contiguous matrix that lie past the last group."""
-    framework = framework_of("offsets", offsets)
-    views = framework.view_new(matrix), framework.view("offsets", offsets)
-    _native.zero_spare_rows(*views, 0, framework.current_stream(matrix))

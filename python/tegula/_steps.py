@@ -4,18 +4,17 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tegula import _native
-from tegula._native import Operation
+from tegula._native import term
 from tegula.epilogue import Expression
 
-Step = tuple[Operation, Any]
+Step = tuple[int, Any]
 
-# Looking up a member of an enumeration is slow.
-_ARRAY, _SAVE = Operation.array, Operation.save
-_ACC: Step = Operation.accumulator, None
-_GATE_ACC: Step = Operation.gate_accumulator, None
-_ADD: Step = Operation.add, None
-_MULTIPLY: Step = Operation.multiply, None
-_ACTIVATIONS = {name: Operation[name] for name in ("relu", "gelu", "gelu_tanh", "silu")}
+_ARRAY, _SAVE = term("matrix"), term("save")
+_ACC: Step = term("acc"), None
+_GATE_ACC: Step = term("gate_acc"), None
+_ADD: Step = term("add"), None
+_MULTIPLY: Step = term("multiply"), None
+_ACTIVATIONS = {name: term(name) for name in ("relu", "gelu", "gelu_tanh", "silu")}
 
 
 class Steps:
@@ -55,7 +54,7 @@ class Steps:
         operation, payload = step
         if operation not in (_ARRAY, _SAVE) or isinstance(payload, _native.Array):
             return step
-        if operation is _SAVE:
+        if operation == _SAVE:
             return self._save(payload)
         return _ARRAY, self._view("a term of the epilogue", payload)
 

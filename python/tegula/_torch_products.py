@@ -8,7 +8,7 @@ from torch import Tensor
 from torch._subclasses.fake_tensor import is_fake
 from torch.utils.flop_counter import register_flop_formula
 
-from tegula._call import compute, compute_plain, zero_spare_rows
+from tegula._call import compute, compute_plain
 from tegula._torch_operator import define
 from tegula._torch_rule import TYPES, takes
 
@@ -180,11 +180,9 @@ def _compute_gated(
         activation=activation,
         save_gate=sums[0] if keeps_sums else None,
         save_up=sums[1] if keeps_sums else None,
+        saves_are_new=True,
         precision=_precision(a),
     )
-    if keeps_sums and offsets is not None and up.ndim == 3:
-        for kept in sums:
-            zero_spare_rows(kept, offsets)
     return result, sums[0], sums[1]
 
 

@@ -12,11 +12,11 @@ Expressions combine with each other, with numbers and with arrays that broadcast
 import numbers
 from typing import Any, NoReturn
 
-from tegula._native import Operation
+from tegula._native import term
 
 __all__ = ["Expression", "gelu", "gelu_tanh", "relu", "save", "silu"]
 
-_Steps = tuple[tuple[Operation, Any], ...]
+_Steps = tuple[tuple[int, Any], ...]
 _MAX_STEPS = 128
 
 
@@ -35,31 +35,31 @@ class Expression:
         self._steps = steps  # in postfix order
 
     def __add__(self, other: Any) -> "Expression":
-        return _join(Operation.add, self, other)
+        return _join("add", self, other)
 
     def __radd__(self, other: Any) -> "Expression":
-        return _join(Operation.add, other, self)
+        return _join("add", other, self)
 
     def __sub__(self, other: Any) -> "Expression":
-        return _join(Operation.subtract, self, other)
+        return _join("subtract", self, other)
 
     def __rsub__(self, other: Any) -> "Expression":
-        return _join(Operation.subtract, other, self)
+        return _join("subtract", other, self)
 
     def __mul__(self, other: Any) -> "Expression":
-        return _join(Operation.multiply, self, other)
+        return _join("multiply", self, other)
 
     def __rmul__(self, other: Any) -> "Expression":
-        return _join(Operation.multiply, other, self)
+        return _join("multiply", other, self)
 
     def __truediv__(self, other: Any) -> "Expression":
-        return _join(Operation.divide, self, other)
+        return _join("divide", self, other)
 
     def __rtruediv__(self, other: Any) -> "Expression":
-        return _join(Operation.divide, other, self)
+        return _join("divide", other, self)
 
     def __neg__(self) -> "Expression":
-        return _change(Operation.negate, self)
+        return _change("negate", self)
 
     def _refuse(self, *_: object, **__: object) -> NoReturn:
         raise TypeError(
@@ -75,36 +75,36 @@ def _steps_of(value: Any) -> _Steps:
         return value._steps
     # Arrays are checked with the product's other operands.
     if hasattr(value, "__dlpack__") or not isinstance(value, numbers.Real):
-        return ((Operation.array, value),)
-    return ((Operation.scalar, float(value)),)
+        return ((term("matrix"), value),)
+    return ((term("scalar"), float(value)),)
 
 
-def _join(operation: Operation, x: Any, y: Any) -> Expression:
-    return Expression((*_steps_of(x), *_steps_of(y), (operation, None)))
+def _join(operation: str, x: Any, y: Any) -> Expression:
+    return Expression((*_steps_of(x), *_steps_of(y), (term(operation), None)))
 
 
-def _change(operation: Operation, x: Any, array: Any = None) -> Expression:
-    return Expression((*_steps_of(x), (operation, array)))
+def _change(operation: str, x: Any, array: Any = None) -> Expression:
+    return Expression((*_steps_of(x), (term(operation), array)))
 
 
 def relu(x: Any) -> Expression:
     """max(x, 0)"""
-    return _change(Operation.relu, x)
+    return _change("relu", x)
 
 
 def gelu(x: Any) -> Expression:
     """GELU, with erf."""
-    return _change(Operation.gelu, x)
+    return _change("gelu", x)
 
 
 def gelu_tanh(x: Any) -> Expression:
     """GELU's approximation with tanh."""
-    return _change(Operation.gelu_tanh, x)
+    return _change("gelu_tanh", x)
 
 
 def silu(x: Any) -> Expression:
     """x / (1 + exp(-x))"""
-    return _change(Operation.silu, x)
+    return _change("silu", x)
 
 
 def save(x: Any, out: Any) -> Expression:
@@ -112,4 +112,4 @@ def save(x: Any, out: Any) -> Expression:
 
     Only what the epilogue returns is computed, so use this call's value. A product may have two.
     """
-    return _change(Operation.save, x, out)
+    return _change("save", x, out)

@@ -18,6 +18,13 @@ std::vector<Device> Device::all() {
 
 Device Device::preferred() { return Device(backends::preferred()); }
 
+Device Device::for_host_data() { return Device(backends::for_host_data()); }
+
+Device Device::of(const void* pointer) {
+  runtime::Backend* const owner = backends::place_of(pointer).owner();
+  return owner != nullptr ? Device(*owner) : for_host_data();
+}
+
 const std::string& Device::name() const { return backend_->name(); }
 
 void Device::synchronize(StreamArgument stream) const { backend_->synchronize(stream); }

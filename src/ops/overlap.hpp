@@ -22,6 +22,8 @@ struct Region {
   struct Axis {
     int64_t extent;
     int64_t stride;
+
+    bool operator==(const Axis&) const = default;
   };
 
   const void* data;

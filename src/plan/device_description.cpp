@@ -72,6 +72,17 @@ DeviceDescription describe_architecture(std::string_view name) {
        names);
 }
 
+int resident_clusters(const DeviceDescription& device, int size, int blocks_per_sm) {
+  if (size <= 2) return device.sm_count * blocks_per_sm / size;
+  // A cluster lies within one GPC, and 8 of an H100's or H200's SMs are in none. These sizes give
+  // the driver's own counts. One cluster too many would wait for a second wave.
+  constexpr std::array gpc_sizes = {18, 18, 16, 16, 16, 16, 16, 8};
+  constexpr int sms_of_whole_card = 132;
+  int clusters = 0;
+  for (const int sms : gpc_sizes) clusters += sms * blocks_per_sm / size;
+  return clusters * device.sm_count / sms_of_whole_card;
+}
+
 double multiply_adds_per_sm_cycle(const DeviceDescription& device, DataType input) {
   const auto* card = std::ranges::find(known_cards, device.arch, &KnownCard::arch);
   const int on_16_bits =

@@ -29,6 +29,9 @@ struct DeviceDescription {
 // architecture, which stands for its best-known model. Throws an Error that lists the known names.
 DeviceDescription describe_architecture(std::string_view name);
 
+// How many clusters of `size` blocks run at once. Above two blocks it is an estimate.
+int resident_clusters(const DeviceDescription& device, int size, int blocks_per_sm);
+
 // On the tensor cores, where f32 stands for tf32.
 double multiply_adds_per_sm_cycle(const DeviceDescription& device, DataType input);
 

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "plan/cost_model.hpp"
+#include "plan/cost/estimate.hpp"
 #include "plan/pieces.hpp"
 #include "plan/planner.hpp"
 
@@ -10,7 +10,6 @@ namespace tegula::plan {
 namespace {
 
 constexpr double microsecond = 1e-6;
-constexpr double kib = 1024;
 
 std::string shape_line(const Config& config, const Schedule& schedule) {
   const ClusterShape& cluster = config.cluster;
@@ -27,32 +26,6 @@ std::string shape_line(const Config& config, const Schedule& schedule) {
                         schedule.streamed_steps);
   }
   return line;
-}
-
-std::string pipeline_line(const Config& config, const Problem& problem,
-                          const DeviceDescription& device) {
-  const bool is_amd = device.is_amd();
-  const std::string stages =
-      fmt::format("{} stages in {:.0f} KiB", config.stages, shared_bytes(config, problem) / kib);
-  if (config.family == Family::portable) {
-    const kernels::PortableShape shape = portable_shape(config, problem);
-    const auto load = [&](bool aligned) {
-      return !aligned ? "element loads" : is_amd ? "16-byte loads" : "cp.async";
-    };
-    // RDNA has no matrix instructions for wide types.
-    const bool is_plain = is_amd ? device.warp_size == 32 && size_of(problem.input) > 2
-                                 : problem.input == DataType::f32 && !shape.tile.is_tf32;
-    return fmt::format("{} of A and {} of B -> {} -> {} on {} warps -> ordinary stores",
-                       load(shape.a_aligned), load(shape.b_aligned), stages,
-                       is_plain ? "multiply-adds"
-                       : is_amd ? "matrix instructions"
-                                : "mma.sync",
-                       shape.warps());
-  }
-  return fmt::format("TMA loads -> {} -> wgmma on {} warpgroup{}{}{} -> {} stores", stages,
-                     config.consumers, config.consumers > 1 ? "s" : "",
-                     config.ping_pong ? " in turn" : "", config.swapped ? ", A and B swapped" : "",
-                     problem.d.aligned && config.cluster.k == 1 ? "TMA" : "ordinary");
 }
 
 std::string workspace_line(const Workspace& workspace, kernels::RepackMode mode) {
@@ -121,7 +94,7 @@ std::string explain(const Config& config, const Problem& problem, const DeviceDe
       "kernel:    {}\n"
       "why:       {}\n",
       to_string(problem), device.model, device.arch, device.sm_count, shape,
-      pipeline_line(config, problem, device),
+      config.family().pipeline(config, problem, device),
       workspace_line(workspace_of(config, problem, workers), repack_mode(config, problem)),
       to_string(config), reasons(config, problem, device));
 }

@@ -1,8 +1,8 @@
 #include "plan/geometry.hpp"
 
 #include <algorithm>
-#include <array>
-#include <numeric>
+
+#include <fmt/core.h>
 
 namespace tegula::plan {
 namespace {
@@ -13,7 +13,7 @@ using kernels::Grouping;
 
 Repacked repacked(const Operand& operand, int lines, const Config& config, const Problem& problem) {
   if (operand.aligned && !splits_floats(config, problem)) return {};
-  const int element_bytes = size_of(problem.input);
+  const int element_bytes = size_of(problem.input());
   const bool k_major = major_of(operand) == Major::k;
   const int64_t rows = k_major ? lines : problem.k;
   int64_t columns = k_major ? depth_of(config, problem) : lines;
@@ -40,15 +40,21 @@ TileOrder order_of(const Config& config, const Problem& problem) {
       .batch = cuts_rows ? 1 : problem.batch,
       .rows = static_cast<int>((problem.m + starts * (height - 1)) / height),
       .columns = static_cast<int>(ceil_div(int64_t{problem.n}, config.tile_n * config.cluster.n)),
-      .group = config.group,
+      .band = config.band,
       .column_bands = config.column_bands};
 }
 
 }  // namespace
 
+bool needs_repack(const Config& config, const Problem& problem) {
+  const Operands operands = operands_of(config, problem);
+  return problem.k > 0 &&
+         (!operands.a.aligned || !operands.b.aligned || splits_floats(config, problem));
+}
+
 kernels::RepackMode repack_mode(const Config& config, const Problem& problem) {
   if (splits_floats(config, problem)) return kernels::RepackMode::split;
-  const auto [a, b] = operands_of(config, problem);
+  const auto [a, b, multiplied] = operands_of(config, problem);
   const bool has_k_major = major_of(a) == Major::k || major_of(b) == Major::k;
   return problem.grouping == Grouping::k && has_k_major ? kernels::RepackMode::spread
                                                         : kernels::RepackMode::copy;
@@ -59,70 +65,30 @@ int depth_of(const Config& config, const Problem& problem) {
 }
 
 kernels::GemmTile tile_of(const Config& config, const Problem& problem) {
-  const bool is_split = splits_floats(config, problem);
-  const auto [a, b] = operands_of(config, problem);
-  return {.input = problem.input,
-          .a_major = major_of(a),
-          .b_major = major_of(b),
+  const Operands operands = operands_of(config, problem);
+  const auto in_loop = [&](kernels::OperandFormat format) {
+    format.multiplied = operands.multiplied;
+    if (format.scale_depth == 0) format.scales = kernels::ScaleSpan::none;
+    return format;
+  };
+  return {.a_format = in_loop(problem.a_format),
+          .b_format = in_loop(problem.b_format),
+          .a_major = major_of(operands.a),
+          .b_major = major_of(operands.b),
           .m = config.tile_m,
           .n = config.tile_n,
           .k = config.tile_k,
-          .is_tf32 = problem.precision == Precision::tf32 || is_split,
-          .promotes = (detail::is_fp8(problem.input) && !problem.fast_accumulation) ||
-                      problem.scales_change_along_k || is_split,
-          .is_split = is_split,
+          .promotes = (detail::is_fp8(problem.input()) && !problem.fast_accumulation) ||
+                      problem.scales_change_along_k() ||
+                      operands.multiplied == kernels::Multiplied::tf32_pair,
           .gated = problem.gated,
-          .scaling = problem.scales_change_along_k ? problem.scaling : kernels::Scaling{},
           .grouping = problem.grouping};
 }
 
-kernels::GemmTile loaded_tile(const Config& config, const Problem& problem) {
-  kernels::GemmTile tile = tile_of(config, problem);
-  if (config.family != Family::hopper) return tile;
-  const auto loaded = [](int lines, int extent, int sharers) {
-    return detail::round_up(std::min(lines, extent), sharers);
-  };
-  if (tile.a_major == Major::k) tile.m = loaded(tile.m, problem.m, config.cluster.n);
-  if (tile.b_major == Major::k && !tile.gated) tile.n = loaded(tile.n, problem.n, config.cluster.m);
-  return tile;
-}
-
-kernels::HopperShape hopper_shape(const Config& config, const Problem& problem) {
-  kernels::GemmTile tile = tile_of(config, problem);
-  if (config.flexible) tile.m = detail::round_up(tile.m, kernels::row_tile_grain);
-  return {.tile = tile,
-          .output = problem.output,
-          .consumers = config.consumers,
-          .ping_pong = config.ping_pong,
-          .swapped = config.swapped,
-          .tma_store = problem.d.aligned,
-          .flexible = config.flexible};
-}
-
-int stored_box_rows(const Config& config, const Problem& problem) {
-  return std::gcd(hopper_shape(config, problem).staging().box_rows(), config.tile_m);
-}
-
-int loads_along_accumulator(const Config& config, const Problem& problem) {
-  return config.swapped ? problem.epilogue_work.row_loads : problem.epilogue_work.column_loads;
-}
-
-int row_grain(const Config& config, const Problem& problem) {
-  const bool narrows = config.family == Family::hopper && hopper_shape(config, problem).narrows();
-  return narrows && config.cluster.m == 1 ? kernels::row_tile_grain
-                                          : config.tile_m * config.cluster.m;
-}
-
-int threads_per_block(const Config& config, const Problem& problem,
-                      const DeviceDescription& device) {
-  return config.family == Family::hopper
-             ? hopper_shape(config, problem).threads()
-             : portable_shape(config, problem).warps() * device.warp_size;
-}
-
-int shared_bytes(const Config& config, const Problem& problem) {
-  return config.family == Family::hopper ? hopper_shape(config, problem).shared_bytes(config.stages)
-                                         : portable_shape(config, problem).shared_bytes();
+std::string stages_text(const Config& config, const Problem& problem,
+                        const DeviceDescription& device) {
+  return fmt::format("{} stages in {:.0f} KiB", config.stages,
+                     resources_of(config, problem, device).shared_bytes / 1024.0);
 }
 
 int shared_bytes_available(const DeviceDescription& device, int blocks) {
@@ -134,13 +100,7 @@ int worker_limit(const Config& config, const Problem& problem, const DeviceDescr
   const int size = config.cluster.size();
   // With no more blocks than that, it does not matter where the device puts them.
   if (is_limited(problem, device)) return problem.max_sms / size;
-  if (size <= 2) return device.sm_count * config.blocks_per_sm / size;
-  // A cluster lies within one group of SMs, and 8 of an H100's or H200's 132 are in none. These
-  // sizes give the driver's own counts. One cluster too many would wait for a second wave.
-  constexpr std::array groups = {18, 18, 16, 16, 16, 16, 16, 8};
-  int clusters = 0;
-  for (const int sms : groups) clusters += sms * config.blocks_per_sm / size;
-  return clusters * device.sm_count / 132;
+  return resident_clusters(device, size, config.blocks_per_sm);
 }
 
 int64_t tile_count(const Config& config, const Problem& problem) {
@@ -175,7 +135,7 @@ Coordinate wave_shape(const Schedule& schedule) {
   const TileOrder& order = schedule.order;
   const int lines = order.column_bands ? order.columns : order.rows;
   const int length = order.column_bands ? order.rows : order.columns;
-  const int band = std::min({order.group, lines, schedule.workers});
+  const int band = std::min({order.band, lines, schedule.workers});
   const int along = std::min(length, ceil_div(schedule.workers, band));
   const int across = std::min(lines, std::max(band, schedule.workers / along));
   return order.column_bands ? Coordinate{along, across} : Coordinate{across, along};
@@ -184,7 +144,7 @@ Coordinate wave_shape(const Schedule& schedule) {
 Workspace copies_of(const Config& config, const Problem& problem) {
   Workspace workspace;
   if (config.repack) {
-    const auto [a, b] = operands_of(config, problem);
+    const auto [a, b, multiplied] = operands_of(config, problem);
     workspace.a = repacked(a, problem.m, config, problem);
     workspace.b = repacked(b, problem.d_columns(), config, problem);
     if (problem.gated) workspace.gate = workspace.b;

@@ -5,55 +5,44 @@
 #include <bit>
 #include <cstdint>
 
-#include <tegula/device/core/gemm_shape.hpp>
-#include <tegula/device/core/repack_params.hpp>
+#include <tegula/device/kernels/gemm/repack_params.hpp>
 
-#include "plan/config.hpp"
-#include "plan/device_description.hpp"
-#include "plan/problem.hpp"
+#include "plan/family.hpp"
 
 namespace tegula::plan {
+
+using kernels::Schedule;
 
 // A strided operand is read, or repacked, as if it were K-major.
 constexpr Major major_of(const Operand& operand) {
   return operand.order == Order::mn_major ? Major::mn : Major::k;
 }
 
-// Whether the products run at the tensor cores' full rate in bytes. wgmma takes only these.
-constexpr bool has_fast_instructions(const Problem& problem) {
-  return size_of(problem.input) <= 2 || problem.precision != Precision::full;
+// For a kernel that cannot transpose the operand on its way out of shared memory.
+constexpr Operand untransposed(const Operand& operand) {
+  if (operand.order != Order::mn_major) return operand;
+  return {.order = Order::strided, .aligned = false, .broadcast = operand.broadcast};
 }
 
 constexpr bool is_power_of_two(int value, int least, int most) {
   return value >= least && value <= most && std::has_single_bit(static_cast<unsigned>(value));
 }
 
-// Only the Hopper kernel splits floats. To the portable one, tf32x3 is plain f32.
-constexpr bool splits_floats(const Config& config, const Problem& problem) {
-  return problem.precision == Precision::tf32x3 && config.family == Family::hopper;
+inline Operands operands_of(const Config& config, const Problem& problem) {
+  return config.family().operands(config, problem);
 }
 
-struct Operands {
-  Operand a;
-  Operand b;
-};
+inline Resources resources_of(const Config& config, const Problem& problem,
+                              const DeviceDescription& device) {
+  return config.family().resources(config, problem, device);
+}
 
-// As the kernel finds them. Only wgmma's rows can be transposed tf32: see WarpgroupAccumulator.
-constexpr Operands operands_of(const Config& config, const Problem& problem) {
-  const auto found = [&](const Operand& operand, bool gives_rows) -> Operand {
-    if (operand.order != Order::mn_major || problem.precision != Precision::tf32) return operand;
-    if (gives_rows && config.family == Family::hopper && operand.aligned) return operand;
-    return {.order = Order::strided, .aligned = false, .broadcast = operand.broadcast};
-  };
-  return {found(problem.a, !config.swapped), found(problem.b, config.swapped)};
+inline bool splits_floats(const Config& config, const Problem& problem) {
+  return operands_of(config, problem).multiplied == kernels::Multiplied::tf32_pair;
 }
 
 // Whether TMA or cp.async could read the operands only after a repack.
-constexpr bool needs_repack(const Config& config, const Problem& problem) {
-  const Operands operands = operands_of(config, problem);
-  return problem.k > 0 &&
-         (!operands.a.aligned || !operands.b.aligned || splits_floats(config, problem));
-}
+bool needs_repack(const Config& config, const Problem& problem);
 
 kernels::RepackMode repack_mode(const Config& config, const Problem& problem);
 
@@ -61,27 +50,10 @@ kernels::RepackMode repack_mode(const Config& config, const Problem& problem);
 int depth_of(const Config& config, const Problem& problem);
 
 kernels::GemmTile tile_of(const Config& config, const Problem& problem);
-kernels::HopperShape hopper_shape(const Config& config, const Problem& problem);
-kernels::PortableShape portable_shape(const Config& config, const Problem& problem);
 
-// What each stage receives. TMA is slow to fill in rows that lie outside a matrix, so an operand
-// with fewer lines than the tile loads only those. The rest keep stale values, whose sums nobody
-// stores.
-kernels::GemmTile loaded_tile(const Config& config, const Problem& problem);
-
-// Of the TMA boxes that store D, none of which may reach into the next tile.
-int stored_box_rows(const Config& config, const Problem& problem);
-
-// A thread has few of its accumulator's rows and many of its columns, so these loads of an epilogue
-// are the ones that cost time and registers.
-int loads_along_accumulator(const Config& config, const Problem& problem);
-
-// Groups of rows are cut at multiples of this from their start.
-int row_grain(const Config& config, const Problem& problem);
-
-int threads_per_block(const Config& config, const Problem& problem,
-                      const DeviceDescription& device);
-int shared_bytes(const Config& config, const Problem& problem);
+// "4 stages in 193 KiB"
+std::string stages_text(const Config& config, const Problem& problem,
+                        const DeviceDescription& device);
 
 // The most shared memory that each of `blocks` blocks on one SM can have.
 int shared_bytes_available(const DeviceDescription& device, int blocks);

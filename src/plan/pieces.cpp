@@ -12,10 +12,14 @@ constexpr int grain = kernels::scale_block;
 
 // The most that any configuration repacks.
 Workspace largest_copies(const Problem& problem) {
-  const Family family = problem.precision == Precision::tf32x3 ? Family::hopper : Family::portable;
-  return copies_of(
-      {.family = family, .tile_k = swizzle_bytes / size_of(problem.input), .repack = true},
-      problem);
+  Workspace largest;
+  for (Config config : blank_configs()) {
+    config.tile_k = swizzle_bytes / size_of(problem.input());
+    config.repack = true;
+    const Workspace copies = copies_of(config, problem);
+    if (copies.bytes() > largest.bytes()) largest = copies;
+  }
+  return largest;
 }
 
 // Cuts `extent` into the fewest equal parts, multiples of `step`, for which fits() holds.

@@ -5,21 +5,18 @@
 #include <utility>
 
 #include "base/fail.hpp"
-#include "plan/candidates.hpp"
-#include "plan/cost_model.hpp"
+#include "plan/cost/estimate.hpp"
+#include "plan/menu.hpp"
 #include "plan/pieces.hpp"
-#include "plan/rules.hpp"
 
 namespace tegula::plan {
 namespace {
 
-// Near ties go to a kernel that compiles sooner, and to a schedule that needs no second kernel.
+// Near ties go to a schedule that needs no second kernel.
 double handicap(const Config& config, const Problem& problem, const DeviceDescription& device) {
   const bool streams_last_wave =
       config.stream > 1 && tile_count(config, problem) > worker_limit(config, problem, device);
-  // Among many rows, padding is too slight to be worth a flexible kernel's compile time.
-  const double for_flexible = problem.m < 2048 ? 1.01 : 1.03;
-  return (config.flexible ? for_flexible : 1) * (streams_last_wave ? 1.02 : 1);
+  return config.family().handicap(config, problem) * (streams_last_wave ? 1.02 : 1);
 }
 
 [[noreturn]] void fail_for_lack_of_candidates(Problem problem, const DeviceDescription& device) {

@@ -1,5 +1,6 @@
 #include "plan/problem.hpp"
 
+#include <algorithm>
 #include <array>
 
 #include <fmt/core.h>
@@ -20,6 +21,24 @@ std::string to_string(const Operand& operand, const char* k_major, const char* m
 
 }  // namespace
 
+int Problem::saves() const {
+  return static_cast<int>(std::ranges::count(epilogue, kernels::Term::save, &FormulaStep::term));
+}
+
+EpilogueWork Problem::epilogue_work() const {
+  using enum kernels::Term;
+  const auto loads = [&](kernels::ScaleSpan span) {
+    return !scales_change_along_k() && span > kernels::ScaleSpan::all ? 1 : 0;
+  };
+  EpilogueWork work = {0, loads(a_format.scales), loads(b_format.scales)};
+  for (const FormulaStep& step : epilogue) {
+    work.instructions += facts_of(step.term).instructions;
+    if (step.term == per_row || step.term == matrix) ++work.row_loads;
+    if (step.term == per_column || step.term == matrix) ++work.column_loads;
+  }
+  return work;
+}
+
 const char* to_string(kernels::ScaleSpan span) {
   return std::array{"none", "all", "line", "block"}.at(static_cast<size_t>(span));
 }
@@ -29,17 +48,18 @@ const char* to_string(kernels::ScaleSpan span) {
 std::string to_string(const Problem& problem) {
   std::string text =
       fmt::format("{}x{}x{}x{} {} a={} b={} -> {} d={}", problem.batch, problem.m, problem.n,
-                  problem.k, tegula::to_string(problem.input), to_string(problem.a, "row", "col"),
+                  problem.k, tegula::to_string(problem.input()), to_string(problem.a, "row", "col"),
                   to_string(problem.b, "col", "row"), tegula::to_string(problem.output),
                   to_string(problem.d, "row", "col"));
   if (problem.reads_c) text += " +c";
-  if (problem.precision == Precision::tf32) text += " tf32";
-  if (problem.precision == Precision::tf32x3) text += " tf32x3";
+  if (problem.a_format.multiplied == kernels::Multiplied::tf32) text += " tf32";
+  if (problem.a_format.multiplied == kernels::Multiplied::tf32_pair) text += " tf32x3";
   if (problem.fast_accumulation) text += " fast_accumulation";
   if (problem.gated) text += " gated";
-  if (problem.scaling.any()) {
-    text += fmt::format(" scales={},{}{}", to_string(problem.scaling.a),
-                        to_string(problem.scaling.b), problem.scales_change_along_k ? ",k" : "");
+  if (problem.scaling().any()) {
+    text +=
+        fmt::format(" scales={},{}{}", to_string(problem.scaling().a),
+                    to_string(problem.scaling().b), problem.scales_change_along_k() ? ",k" : "");
   }
   if (problem.grouping != kernels::Grouping::none)
     text += problem.grouping == kernels::Grouping::m ? " groups=m" : " groups=k";
@@ -47,7 +67,7 @@ std::string to_string(const Problem& problem) {
   if (problem.max_sms != 0) text += fmt::format(" max_sms={}", problem.max_sms);
   if (problem.tile != TileShape{})
     text += fmt::format(" tile={}x{}", problem.tile.m, problem.tile.n);
-  if (!problem.epilogue.empty()) text += " epilogue=" + problem.epilogue;
+  if (!problem.epilogue.empty()) text += " epilogue=" + to_string(problem.epilogue);
   return text;
 }
 

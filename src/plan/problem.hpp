@@ -3,8 +3,10 @@
 #include <cstdint>
 #include <string>
 
-#include <tegula/device/core/fused_params.hpp>
+#include <tegula/device/kernels/gemm/fused_params.hpp>
 #include <tegula/gemm.hpp>
+
+#include "plan/formula.hpp"
 
 namespace tegula::plan {
 
@@ -33,8 +35,6 @@ struct EpilogueWork {
   int instructions = 0;  // roughly, without the loads
   int row_loads = 0;     // of values that change from row to row
   int column_loads = 0;
-
-  bool operator==(const EpilogueWork&) const = default;
 };
 
 // What a device may turn out to lack only when a configuration is tried on it.
@@ -55,7 +55,8 @@ struct Problem {
   int m = 0;
   int n = 0;  // of B and the gate together
   int k = 0;
-  DataType input = DataType::bf16;
+  kernels::OperandFormat a_format = {};
+  kernels::OperandFormat b_format = {};  // and the gate's
   DataType output = DataType::bf16;
   Operand a = {};
   Operand b = {};  // and the gate
@@ -63,22 +64,25 @@ struct Problem {
   bool reads_c = false;
   int max_sms = 0;
   TileShape tile = {};
-  // Each is set only for the input types that it applies to.
-  Precision precision = Precision::full;
-  bool fast_accumulation = false;
-  // The fused expression as the kernel spells it, or "" for none.
-  std::string epilogue = {};
-  EpilogueWork epilogue_work = {};
-  int saves = 0;
+  bool fast_accumulation = false;  // only for FP8
+  Formula epilogue = {};
   bool gated = false;
-  kernels::Scaling scaling = {};
-  bool scales_change_along_k = false;
   kernels::Grouping grouping = kernels::Grouping::none;
-  // For batch invariance, the parts that the Hopper kernel must cut K into. Otherwise 0.
+  bool zeroes_spare_rows = false;  // no plan depends on this
+  // For batch invariance, the parts that a family with clusters must cut K into. Otherwise 0.
   int fixed_split = 0;
   Limits limits = {};
 
   int d_columns() const { return gated ? n / 2 : n; }
+
+  DataType input() const { return a_format.stored; }
+
+  kernels::Scaling scaling() const { return {a_format.scales, b_format.scales}; }
+
+  bool scales_change_along_k() const { return a_format.scale_depth > 0; }
+
+  int saves() const;
+  EpilogueWork epilogue_work() const;
 
   bool operator==(const Problem&) const = default;
 };

@@ -7,7 +7,7 @@
 namespace tegula::plan {
 namespace {
 
-constexpr int format_version = 1;
+constexpr int format_version = 2;
 
 [[noreturn]] void refuse(std::string_view reason) {
   fail(ErrorCode::io, "{}.\n  Move it away, or choose another folder.", reason);
@@ -38,14 +38,16 @@ std::string to_json(const TunedTable& table, std::string_view model) {
 TunedTable parse_tuned_table(std::string_view json, std::string_view model) {
   try {
     const auto document = nlohmann::json::parse(json);
-    if (const auto version = document.at("version").get<double>(); version != format_version) {
-      refuse(fmt::format("it has version {}, and this Tegula reads version {}", version,
+    const auto version = document.at("version").get<double>();
+    if (version != 1 && version != format_version) {
+      refuse(fmt::format("it has version {}, and this Tegula reads versions 1 to {}", version,
                          format_version));
     }
     if (const auto device = document.at("device").get<std::string>(); device != model) {
       refuse(fmt::format("it is for \"{}\", and not for \"{}\"", device, model));
     }
-    return document.at("tuned").get<TunedTable>();
+    const auto table = document.at("tuned").get<TunedTable>();
+    return version == 1 ? from_version_1(table) : table;
   } catch (const nlohmann::json::exception& error) {
     refuse(fmt::format("it is damaged ({:.300})", error.what()));
   }

@@ -15,7 +15,11 @@ using TunedTable = std::map<std::string, std::string>;
 
 std::string to_json(const TunedTable& table, std::string_view model);
 
-// Throws ErrorCode::io with the reason if the text is damaged, or of another version or model.
+// The entries of a file of version 1, whose keys spelled an epilogue in C++.
+TunedTable from_version_1(const TunedTable& table);
+
+// Throws ErrorCode::io with the reason if the text is damaged, or of an unknown version or another
+// model.
 TunedTable parse_tuned_table(std::string_view json, std::string_view model);
 
 // The table's entry for the problem, if it has one that can run.

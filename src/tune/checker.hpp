@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include <tegula/device/kernels/checking_params.hpp>
+#include <tegula/device/kernels/check/params.hpp>
 
 #include "runtime/backend.hpp"
 

@@ -3,7 +3,7 @@
 #include <cfloat>
 #include <cmath>
 
-#include "ops/gemm_checks.hpp"
+#include "ops/gemm/checks.hpp"
 
 namespace tegula::tuning {
 

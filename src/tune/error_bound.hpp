@@ -1,7 +1,7 @@
 // How far a right product of the test data may lie from the exact one.
 #pragma once
 
-#include <tegula/device/kernels/checking_params.hpp>
+#include <tegula/device/kernels/check/params.hpp>
 #include <tegula/gemm.hpp>
 
 namespace tegula::tuning {

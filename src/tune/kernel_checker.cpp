@@ -23,7 +23,7 @@ class KernelChecker final : public Checker {
         block_tallies_(backend.allocate(most_blocks_ * sizeof(Tally))) {
     parallel_for(std::ssize(kernels_), [&](int64_t step) {
       kernels_[step] = runtime::load_cached(
-          backend, {.text = "#include <tegula/device/kernels/checking.hpp>\n",
+          backend, {.text = "#include <tegula/device/kernels/check/kernels.hpp>\n",
                     .entry = fmt::format("{0}kernel<{0}{1}Params>",
                                          "tegula::detail::checking::", step_names[step])});
     });

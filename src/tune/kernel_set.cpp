@@ -3,7 +3,7 @@
 #include <atomic>
 
 #include "base/fail.hpp"
-#include "ops/prepared_gemm.hpp"
+#include "ops/gemm/prepared.hpp"
 #include "runtime/kernel_cache.hpp"
 #include "tune/parallel.hpp"
 

@@ -6,14 +6,12 @@
 #include <utility>
 
 #include "base/fail.hpp"
-#include "ops/epilogue.hpp"
-#include "ops/gemm_checks.hpp"
+#include "ops/epilogue/expression.hpp"
+#include "ops/gemm/checks.hpp"
 #include "tune/error_bound.hpp"
 
 namespace tegula::tuning {
 namespace {
-
-using checking::Operation;
 
 // An extent of 1 serves every index.
 checking::View view_of(const ConstMatrix& matrix) {
@@ -25,13 +23,8 @@ checking::Operand operand_of(const ConstMatrix& lines_by_k, const ConstMatrix& s
   return {view_of(lines_by_k), view_of(scales), scales.rows == lines_by_k.rows};
 }
 
-Operation operation_of(const ops::Step& step) {
-  using enum Operation::Kind;
-  // In the order of ops::Step::Kind.
-  constexpr std::array kinds = {
-      accumulator, gate_accumulator, scalar, tensor, tensor, tensor,   tensor,   negate, relu,
-      gelu,        gelu_tanh,        silu,   save,   add,    subtract, multiply, divide};
-  return {kinds.at(static_cast<size_t>(step.kind)), step.scalar, view_of(step.tensor)};
+checking::Step checked_step(const ops::Step& step) {
+  return {step.term, step.scalar, view_of(step.tensor)};
 }
 
 std::vector<int32_t> groups_of_rows(std::span<const int32_t> offsets) {
@@ -48,7 +41,7 @@ Reference::Reference(Device device, std::shared_ptr<Checker> checker)
       sums_(device),
       gate_sums_(device),
       groups_of_rows_(device),
-      operations_(device) {}
+      steps_(device) {}
 
 const double* Reference::multiply(const ConstMatrix& b, const ConstMatrix& scale_b,
                                   const ConstMatrix& c, std::span<const int32_t> offsets,
@@ -77,13 +70,13 @@ const double* Reference::multiply(const ConstMatrix& b, const ConstMatrix& scale
 void Reference::compute(const GemmArgs& args, std::span<const int32_t> offsets) {
   args_ = args;
   args_.epilogue = ops::epilogue_of(args);
-  std::vector<Operation> operations(args_.epilogue.steps().size());
-  std::ranges::transform(args_.epilogue.steps(), operations.begin(), operation_of);
+  std::vector<checking::Step> steps(args_.epilogue.steps().size());
+  std::ranges::transform(args_.epilogue.steps(), steps.begin(), checked_step);
   expected_ = {};
   expected_.batch = args.d.batch;
   expected_.m = args.d.rows;
   expected_.n = args.d.columns;
-  expected_.formula = {operations_.hold(operations), 0, step_roundoff(args.d.type)};
+  expected_.formula = {steps_.hold(steps), 0, step_roundoff(args.d.type)};
   expected_.rounding = rounding_to(args.d.type);
   if (ops::is_grouped(args, Groups::Axis::m)) {
     expected_.groups_of_rows = groups_of_rows_.hold(groups_of_rows(offsets));
@@ -94,11 +87,11 @@ void Reference::compute(const GemmArgs& args, std::span<const int32_t> offsets) 
   }
 }
 
-Verdict Reference::compare(const ConstMatrix& output, int operations, double extra_roundoff) const {
+Verdict Reference::compare(const ConstMatrix& output, int steps, double extra_roundoff) const {
   checking::CompareParams params = expected_;
   params.output = view_of(output);
   params.sum_error = sum_error(args_, extra_roundoff);
-  params.formula.count = operations;
+  params.formula.count = steps;
   const checking::Tally tally = checker_->compare(params);
 
   const int64_t elements = params.batch * params.m * params.n;
@@ -118,14 +111,14 @@ Verdict Reference::compare(const ConstMatrix& output, int operations, double ext
 }
 
 Verdict Reference::compare(double extra_roundoff) const {
-  int operations = 0;
+  int steps = 0;
   for (const ops::Step& step : args_.epilogue.steps()) {
-    ++operations;
-    if (step.kind != ops::Step::Kind::save) continue;
-    const Verdict saved = compare(step.tensor, operations, extra_roundoff);
+    ++steps;
+    if (step.term != ops::Term::save) continue;
+    const Verdict saved = compare(step.tensor, steps, extra_roundoff);
     if (!saved.wrong.empty()) return {"in a saved output, " + saved.wrong};
   }
-  return compare(args_.d, operations, extra_roundoff);
+  return compare(args_.d, steps, extra_roundoff);
 }
 
 }  // namespace tegula::tuning

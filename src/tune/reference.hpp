@@ -30,13 +30,13 @@ class Reference {
  private:
   const double* multiply(const ConstMatrix& b, const ConstMatrix& scale_b, const ConstMatrix& c,
                          std::span<const int32_t> offsets, Scratch& memory) const;
-  Verdict compare(const ConstMatrix& output, int operations, double extra_roundoff) const;
+  Verdict compare(const ConstMatrix& output, int steps, double extra_roundoff) const;
 
   std::shared_ptr<Checker> checker_;
   Scratch sums_;
   Scratch gate_sums_;
   Scratch groups_of_rows_;
-  Scratch operations_;
+  Scratch steps_;
   GemmArgs args_ = {};
   checking::CompareParams expected_ = {};
 };

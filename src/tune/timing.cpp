@@ -7,7 +7,7 @@
 #include <random>
 
 #include "backends/cuda/timing.hpp"
-#include "tune/shape.hpp"
+#include "ops/gemm/checks.hpp"
 
 namespace tegula::tuning {
 namespace {
@@ -126,6 +126,12 @@ double geometric_mean(std::span<const double> values) {
 double median(std::vector<double> values) {
   std::ranges::sort(values);
   return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+}
+
+double multiply_adds(const GemmArgs& args) {
+  const int64_t products = (args.groups ? 1 : args.d.batch) * (ops::is_gated(args) ? 2 : 1);
+  return static_cast<double>(products * args.d.rows * args.d.columns) *
+         static_cast<double>(args.a.columns);
 }
 
 }  // namespace tegula::tuning

@@ -33,4 +33,6 @@ std::vector<size_t> fastest(std::span<const double> seconds, size_t count);
 double median(std::vector<double> values);
 double geometric_mean(std::span<const double> values);
 
+double multiply_adds(const GemmArgs& args);
+
 }  // namespace tegula::tuning

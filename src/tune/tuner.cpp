@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "base/fail.hpp"
-#include "ops/cpu_gemm.hpp"
-#include "ops/prepared_gemm.hpp"
-#include "ops/tuned_configs.hpp"
+#include "ops/gemm/cpu.hpp"
+#include "ops/gemm/prepared.hpp"
+#include "ops/gemm/tuned_configs.hpp"
 #include "tune/timing.hpp"
 
 namespace tegula::tuning {

@@ -8,9 +8,9 @@
 #include <utility>
 
 #include "base/fail.hpp"
-#include "ops/gemm_checks.hpp"
+#include "ops/gemm/checks.hpp"
+#include "ops/gemm/tensors.hpp"
 #include "ops/overlap.hpp"
-#include "tune/tensors.hpp"
 
 namespace tegula::tuning {
 namespace {
@@ -96,7 +96,8 @@ void Workbench::load(const GemmArgs& model) {
   first_copy_.options.device = device_;
 
   int64_t end = 0;
-  for_each_tensor(first_copy_, [&](ConstMatrix& tensor, Role) { end = place(tensor, end).end(); });
+  ops::for_each_tensor(first_copy_,
+                       [&](ConstMatrix& tensor, ops::Role) { end = place(tensor, end).end(); });
   copy_bytes_ = std::max(end, alignment);
   if (device_.backend().uses_host_memory()) {
     require_host_memory(model, copy_bytes_);
@@ -108,16 +109,16 @@ void Workbench::load(const GemmArgs& model) {
   Region region;
   uint64_t seed = 0;
   outputs_.clear();
-  for_each_tensor(first_copy_, [&](ConstMatrix& tensor, Role role) {
+  ops::for_each_tensor(first_copy_, [&](ConstMatrix& tensor, ops::Role role) {
     region = place(tensor, region.end());
     tensor.data = base + region.origin;
-    if (role == Role::output) {
+    if (role == ops::Role::output) {
       auto* const vectors = reinterpret_cast<Vector<uint32_t, 4>*>(base + region.start);
       outputs_.push_back({vectors, region.size / int64_t{sizeof(*vectors)}});
     } else {
       const int element = size_of(tensor.type);
       checker_->fill({base + region.start, tensor.type, region.size / element, copies_,
-                      copy_bytes_ / element, ++seed, role == Role::scales});
+                      copy_bytes_ / element, ++seed, role == ops::Role::scales});
     }
   });
   std::vector<int32_t> offsets;
@@ -137,7 +138,7 @@ void Workbench::load(const GemmArgs& model) {
 
 GemmArgs Workbench::args(int call) const {
   GemmArgs args = first_copy_;
-  for_each_tensor(args, [&](ConstMatrix& tensor, Role) {
+  ops::for_each_tensor(args, [&](ConstMatrix& tensor, ops::Role) {
     tensor.data = static_cast<const std::byte*>(tensor.data) + call % copies_ * copy_bytes_;
   });
   return args;

@@ -222,7 +222,7 @@ TEST_F(HiprtcPrograms, TakeEveryFragmentAndTheCheckingKernels) {
   const std::string text = read_file("tests/blocks/kernels/fragments.cu", size_t{1} << 20);
   EXPECT_EQ(Program(text).compile("gfx942").kernels.size(), 2);
   EXPECT_EQ(Program(text).compile("gfx1201").kernels.size(), 2);
-  EXPECT_EQ(Program("#include <tegula/device/kernels/checking.hpp>")
+  EXPECT_EQ(Program("#include <tegula/device/kernels/check/kernels.hpp>")
                 .compile("gfx90a",
                          "tegula::detail::checking::kernel<tegula::detail::checking::FillParams>")
                 .kernels.size(),

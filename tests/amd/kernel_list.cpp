@@ -7,8 +7,8 @@
 
 #include "base/environment.hpp"
 #include "base/files.hpp"
-#include "ops/gemm_source.hpp"
-#include "ops/prepared_gemm.hpp"
+#include "ops/gemm/launches.hpp"
+#include "ops/gemm/prepared.hpp"
 #include "plan/geometry.hpp"
 #include "plan/planner.hpp"
 #include "support/gemm_case.hpp"
@@ -131,8 +131,8 @@ class Lister {
       if (std::ranges::any_of(listed_, is_same)) continue;
       listed_.push_back(
           {fmt::format("{}: {}: {}", source.entry, to_string(problem), to_string(config)), source});
-      if (&source != &sources.front()) continue;
-      listed_.back().shared_bytes = shared_bytes(config, problem);
+      if (source.text != ops::gemm_source(problem, config).text) continue;
+      listed_.back().shared_bytes = resources_of(config, problem, card_).shared_bytes;
       listed_.back().instructions = {type.instructions.at(column_)};
       if (config.repack || problem.a.aligned || problem.b.aligned) {
         listed_.back().instructions.emplace_back(card_.warp_size == 64 ? "global_load_dwordx4"

@@ -10,7 +10,7 @@
 #include "cli/tegula.hpp"
 #include "runtime/disk_cache.hpp"
 #include "support/runtime_fixtures.hpp"
-#include "tune/csv.hpp"
+#include "tools/csv.hpp"
 
 namespace tegula::test {
 namespace {
@@ -28,10 +28,10 @@ class Command : public WithEmptyCache {
   std::vector<std::map<std::string, std::string>> csv_rows() const {
     const std::string text = read_file(csv, size_t{1} << 20);
     std::string_view rest = text;
-    const std::vector<std::string> headings = tuning::take_record(rest, ',');
+    const std::vector<std::string> headings = tools::take_record(rest, ',');
     std::vector<std::map<std::string, std::string>> rows;
     while (!rest.empty()) {
-      const std::vector<std::string> fields = tuning::take_record(rest, ',');
+      const std::vector<std::string> fields = tools::take_record(rest, ',');
       EXPECT_EQ(fields.size(), headings.size());
       auto& row = rows.emplace_back();
       for (size_t i = 0; i < fields.size(); ++i) row[headings.at(i)] = fields[i];
@@ -219,9 +219,9 @@ TEST_F(Command, TuneStoresAWinnerThatLaterProcessesUse) {
   shape_file("m,n,k,config\n16,64,64,hopper tile=64x64x64 stages=2");
   EXPECT_TRUE(ends(tegula(tune), 1, "it cannot run this shape"));
 
-  const std::string newer = R"({"version": 2, "results": "precious"})";
+  const std::string newer = R"({"version": 3, "results": "precious"})";
   write_file_atomically(file, newer);
-  EXPECT_TRUE(ends(tegula(tune), 1, "", "it has version 2"));
+  EXPECT_TRUE(ends(tegula(tune), 1, "", "it has version 3"));
   EXPECT_TRUE(ends(tegula("cache clear"), 0, "Removed"));
   EXPECT_EQ(read_file(file, 100), newer);
 }

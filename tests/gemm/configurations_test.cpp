@@ -4,7 +4,7 @@
 
 #include <fmt/core.h>
 
-#include "ops/prepared_gemm.hpp"
+#include "ops/gemm/prepared.hpp"
 #include "support/devices.hpp"
 #include "support/gemm_data.hpp"
 
@@ -128,7 +128,7 @@ TEST_P(HopperConfigurations, EveryGridOfTilesIsCoveredOnce) {
       for (const int group : {1, 2, 3, 7, 8, 16, 41}) {
         if (group > most + 1) continue;
         config.cluster = cluster;
-        config.group = group;
+        config.band = group;
         config.column_bands = !config.column_bands;
         ops::PreparedGemm(device().backend(), problem, config).run(args);
         wanted += k;

@@ -3,7 +3,7 @@
 #include <tegula/program.hpp>
 #include <tegula/tegula.hpp>
 
-#include "ops/prepared_gemm.hpp"
+#include "ops/gemm/prepared.hpp"
 #include "support/devices.hpp"
 #include "support/gemm_data.hpp"
 
@@ -123,24 +123,21 @@ INSTANTIATE_TEST_SUITE_P(, FusedNvrtc, testing::Values("sm_80", "sm_90a"),
                          [](const auto& info) { return info.param; });
 
 TEST_P(FusedNvrtc, EveryTypeCompilesWithoutSpillsOrSerialisedWgmma) {
-  const std::string fused = "gelu(acc + per_column<DataType::bf16>(0)) * scalar(0)";
-  const std::string biased = "gelu_tanh(acc + per_column<DataType::bf16>(0))";
-  for (plan::Problem problem : std::vector<plan::Problem>{
-           {.epilogue = fused, .epilogue_work = {27, 0, 1}},
-           {.epilogue = biased, .epilogue_work = {15, 0, 1}},
-           {.epilogue = "silu(gate_acc) * acc", .epilogue_work = {15}, .gated = true},
-           {.batch = 16, .grouping = kernels::Grouping::m},
-           {.input = e4m3},
-           {.input = e5m2,
-           .fast_accumulation = true,
-           .epilogue = fused,
-           .epilogue_work = {27, 0, 1}},
-           {.input = i8, .output = i32},
-           {.input = f32, .output = f32},
-           {.input = f32, .output = f32, .precision = Precision::tf32},
-           {.input = f64, .output = f64}}) {
-    problem.m = problem.n = 4096;
-    problem.k = 1024;
+  const std::string fused = "acc per_column:bf16 + gelu 2 *";
+  for (GemmCase x :
+       std::vector<GemmCase>{{.epilogue = fused},
+                             {.epilogue = "acc per_column:bf16 + gelu_tanh"},
+                             {.gate = aligned_columns},
+                             {.axis = Groups::Axis::m, .offsets = std::vector<int32_t>(16)},
+                             {.input = e4m3},
+                             {.input = e5m2, .fast_accumulation = true, .epilogue = fused},
+                             {.input = i8, .output = i32},
+                             {.input = f32, .output = f32},
+                             {.input = f32, .output = f32, .precision = Precision::tf32},
+                             {.input = f64, .output = f64}}) {
+    x.m = x.n = 4096;
+    x.k = 1024;
+    const plan::Problem problem = ops::problem_of(args_of(x));
     const plan::Config config =
         plan::rank(problem, plan::describe_architecture(GetParam())).front().config;
     const runtime::KernelSource source = ops::gemm_source(problem, config);

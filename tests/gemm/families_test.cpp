@@ -1,5 +1,5 @@
 // One small product for each kind of kernel and schedule, for scripts/sanitize-kernels to watch.
-#include "ops/prepared_gemm.hpp"
+#include "ops/gemm/prepared.hpp"
 #include "support/devices.hpp"
 #include "support/gemm_data.hpp"
 #include "support/schedules.hpp"
@@ -49,11 +49,11 @@ class Families : public OnDevice {
   const plan::DeviceDescription& gpu() const { return device().backend().description(); }
 
   // Each type and fusion that the family has, in the planner's favourite configuration.
-  std::vector<GemmCase> cases_of(plan::Family family) const {
+  std::vector<GemmCase> cases_of(std::string_view family) const {
     std::vector<GemmCase> cases;
     for (GemmCase x : each_type_and_fusion()) {
       for (const auto& [config, seconds] : plan::rank(ops::problem_of(args_of(x)), gpu())) {
-        if (config.family != family) continue;
+        if (config.family().name() != family) continue;
         x.config = to_string(config);
         cases.push_back(x);
         break;
@@ -81,7 +81,7 @@ TEGULA_TEST_ON(Families, "cuda:0");
 
 TEST_P(Families, Hopper) {
   if (!gpu().has_wgmma()) GTEST_SKIP() << "not Hopper";
-  std::vector<GemmCase> cases = cases_of(plan::Family::hopper);
+  std::vector<GemmCase> cases = cases_of("hopper");
   add_each_schedule(cases, "hopper tile=128x128x64 consumers=2 stages=3");
   add_each_schedule(cases, "hopper tile=64x128x64 consumers=2 ping_pong stages=3");
   add_each_schedule(cases, "hopper tile=48x64x128 swapped stages=3");
@@ -89,7 +89,7 @@ TEST_P(Families, Hopper) {
 }
 
 TEST_P(Families, Portable) {
-  std::vector<GemmCase> cases = cases_of(plan::Family::portable);
+  std::vector<GemmCase> cases = cases_of("portable");
   add_each_schedule(cases, "portable tile=64x64x64 stages=3");
   expect_right(device(), cases);
 }

@@ -3,8 +3,8 @@
 #include <bit>
 #include <random>
 
-#include "ops/gemm_checks.hpp"
-#include "ops/prepared_gemm.hpp"
+#include "ops/gemm/checks.hpp"
+#include "ops/gemm/prepared.hpp"
 #include "support/gemm_data.hpp"
 #include "support/idle_backend.hpp"
 #include "support/seeds.hpp"

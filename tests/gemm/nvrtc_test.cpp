@@ -5,13 +5,15 @@
 
 #include <tegula/program.hpp>
 
-#include "ops/gemm_source.hpp"
+#include "ops/gemm/launches.hpp"
 #include "plan/planner.hpp"
 #include "support/devices.hpp"
 #include "support/parallel.hpp"
 
 namespace tegula::test {
 namespace {
+
+constexpr kernels::OperandFormat tf32_format = {DataType::f32, kernels::Multiplied::tf32};
 
 using plan::Order;
 
@@ -56,7 +58,8 @@ TEST_P(Nvrtc, EveryKernelHasNoSpillsStackOrSerialisedWgmma) {
   add({.m = 1000,
        .n = 1000,
        .k = 4096,
-       .input = DataType::f16,
+       .a_format = {DataType::f16},
+       .b_format = {DataType::f16},
        .output = DataType::f32,
        .a = unaligned,
        .b = {.order = Order::mn_major},
@@ -87,23 +90,27 @@ TEST_P(Nvrtc, GroupedKernelsKeepTheirSumsInRegisters) {
 }
 
 TEST_P(Nvrtc, GatheringTf32SerialisesNoWgmma) {
-  add({.m = 1000,
-       .n = 1000,
-       .k = 4096,
-       .input = DataType::f32,
-       .output = DataType::f32,
-       .b = {.order = Order::mn_major},
-       .precision = Precision::tf32},
+  add(
+      {
+          .m = 1000,
+          .n = 1000,
+          .k = 4096,
+          .a_format = tf32_format,
+          .b_format = tf32_format,
+          .output = DataType::f32,
+          .b = {.order = Order::mn_major},
+      },
       100);
   expect_clean();
 }
 
 TEST_P(Nvrtc, TheLargestTilesOfF32AndF64HaveNoSpills) {
   for (const DataType type : {DataType::f32, DataType::f64}) {
-    plan::Problem problem = {.m = 4096, .n = 4096, .k = 4096, .input = type, .output = type};
+    plan::Problem problem = {
+        .m = 4096, .n = 4096, .k = 4096, .a_format = {type}, .b_format = {type}, .output = type};
     add(problem, 1);
     problem.gated = true;
-    problem.epilogue = "acc * gate_acc";
+    problem.epilogue = {{kernels::Term::acc}, {kernels::Term::gate_acc}, {kernels::Term::multiply}};
     add(problem, 1);
   }
   expect_clean();

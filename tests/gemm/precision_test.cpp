@@ -7,7 +7,7 @@
 
 #include <tegula/tegula.hpp>
 
-#include "ops/prepared_gemm.hpp"
+#include "ops/gemm/prepared.hpp"
 #include "support/devices.hpp"
 #include "support/gemm_data.hpp"
 #include "support/guarded_matrix.hpp"

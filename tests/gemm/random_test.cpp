@@ -6,7 +6,7 @@
 
 #include <fmt/core.h>
 
-#include "ops/prepared_gemm.hpp"
+#include "ops/gemm/prepared.hpp"
 #include "support/devices.hpp"
 #include "support/gemm_data.hpp"
 #include "support/parallel.hpp"

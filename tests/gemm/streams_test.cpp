@@ -11,7 +11,7 @@
 #include <tegula/tegula.hpp>
 
 #include "backends/cuda/timing.hpp"
-#include "ops/plan_cache.hpp"
+#include "ops/gemm/plan_cache.hpp"
 #include "runtime/kernel_cache.hpp"
 #include "support/devices.hpp"
 #include "support/gemm_data.hpp"

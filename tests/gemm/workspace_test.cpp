@@ -1,7 +1,7 @@
 // How much scratch memory a product takes, where it comes from, and what happens without it.
 #include <gmock/gmock.h>
 
-#include "ops/prepared_gemm.hpp"
+#include "ops/gemm/prepared.hpp"
 #include "support/devices.hpp"
 #include "support/gemm_data.hpp"
 #include "support/runtime_fixtures.hpp"

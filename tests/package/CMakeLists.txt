@@ -14,6 +14,16 @@ add_test(NAME package_find
 set_tests_properties(package_find PROPERTIES
   FIXTURES_REQUIRED installed PASS_REGULAR_EXPRESSION "product: 3 3")
 
+add_test(NAME package_c
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/build_c_example ${here}/prefix ${here}/c_example
+          ${PROJECT_SOURCE_DIR}/examples/from_c.c)
+set_tests_properties(package_c PROPERTIES FIXTURES_REQUIRED installed
+  PASS_REGULAR_EXPRESSION "BLAS: 22 28 49 64\nlayer: 0 29 0 65\nerror: gemm: lda is 1")
+
+add_test(NAME package_exports
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_exports $<TARGET_FILE:tegula>
+          ${CMAKE_CURRENT_SOURCE_DIR}/exports.txt)
+
 # Configures Tegula inside another project, and compiles that project's own file.
 if(CMAKE_GENERATOR STREQUAL Ninja)
   set(object CMakeFiles/consumer.dir/main.cpp.o)
@@ -36,10 +46,11 @@ endif()
 
 # The library's own objects, with the CUDA backend swapped for what a build without a toolkit has.
 add_library(tegula_without_cuda SHARED ${PROJECT_SOURCE_DIR}/src/backends/cuda/absent/cuda.cpp)
-target_include_directories(tegula_without_cuda PUBLIC ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(tegula_without_cuda PUBLIC ${PROJECT_SOURCE_DIR}/include
+  PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_sources(tegula_without_cuda PRIVATE
-  $<FILTER:$<TARGET_OBJECTS:tegula>,EXCLUDE,src/backends/cuda/>)
-target_link_libraries(tegula_without_cuda PRIVATE tegula_internal Boost::context ${CMAKE_DL_LIBS})
+  $<FILTER:$<TARGET_OBJECTS:tegula_core>,EXCLUDE,src/backends/cuda/>)
+target_link_libraries(tegula_without_cuda PRIVATE tegula_flags Boost::context ${CMAKE_DL_LIBS})
 add_executable(test_without_cuda consumer/main.cpp)
 target_link_libraries(test_without_cuda PRIVATE tegula_without_cuda)
 add_test(NAME package_without_cuda COMMAND test_without_cuda)

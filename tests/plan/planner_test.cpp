@@ -6,12 +6,15 @@
 
 #include <gtest/gtest.h>
 
-#include "ops/gemm_source.hpp"
-#include "plan/cost_model.hpp"
-#include "plan/rules.hpp"
+#include "ops/gemm/launches.hpp"
+#include "plan/cost/estimate.hpp"
+#include "plan/hopper/family.hpp"
+#include "plan/menu.hpp"
 
 namespace tegula::plan {
 namespace {
+
+constexpr kernels::OperandFormat tf32_format = {DataType::f32, kernels::Multiplied::tf32};
 
 TEST(TileOrder, VisitsEachTileOnce) {
   for (int rows = 1; rows <= 40; ++rows) {
@@ -67,7 +70,8 @@ TEST(Planner, AlwaysFindsAConfigurationWithinTheLimits) {
       SCOPED_TRACE(to_string(problem) + ": " + to_string(best.config));
       ASSERT_GT(best.seconds, 0);
       ASSERT_EQ(parse_config(to_string(best.config)), best.config);
-      ASSERT_LE(shared_bytes(best.config, problem), device.shared_bytes_per_block);
+      ASSERT_LE(resources_of(best.config, problem, device).shared_bytes,
+                device.shared_bytes_per_block);
       const Schedule schedule =
           schedule_of(best.config, problem, worker_limit(best.config, problem, device));
       ASSERT_LE(workspace_of(best.config, problem, schedule).partial_bytes, 64 << 20);
@@ -108,24 +112,29 @@ TEST(Planner, NeedsFewKernelsForEveryBatchSize) {
 
 TEST(Planner, ReadsABiasAlongTheAccumulatorsRows) {
   const DeviceDescription device = describe_architecture("h100");
-  Problem problem = {.m = 8192, .n = 8192, .k = 1024, .epilogue = "bias"};
-  problem.epilogue_work = {.instructions = 15, .column_loads = 1};
-  EXPECT_TRUE(rank(problem, device).front().config.swapped);
-  problem.epilogue_work = {.instructions = 15, .row_loads = 1};
-  EXPECT_FALSE(rank(problem, device).front().config.swapped);
+  using enum kernels::Term;
+  const auto is_swapped = [&](kernels::Term bias) {
+    const Problem problem = {
+        .m = 8192, .n = 8192, .k = 1024, .epilogue = {{acc}, {bias}, {add}, {silu}}};
+    return hopper::options_of(rank(problem, device).front().config).swapped;
+  };
+  EXPECT_TRUE(is_swapped(per_column));
+  EXPECT_FALSE(is_swapped(per_row));
 }
 
 TEST(Planner, ReadsOneTransposedOperandOfTf32InPlace) {
   const auto repacked = [](Order a, Order b) {
     const DeviceDescription device = describe_architecture("h100");
-    const Problem problem = {.m = 3000,
-                             .n = 3072,
-                             .k = 2048,
-                             .input = DataType::f32,
-                             .output = DataType::f32,
-                             .a = {.order = a},
-                             .b = {.order = b},
-                             .precision = Precision::tf32};
+    const Problem problem = {
+        .m = 3000,
+        .n = 3072,
+        .k = 2048,
+        .a_format = tf32_format,
+        .b_format = tf32_format,
+        .output = DataType::f32,
+        .a = {.order = a},
+        .b = {.order = b},
+    };
     const Config config = rank(problem, device).front().config;
     const Workspace workspace = workspace_of(
         config, problem, schedule_of(config, problem, worker_limit(config, problem, device)));
@@ -139,17 +148,24 @@ TEST(Planner, ReadsOneTransposedOperandOfTf32InPlace) {
 TEST(Planner, SparesALargeSquareTheCompileTimeOfAFlexibleKernel) {
   for (const int size : {2048, 4096, 8192, 16384}) {
     const Problem problem = {.m = size, .n = size, .k = size};
-    EXPECT_FALSE(rank(problem, describe_architecture("h200")).front().config.flexible) << size;
+    EXPECT_FALSE(
+        hopper::options_of(rank(problem, describe_architecture("h200")).front().config).flexible)
+        << size;
   }
 }
 
 TEST(Planner, GivesBlockScalesATileWhoseColumnsShareThem) {
-  Problem problem = {.n = 5000, .k = 4096, .input = DataType::e4m3};
-  problem.scaling = {kernels::ScaleSpan::line, kernels::ScaleSpan::block};
-  problem.scales_change_along_k = true;
+  Problem problem = {
+      .n = 5000,
+      .k = 4096,
+      .a_format = {.stored = DataType::e4m3,
+                   .scales = kernels::ScaleSpan::line,
+                   .scale_depth = 128},
+      .b_format = {
+          .stored = DataType::e4m3, .scales = kernels::ScaleSpan::block, .scale_depth = 128}};
   for (problem.m = 500; problem.m < 9000; problem.m += 333) {
     const Config config = rank(problem, describe_architecture("h100")).front().config;
-    EXPECT_GT(hopper_shape(config, problem).columns_sharing_a_scale(), 1) << to_string(config);
+    EXPECT_GT(hopper::shape_of(config, problem).columns_sharing_a_scale(), 1) << to_string(config);
   }
 }
 
@@ -164,15 +180,14 @@ TEST(CostModel, CountsThePanelsThatOverhangAnOperand) {
 }
 
 TEST(Config, StoredTextKeepsItsMeaning) {
-  const Config config = {.tile_m = 16,
-                         .tile_n = 64,
-                         .tile_k = 128,
-                         .swapped = true,
-                         .stages = 5,
-                         .cluster = {.k = 2},
-                         .group = 1,
-                         .prefetch_b = 5,
-                         .keep_b = Keep::briefly};
+  const Config config = {
+      .options = hopper::Options{.swapped = true, .prefetch_b = 5, .keep_b = Keep::briefly},
+      .tile_m = 16,
+      .tile_n = 64,
+      .tile_k = 128,
+      .stages = 5,
+      .cluster = {.k = 2},
+      .band = 1};
   const std::string text =
       "hopper tile=16x64x128 swapped stages=5 cluster=1x1x2 group=1 prefetch_b=5 keep_b=briefly";
   EXPECT_EQ(to_string(config), text);

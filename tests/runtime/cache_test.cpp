@@ -11,7 +11,7 @@
 
 #include "base/files.hpp"
 #include "base/hash.hpp"
-#include "ops/prepared_gemm.hpp"
+#include "ops/gemm/prepared.hpp"
 #include "runtime/cache_record.hpp"
 #include "runtime/kernel_cache.hpp"
 #include "support/idle_backend.hpp"

@@ -5,7 +5,7 @@
 
 #include <tegula/gemm.hpp>
 
-#include "ops/plan_cache.hpp"
+#include "ops/gemm/plan_cache.hpp"
 #include "support/idle_backend.hpp"
 
 namespace tegula::test {

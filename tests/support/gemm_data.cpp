@@ -7,7 +7,7 @@
 
 #include <gtest/gtest.h>
 
-#include "ops/prepared_gemm.hpp"
+#include "ops/gemm/prepared.hpp"
 #include "support/fences.hpp"
 #include "support/formula.hpp"
 #include "support/gemm_reference.hpp"

@@ -5,7 +5,7 @@
 
 #include <fmt/core.h>
 
-#include "ops/prepared_gemm.hpp"
+#include "ops/gemm/prepared.hpp"
 #include "support/schedules.hpp"
 
 namespace tegula::test {
@@ -15,7 +15,10 @@ using enum DataType;
 using Axis = Groups::Axis;
 
 auto kernel_of(const plan::Config& x) {
-  return std::tuple(x.family, x.tile_m, x.tile_n, x.tile_k, x.consumers, x.ping_pong, x.swapped);
+  const auto* own = std::get_if<plan::hopper::Options>(&x.options);
+  const plan::hopper::Options hopper = own != nullptr ? *own : plan::hopper::Options{};
+  return std::tuple(x.options.index(), x.tile_m, x.tile_n, x.tile_k, hopper.consumers,
+                    hopper.ping_pong, hopper.swapped);
 }
 
 // About the nanoseconds that filling and checking it take.
@@ -206,9 +209,10 @@ bool CaseFamily::configure(GemmCase& x) {
   if (const auto others = schedules_of(offered, problem, device); !others.empty()) {
     varied = others[below(others.size())];
   }
-  varied.group = 1 + below(9);
+  varied.band = 1 + below(9);
   varied.column_bands = chance(2);
-  if (varied.family == plan::Family::hopper) varied.stages = 2 + below(varied.stages - 1);
+  if (std::holds_alternative<plan::hopper::Options>(varied.options))
+    varied.stages = 2 + below(varied.stages - 1);
   const bool is_varied =
       chance(2) && plan::why_not(varied, problem, device).empty() && is_ours(varied);
   x.config = to_string(is_varied ? varied : offered);

@@ -7,7 +7,7 @@
 #include <fmt/core.h>
 
 #include "base/environment.hpp"
-#include "ops/prepared_gemm.hpp"
+#include "ops/gemm/prepared.hpp"
 
 namespace tegula::test {
 
@@ -39,8 +39,10 @@ std::vector<GemmCase> with_each_schedule(Device device, const GemmCase& x) {
     forced.max_sms = planned_sms;
     const plan::Problem planned = ops::problem_of(args_of(forced));
     for (const auto& [kernel, seconds] : plan::rank(planned, description)) {
-      const std::string style = fmt::format("{} {} {} {}", kernel.family == plan::Family::hopper,
-                                            kernel.swapped, kernel.ping_pong, kernel.repack);
+      const auto* hopper = std::get_if<plan::hopper::Options>(&kernel.options);
+      const std::string style =
+          fmt::format("{} {} {} {}", kernel.options.index(), hopper != nullptr && hopper->swapped,
+                      hopper != nullptr && hopper->ping_pong, kernel.repack);
       if (!seen.insert(runs_everything(device) ? ops::gemm_source(planned, kernel).text : style)
                .second) {
         continue;

@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <numeric>
 
-#include "ops/cpu_gemm.hpp"
+#include "ops/gemm/cpu.hpp"
 #include "support/devices.hpp"
-#include "tune/shape_file.hpp"
+#include "tools/shape_file.hpp"
 #include "tune/workbench.hpp"
 
 namespace tegula::tuning {
@@ -15,7 +15,8 @@ using epilogue::gate_acc;
 using Change = std::function<void(GemmArgs&)>;
 
 GemmArgs product(const std::string& columns, const std::string& values) {
-  return model_of(parse_shapes("m,n,k," + columns + "\n70,136,200," + values, "").shapes.at(0));
+  return model_of(
+      tools::parse_shapes("m,n,k," + columns + "\n70,136,200," + values, "").shapes.at(0));
 }
 
 class Checking : public test::OnDevice {
@@ -68,23 +69,23 @@ TEST_P(Checking, PassesTheRightProductAndFindsEachWrongOne) {
 }
 
 TEST_P(Checking, FollowsEpiloguesAndWhatTheySave) {
-  using Kind = detail::EpilogueStep::Kind;
-  const auto with = [](Kind old, Kind replacement) {
+  using kernels::Term;
+  const auto with = [](Term old, Term replacement) {
     return [=](GemmArgs& args) {
       std::vector<detail::EpilogueStep> steps = args.epilogue.steps();
-      std::ranges::find(steps, old, &detail::EpilogueStep::kind)->kind = replacement;
+      std::ranges::find(steps, old, &detail::EpilogueStep::term)->term = replacement;
       args.epilogue = epilogue::Expression(steps);
     };
   };
   load(product("epilogue", "bias+save+gelu_tanh+residual"));
-  EXPECT_TRUE(finds(with(Kind::gelu_tanh, Kind::relu)));
-  EXPECT_TRUE(verdict(with(Kind::save, Kind::relu)).wrong.starts_with("in a saved output"));
+  EXPECT_TRUE(finds(with(Term::gelu_tanh, Term::relu)));
+  EXPECT_TRUE(verdict(with(Term::save, Term::relu)).wrong.starts_with("in a saved output"));
 
   // Some of these divisors are too near 0 to tell their quotient.
   GemmArgs custom = product("dtype,gate", "f16,yes");
   custom.epilogue = gelu(-acc) / gate_acc - 2 * relu(acc);
   load(custom);
-  EXPECT_TRUE(finds(with(Kind::subtract, Kind::add)));
+  EXPECT_TRUE(finds(with(Term::subtract, Term::add)));
 }
 
 TEST_P(Checking, FollowsGatesAndScales) {

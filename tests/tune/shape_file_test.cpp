@@ -1,12 +1,12 @@
-#include "tune/shape_file.hpp"
+#include "tools/shape_file.hpp"
 
-#include "ops/epilogue.hpp"
+#include "ops/epilogue/expression.hpp"
 #include "support/mutate.hpp"
 #include "support/runtime_fixtures.hpp"
 #include "support/seeds.hpp"
-#include "tune/csv.hpp"
+#include "tools/csv.hpp"
 
-namespace tegula::tuning {
+namespace tegula::tools {
 namespace {
 
 using test::fails_with;
@@ -63,8 +63,8 @@ TEST(ShapeFile, GivesEachTensorOfAFusedProductItsShape) {
   EXPECT_EQ(ops::shape_of(args.scale_gate), "a batch of 4 of 7 x 5");
   std::string steps;
   for (const ops::Step& step : args.epilogue.steps())
-    steps += ops::name_of(step.kind) + std::string(" ");
-  EXPECT_EQ(steps, "gate_acc per_column + gelu acc per_column + * relu ");
+    steps += facts_of(step.term).name + std::string(" ");
+  EXPECT_EQ(steps, "gate_acc per_column add gelu acc per_column add multiply relu ");
 }
 
 TEST(ShapeFile, NeedsOnlyTheSizes) {
@@ -197,4 +197,4 @@ TEST(Csv, KeepsTextAsText) {
 }
 
 }  // namespace
-}  // namespace tegula::tuning
+}  // namespace tegula::tools

@@ -7,16 +7,16 @@
 #include <tegula/tune.hpp>
 
 #include "base/files.hpp"
-#include "ops/prepared_gemm.hpp"
-#include "ops/tuned_configs.hpp"
+#include "ops/gemm/prepared.hpp"
+#include "ops/gemm/tuned_configs.hpp"
 #include "runtime/disk_cache.hpp"
 #include "support/devices.hpp"
 #include "support/mutate.hpp"
 #include "support/runtime_fixtures.hpp"
 #include "support/seeds.hpp"
+#include "tools/shape_file.hpp"
 #include "tune/kernel_set.hpp"
 #include "tune/parallel.hpp"
-#include "tune/shape_file.hpp"
 #include "tune/tuner.hpp"
 
 namespace tegula::tuning {
@@ -24,6 +24,10 @@ namespace {
 
 namespace fs = std::filesystem;
 using test::fails_with;
+using tools::Layout;
+using tools::model_of;
+using tools::parse_config;
+using tools::Shape;
 
 std::string text_of(const fs::path& file) { return read_file(file, size_t{1} << 20); }
 
@@ -88,6 +92,45 @@ TEST_F(Tuning, AFileOfVersion1DecidesThePlan) {
   EXPECT_EQ(kernel_of(small), to_string(untuned(small)));
 }
 
+TEST(TuningFile, EveryEntryThatTheFirstReleaseMeasuredStaysInForce) {
+  const plan::DeviceDescription card = plan::describe_architecture("h200");
+  const plan::TunedTable table =
+      plan::parse_tuned_table(text_of("tests/data/tuning_v1_measured.json"), card.model);
+  EXPECT_EQ(plan::parse_tuned_table(plan::to_json(table, card.model), card.model), table);
+  const char* const shapes =
+      "m,n,k,dtype,a,b,gate,epilogue,scales\n16,4096,4096,bf16,row,col,,,\n"
+      "300,3072,768,f16,row,row,,bias+gelu,\n64,2048,1024,bf16,row,col,silu,,\n"
+      "512,1024,2048,e4m3,row,col,,,block\n1000,1000,1000,f32,col,row,,,";
+  plan::TunedTable used;
+  for (const Shape& shape : tools::parse_shapes(shapes, "").shapes) {
+    const plan::Problem problem = ops::problem_of(model_of(shape));
+    used[to_string(problem)] = to_string(ops::choose_config(table, problem, card));
+  }
+  EXPECT_EQ(used, table);
+}
+
+// The old texts are those that the first release gave these epilogues.
+TEST(TuningFile, EveryKindOfTermInAKeyOfVersion1Migrates) {
+  using namespace epilogue;
+  GemmArgs args = tools::model_of({.m = 8, .n = 8, .k = 8});
+  const Expression bias = per_row(ConstMatrix{nullptr, DataType::e4m3, 8, 1, 1});
+  args.epilogue = save(acc - 2 * -bias, args.d) / relu(matrix(args.d) + 1);
+  for (const auto& [is_invariant, old] : std::initializer_list<std::pair<bool, std::string>>{
+           {false,
+            "epilogue=(save((acc - (scalar(0) * (-per_row<DataType::e4m3>(0)))), 0) / "
+            "relu((matrix<DataType::bf16>(1) + scalar(1))))"},
+           {true,
+            "batch_invariant=1 epilogue=(save(arch::unfused_add(acc, (-(scalar(0) * "
+            "(-per_row<DataType::e4m3>(0))))), 0) / "
+            "relu(arch::unfused_add(matrix<DataType::bf16>(1), scalar(1))))"}}) {
+    args.options.batch_invariant = is_invariant;
+    const std::string key =
+        "1x8x8x8 bf16 a=row,pitch%16 b=col,pitch%16 -> bf16 d=row,pitch%16 " + old;
+    EXPECT_EQ(plan::from_version_1({{key, "portable stages=2 prefetch_a=3 keep_d=briefly"}}),
+              (plan::TunedTable{{to_string(ops::problem_of(args)), "portable stages=2"}}));
+  }
+}
+
 TEST_F(Tuning, StoringKeepsEveryOtherEntry) {
   plan::TunedTable expected = plan::parse_tuned_table(version_1, card.model);
   expected["a problem of a later release"] = "with its configuration";
@@ -111,7 +154,7 @@ TEST_F(Tuning, AnUnusableFileIsIgnoredAndNeverReplaced) {
   };
   const GemmArgs listed = model({.m = 16, .n = 4096, .k = 4096});
   const std::vector<std::pair<std::string, std::string>> files = {
-      {edited("\"version\": 1", "\"version\": 2"), "it has version 2"},
+      {edited("\"version\": 1", "\"version\": 3"), "it has version 3"},
       {edited("H100", "H200"), "it is for \"NVIDIA H200"},
       {version_1.substr(0, version_1.size() / 2), "damaged"},
       {std::string(100'000, '['), "damaged"},
@@ -267,7 +310,8 @@ TEST_F(Warming, CoversEveryBatchSizeWithFewKernels) {
 
 TEST_F(Warming, CoversFusedProducts) {
   std::vector<GemmArgs> products;
-  for (const Shape& shape : read_shapes("bench/fused.csv").shapes) products.push_back(model(shape));
+  for (const Shape& shape : tools::read_shapes("bench/fused.csv").shapes)
+    products.push_back(model(shape));
   EXPECT_GT(warm_what_gemm_needs(products), 10);
 }
 
@@ -275,7 +319,8 @@ class WarmingForACard : public test::WithCompiler {};
 
 TEST_P(WarmingForACard, CompilesAFusedProductAndItsHelpers) {
   const fs::path folder = testing::TempDir() + "tegula-" + std::to_string(getpid());
-  const GemmArgs experts = model_of({.m = 64, .n = 64, .k = 64, .gate = Stage::silu, .groups = 4});
+  const GemmArgs experts =
+      model_of({.m = 64, .n = 64, .k = 64, .gate = tools::Stage::silu, .groups = 4});
   EXPECT_EQ(warm({&experts, 1}, {.arch = GetParam(), .folder = folder}), 2);
   EXPECT_EQ(runtime::DiskCache(folder).entries().size(), 2);
   fs::remove_all(folder);

@@ -4,8 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "plan/cost/calibration.hpp"
-#include "plan/geometry.hpp"
+#include "plan/cost/estimate.hpp"
 
 namespace tegula::plan::cost {
 
@@ -24,10 +23,8 @@ struct Run {
   const DeviceDescription& device;
   const Calibration& fitted;
 
-  bool is_hopper = config.family == Family::hopper;
   Operands operands = operands_of(config, problem);
   kernels::GemmTile tile = tile_of(config, problem);
-  kernels::GemmTile loaded = loaded_tile(config, problem);
   int depth = depth_of(config, problem);
   int most_workers = worker_limit(config, problem, device);
   Schedule schedule = schedule_of(config, problem, most_workers);
@@ -41,30 +38,17 @@ struct Run {
   double all_steps =
       1.0 * schedule.order.count() * config.cluster.sharing_operands() * schedule.steps;
 
+  // A family changes these where they do not describe its kernel.
+  kernels::GemmTile loaded = tile;  // what a stage receives
+  bool two_fit = false;             // the next call's block may start beside this one's
+  // Blocks that must wait for room take whichever SMs come free first. That fills some GPCs, whose
+  // SMs share a path to L2, and leaves others half empty.
+  bool is_scattered = false;
+  bool merges_requests = false;  // that several blocks make for the same cache lines
+
   double busy_share() const { return std::min(1.0, blocks / device.sm_count); }
 
-  // Whether f32 or f64 runs on NVIDIA's portable kernel, whose costs are measured and not fitted.
-  bool has_wide_steps() const {
-    return !is_hopper && !device.is_amd() && size_of(problem.input) > 2 && !tile.is_tf32;
-  }
-
-  bool two_fit() const {
-    return is_hopper && hopper_shape(config, problem).blocks_per_sm() > 1 &&
-           shared_bytes(config, problem) <= shared_bytes_available(device, 2);
-  }
-
-  // Grows from 0 to 1 with the share of the blocks that must wait for room until the prior call's
-  // blocks have left.
-  double exposed_set_up() const {
-    const double room = device.sm_count * (two_fit() ? 2 : 1) - blocks;
-    return std::pow(std::clamp(1 - room / blocks, 0.0, 1.0), fitted.set_up_exponent);
-  }
-
-  // Blocks that must wait for room take whichever SMs come free first. That fills some groups of
-  // SMs, which share a path to L2, and leaves others half empty.
-  bool is_scattered() const { return is_hopper && exposed_set_up() > 0; }
-
-  double input_bytes(int lines) const { return 1.0 * lines * depth * size_of(problem.input); }
+  double input_bytes(int lines) const { return 1.0 * lines * depth * size_of(problem.input()); }
 
   double output_bytes() const {
     return 1.0 * problem.batch * problem.m * problem.n * output_bytes_per_sum();
@@ -75,16 +59,16 @@ struct Run {
   }
 
   double output_bytes_per_sum() const {
-    return size_of(problem.output) * (1 + problem.saves + (problem.reads_c ? 1 : 0)) /
+    return size_of(problem.output) * (1 + problem.saves() + (problem.reads_c ? 1 : 0)) /
            (problem.gated ? 2.0 : 1);
   }
 
   double tensor_cycles(double multiply_adds) const {
-    if (size_of(problem.input) > 2 && !tile.is_tf32)
+    if (size_of(problem.input()) > 2 && !tile.is_tf32())
       return multiply_adds / wide_multiply_adds_per_sm_cycle;
     // Two parts of each float make three products.
-    return (tile.is_split ? 1.5 : 1) * multiply_adds /
-           multiply_adds_per_sm_cycle(device, problem.input);
+    return (tile.is_split() ? 1.5 : 1) * multiply_adds /
+           multiply_adds_per_sm_cycle(device, problem.input());
   }
 
   double memory_rate() const { return device.memory_bandwidth / device.clock_rate; }
@@ -104,5 +88,34 @@ struct Run {
 
   double partial_bytes() const { return parts() * config.cluster.size() * tile_sum_bytes(); }
 };
+
+// A family's account of its busiest SM.
+struct LoopCost {
+  double multiply;
+  double load;
+  double busy;         // with both of those and the stores
+  double launch;       // until the loop starts
+  double memory_idle;  // between two calls
+  // What the matrix instructions of one step read from shared memory.
+  double shared_read_bytes;
+  // The costs are those at the power limit already.
+  bool is_throttled = false;
+};
+
+// Adds the memory's limits, the power limit, and the kernels before and after the main one.
+Estimate estimate_of(const Run& run, const LoopCost& loop);
+
+// A tile's bytes of A and B, weighted by how slowly they load.
+double load_bytes(const Run& run);
+
+// To finish one tile's sums and move them out. `loads` are the epilogue's that a thread makes for
+// each sum. A lone warpgroup leaves more of the issue slots empty.
+double transfer_time(const Run& run, double slowdown, int loads, bool is_lone);
+
+// A loop with its stores, if they interrupt it, and if another warpgroup or block multiplies
+// meanwhile. `tile` is all that one store takes, and the `last` of them have nothing to hide
+// behind.
+double with_stores_between(const Run& run, double loop, double tile, double transfer);
+double with_stores_beside(const Run& run, double loop, double tile, double transfer, double last);
 
 }  // namespace tegula::plan::cost

@@ -8,7 +8,7 @@ constexpr int sector_bytes = 32;
 // Other requests for the same lines are merged on their way, the more so the more there are.
 double l2_bytes(const Run& run) {
   const auto unmerged = [&](int multicast, int sharers, bool are_neighbours) {
-    if (multicast > 1 || !run.is_hopper) return 1.0;
+    if (multicast > 1 || !run.merges_requests) return 1.0;
     return run.fitted.never_merged +
            (1 - run.fitted.never_merged) /
                (1 + (sharers - 1) / (are_neighbours ? run.fitted.neighbours_to_merge
@@ -89,8 +89,8 @@ double memory_bytes(const Run& run) {
 
 double l2_time(const Run& run) {
   return l2_bytes(run) / (run.fitted.l2_bytes_per_sm_cycle * run.device.sm_count) *
-         std::pow(run.busy_share(), -(run.is_scattered() ? run.fitted.scattered_path_share
-                                                         : run.fitted.idle_path_share));
+         std::pow(run.busy_share(), -(run.is_scattered ? run.fitted.scattered_path_share
+                                                       : run.fitted.idle_path_share));
 }
 
 double memory_time(const Run& run) {
@@ -106,7 +106,7 @@ double memory_time(const Run& run) {
   const double mean_steps = run.all_steps / std::min<double>(run.blocks, run.device.sm_count);
   const double imbalance =
       1 + run.fitted.imbalance_share * (run.crowd * run.steps / std::max(mean_steps, 1.0) - 1) +
-      (run.is_scattered() ? run.fitted.scattered_penalty : run.fitted.idle_sm_penalty) *
+      (run.is_scattered ? run.fitted.scattered_penalty : run.fitted.idle_sm_penalty) *
           (1 - run.busy_share());
   return slowest({slowest({streaming * imbalance, crossing_time(run)}, run.fitted.memory_sharpness),
                   run.steps * run.fitted.memory_latency / run.config.stages},

@@ -1,6 +1,7 @@
 # A program of its own, since the stand-in's GPUs would be every other test's default device.
 add_library(hip_stand_in SHARED stand_in.cpp)
-target_link_libraries(hip_stand_in PRIVATE tegula_internal tegula_hip_headers)
+target_include_directories(hip_stand_in PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(hip_stand_in PRIVATE tegula_flags tegula_hip_headers)
 # It has the real one's name, in a folder where only this test looks.
 set_target_properties(hip_stand_in PROPERTIES OUTPUT_NAME amdhip64 SOVERSION 6
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

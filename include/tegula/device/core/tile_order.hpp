@@ -10,19 +10,34 @@ struct TileIndex {
   int column;
 };
 
-// Numbers the tiles of a batch of matrices so that tiles that run together share operands in L2.
-// It walks a band of `group` rows column by column, then the next band in the other direction.
+// Numbers the tiles of a batch of matrices so that tiles that run together share operands in L2
+// (the raster order). It walks a band of `band` rows column by column, then the next band in the
+// other direction.
 struct TileOrder {
   int batch = 1;
   int rows = 1;
   int columns = 1;
-  int group = 8;
+  int band = 8;
   // The bands are made of columns instead.
   bool column_bands = false;
 
   TEGULA_HOST_DEVICE constexpr int count() const { return batch * rows * columns; }
 
   TEGULA_HOST_DEVICE constexpr TileIndex operator[](int number) const;
+};
+
+// Blocks along M share their tile of B, blocks along N their tile of A, and blocks along K a sum.
+// M varies fastest in a block's rank. M and N are powers of two.
+struct ClusterShape {
+  int m = 1;
+  int n = 1;
+  int k = 1;
+
+  TEGULA_HOST_DEVICE constexpr int sharing_operands() const { return m * n; }
+
+  TEGULA_HOST_DEVICE constexpr int size() const { return m * n * k; }
+
+  bool operator==(const ClusterShape&) const = default;
 };
 
 namespace detail {
@@ -35,7 +50,7 @@ class TileWalk {
       : column_bands_(order.column_bands),
         lines_(column_bands_ ? order.columns : order.rows),
         length_(column_bands_ ? order.rows : order.columns),
-        height_(max(1U, min<uint32_t>(order.group, lines_))),
+        height_(max(1U, min<uint32_t>(order.band, lines_))),
         last_height_(lines_ % height_),
         per_band_(height_ * length_),
         per_matrix_(lines_ * length_) {}

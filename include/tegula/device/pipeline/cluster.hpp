@@ -1,7 +1,7 @@
 #pragma once
 
 #include <tegula/device/arch/arch.hpp>
-#include <tegula/device/core/gemm_params.hpp>
+#include <tegula/device/core/tile_order.hpp>
 
 namespace tegula::pipeline {
 

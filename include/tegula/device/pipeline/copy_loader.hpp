@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tegula/device/core/gemm_params.hpp>
+#include <tegula/device/core/global_matrix.hpp>
 #include <tegula/device/fragment/shared_operand.hpp>
 
 namespace tegula::pipeline {

@@ -6,13 +6,13 @@
 #pragma once
 
 #include <tegula/device/arch/types.hpp>
-#include <tegula/device/core/gemm_params.hpp>
+#include <tegula/device/core/global_matrix.hpp>
 
 namespace tegula::pipeline {
 
 // The box that starts at `at`, and has only the rows before `end_row`.
 TEGULA_DEVICE arch::Origin<4> ragged_box(Coordinate at, int end_row) {
-  constexpr int all = kernels::ragged_rows;
+  constexpr int all = ragged_rows;
   const int rows = detail::clamp(end_row - at.row, 0, all);
   return {at.column, all - rows, at.row + rows, all};
 }

@@ -1,9 +1,9 @@
 // The two ways in which a warpgroup sends a staged chunk of results to global memory.
 #pragma once
 
+#include <tegula/device/arch/arch.hpp>
 #include <tegula/device/core/shared_layout.hpp>
 #include <tegula/device/pipeline/ragged.hpp>
-#include <tegula/device/pipeline/scheduler.hpp>
 
 namespace tegula::pipeline {
 

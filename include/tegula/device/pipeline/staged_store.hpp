@@ -6,96 +6,11 @@
 
 namespace tegula::pipeline {
 
-// The warpgroup has `Bands` bands of 64 rows by the layout's columns, as wgmma leaves them. The
-// last `Held` chunks wait in registers for flush(), by which time the others have left shared
-// memory.
-template <class T, StagingLayout Layout, int Bands, int Held>
-class StagedStore {
- public:
-  // `staging` has Layout.bytes(), and `barrier` is a named barrier of this warpgroup's own.
-  TEGULA_DEVICE StagedStore(arch::SharedAddress staging, int barrier)
-      : staging_(staging), barrier_(barrier) {}
-
-  // Stores value(band, index among this thread's sums in it, element of C, place in D) for the
-  // bands that start at `origin`. With ReadsC, each chunk of C passes through the buffer that the
-  // result then takes, so it is read in whole rows whatever the sums' layout.
-  template <bool ReadsC, class Sink, class Value>
-  TEGULA_DEVICE void store(const Sink& sink, TileOrigin origin, const kernels::OutputParams& params,
-                           const Value& value) {
-    static_assert(Held == 0 || (sizeof(T) == 2 && !ReadsC));
-    TEGULA_UNROLL
-    for (int number = 0; number < chunks; ++number) {
-      const Chunk chunk = chunk_of(origin, number);
-      const auto element = [&](int i, T c) {
-        const Coordinate own = in_chunk(i);
-        return value(number / chunks_per_band, number % chunks_per_band * chunk_columns / 2 + i, c,
-                     Coordinate{chunk.origin.row + own.row, chunk.origin.column + own.column});
-      };
-      if (number < chunks - Held) {
-        send(sink, chunk, [&] {
-          if constexpr (ReadsC) fetch(chunk, params.c, params.c_is_aligned);
-          write<ReadsC>(chunk, element);
-        });
-      } else if constexpr (Held > 0) {
-        TEGULA_UNROLL
-        for (int i = 0; i < chunk_columns / 2; i += 2) {
-          if (i < count_in(chunk))
-            held_[number - (chunks - Held)][i / 2] =
-                arch::pack<T>(element(i, {}), element(i + 1, {}));
-        }
-      }
-    }
-    // With nothing between this loop's end and that of the caller's loop, the compiler may not
-    // unroll it, and then puts the sums on the stack.
-    arch::sync_warp();
-    held_origin_ = origin;
-    is_holding_ = Held > 0;
-  }
-
-  // Before the next store, and before the block exits.
-  template <class Sink>
-  TEGULA_DEVICE void flush(const Sink& sink) {
-    if constexpr (Held > 0) {
-      if (!is_holding_) return;
-      is_holding_ = false;
-      TEGULA_UNROLL
-      for (int held = 0; held < Held; ++held) {
-        const Chunk chunk = chunk_of(held_origin_, chunks - Held + held);
-        send(sink, chunk,
-             [&] { write_pairs<false>(chunk, [&](int i, T, T) { return held_[held][i / 2]; }); });
-      }
-    }
-  }
-
- private:
+// Puts a warpgroup's elements, which lie as wgmma leaves them, into a chunk.
+template <class T, StagingLayout Layout>
+struct ChunkWriter {
   using Chunk = StagedChunk<Layout>;
-  static constexpr int columns = Layout.accumulator_columns;
   static constexpr int chunk_columns = Layout.chunk_columns();
-  static constexpr int chunk_bytes = Layout.chunk_bytes();
-  static constexpr int chunks_per_band = detail::ceil_div(columns, chunk_columns);
-  static constexpr int chunks = Bands * chunks_per_band;
-
-  TEGULA_DEVICE Chunk chunk_of(TileOrigin origin, int number) const {
-    const int first = number % chunks_per_band * chunk_columns;
-    const Coordinate at = oriented(number / chunks_per_band * wgmma_rows, first);
-    const Coordinate size = oriented(wgmma_rows, detail::min(columns - first, +chunk_columns));
-    const int row = origin.row + at.row;
-    return {staging_ + buffer_ * chunk_bytes,
-            {origin.batch, row, origin.column + at.column, origin.end_row},
-            size,
-            detail::min(origin.end_row - row, size.row)};
-  }
-
-  template <class Sink, class Fill>
-  TEGULA_DEVICE void send(const Sink& sink, const Chunk& chunk, Fill fill) {
-    buffer_ ^= 1;
-    sink.make_room();
-    arch::sync_named(barrier_, warpgroup_threads);
-    fill();
-    sink.prepare();
-    arch::sync_named(barrier_, warpgroup_threads);
-    sink.send(chunk);
-  }
 
   // Of this thread's elements.
   TEGULA_DEVICE static int count_in(const Chunk& chunk) {
@@ -109,34 +24,6 @@ class StagedStore {
   TEGULA_DEVICE static Coordinate in_chunk(int index) {
     const Coordinate own = fragment::accumulator_coordinate(arch::lane_index(), index);
     return oriented(fragment::warp_row() + own.row, own.column);
-  }
-
-  TEGULA_DEVICE void fetch(const Chunk& chunk, const GlobalMatrix<const void>& matrix,
-                           bool is_aligned) const {
-    constexpr int width = vector_bytes / sizeof(T);
-    const uint32_t vectors_per_row = chunk.size.column / width;
-    TEGULA_NO_UNROLL
-    for (uint32_t i = thread_in_warpgroup(); i < chunk.size.row * vectors_per_row;
-         i += warpgroup_threads) {
-      const Coordinate at = {static_cast<int>(i / vectors_per_row),
-                             static_cast<int>(i % vectors_per_row) * width};
-      const int row = chunk.origin.row + at.row;
-      const int column = chunk.origin.column + at.column;
-      const int valid = row < matrix.rows ? detail::min(width, matrix.columns - column) : 0;
-      const T* source = matrix.address<const T>(chunk.origin.batch, row, column);
-      if (is_aligned && valid > 0) {
-        arch::copy_async(chunk.address(at), source, valid * sizeof(T));
-        continue;
-      }
-      TEGULA_NO_UNROLL
-      for (int j = 0; j < width; ++j) {
-        arch::store_shared(chunk.address(at) + j * sizeof(T),
-                           j < valid ? arch::load_global(source + j * matrix.column_stride) : T{});
-      }
-    }
-    arch::commit_copies();
-    arch::wait_for_copies<0>();
-    arch::sync_named(barrier_, warpgroup_threads);
   }
 
   // Sets this thread's i-th element of the chunk to value(i, what was there if ReadsOld).
@@ -187,6 +74,130 @@ class StagedStore {
         arch::store_matrices<Layout.transposed>(address, Vector<uint32_t, 2>{of(0), of(2)});
       }
     }
+  }
+};
+
+// The warpgroup has `Bands` bands of 64 rows by the layout's columns, as wgmma leaves them. The
+// last `Held` chunks wait in registers for flush(), by which time the others have left shared
+// memory.
+template <class T, StagingLayout Layout, int Bands, int Held>
+class StagedStore {
+ public:
+  // `staging` has Layout.bytes(), and `barrier` is a named barrier of this warpgroup's own.
+  TEGULA_DEVICE StagedStore(arch::SharedAddress staging, int barrier)
+      : staging_(staging), barrier_(barrier) {}
+
+  // Stores value(band, index among this thread's sums in it, element of C, place in D) for the
+  // bands that start at `origin`. With ReadsC, each chunk of `params.c` passes through the buffer
+  // that the result then takes, so it is read in whole rows whatever the sums' layout.
+  template <bool ReadsC, class Sink, class Output, class Value>
+  TEGULA_DEVICE void store(const Sink& sink, TileOrigin origin, const Output& params,
+                           const Value& value) {
+    static_assert(Held == 0 || (sizeof(T) == 2 && !ReadsC));
+    TEGULA_UNROLL
+    for (int number = 0; number < chunks; ++number) {
+      const Chunk chunk = chunk_of(origin, number);
+      const auto element = [&](int i, T c) {
+        const Coordinate own = Writer::in_chunk(i);
+        return value(number / chunks_per_band, number % chunks_per_band * chunk_columns / 2 + i, c,
+                     Coordinate{chunk.origin.row + own.row, chunk.origin.column + own.column});
+      };
+      if (number < chunks - Held) {
+        send(sink, chunk, [&] {
+          if constexpr (ReadsC) fetch(chunk, params.c, params.c_is_aligned);
+          Writer::template write<ReadsC>(chunk, element);
+        });
+      } else if constexpr (Held > 0) {
+        TEGULA_UNROLL
+        for (int i = 0; i < chunk_columns / 2; i += 2) {
+          if (i < Writer::count_in(chunk))
+            held_[number - (chunks - Held)][i / 2] =
+                arch::pack<T>(element(i, {}), element(i + 1, {}));
+        }
+      }
+    }
+    // This keeps the loop's end apart from that of the caller's loop. Where the two meet, the
+    // compiler may fail to unroll this one, and must then index the sums on the stack.
+    arch::sync_warp();
+    held_origin_ = origin;
+    is_holding_ = Held > 0;
+  }
+
+  // Before the next store, and before the block exits.
+  template <class Sink>
+  TEGULA_DEVICE void flush(const Sink& sink) {
+    if constexpr (Held > 0) {
+      if (!is_holding_) return;
+      is_holding_ = false;
+      TEGULA_UNROLL
+      for (int held = 0; held < Held; ++held) {
+        const Chunk chunk = chunk_of(held_origin_, chunks - Held + held);
+        send(sink, chunk, [&] {
+          Writer::template write_pairs<false>(chunk,
+                                              [&](int i, T, T) { return held_[held][i / 2]; });
+        });
+      }
+    }
+  }
+
+ private:
+  using Chunk = StagedChunk<Layout>;
+  using Writer = ChunkWriter<T, Layout>;
+  static constexpr int columns = Layout.accumulator_columns;
+  static constexpr int chunk_columns = Layout.chunk_columns();
+  static constexpr int chunk_bytes = Layout.chunk_bytes();
+  static constexpr int chunks_per_band = detail::ceil_div(columns, chunk_columns);
+  static constexpr int chunks = Bands * chunks_per_band;
+
+  TEGULA_DEVICE Chunk chunk_of(TileOrigin origin, int number) const {
+    const int first = number % chunks_per_band * chunk_columns;
+    const Coordinate at = Writer::oriented(number / chunks_per_band * wgmma_rows, first);
+    const Coordinate size =
+        Writer::oriented(wgmma_rows, detail::min(columns - first, +chunk_columns));
+    const int row = origin.row + at.row;
+    return {staging_ + buffer_ * chunk_bytes,
+            {origin.batch, row, origin.column + at.column, origin.end_row},
+            size,
+            detail::min(origin.end_row - row, size.row)};
+  }
+
+  template <class Sink, class Fill>
+  TEGULA_DEVICE void send(const Sink& sink, const Chunk& chunk, Fill fill) {
+    buffer_ ^= 1;
+    sink.make_room();
+    arch::sync_named(barrier_, warpgroup_threads);
+    fill();
+    sink.prepare();
+    arch::sync_named(barrier_, warpgroup_threads);
+    sink.send(chunk);
+  }
+
+  TEGULA_DEVICE void fetch(const Chunk& chunk, const GlobalMatrix<const void>& matrix,
+                           bool is_aligned) const {
+    constexpr int width = vector_bytes / sizeof(T);
+    const uint32_t vectors_per_row = chunk.size.column / width;
+    TEGULA_NO_UNROLL
+    for (uint32_t i = thread_in_warpgroup(); i < chunk.size.row * vectors_per_row;
+         i += warpgroup_threads) {
+      const Coordinate at = {static_cast<int>(i / vectors_per_row),
+                             static_cast<int>(i % vectors_per_row) * width};
+      const int row = chunk.origin.row + at.row;
+      const int column = chunk.origin.column + at.column;
+      const int valid = row < matrix.rows ? detail::min(width, matrix.columns - column) : 0;
+      const T* source = matrix.address<const T>(chunk.origin.batch, row, column);
+      if (is_aligned && valid > 0) {
+        arch::copy_async(chunk.address(at), source, valid * sizeof(T));
+        continue;
+      }
+      TEGULA_NO_UNROLL
+      for (int j = 0; j < width; ++j) {
+        arch::store_shared(chunk.address(at) + j * sizeof(T),
+                           j < valid ? arch::load_global(source + j * matrix.column_stride) : T{});
+      }
+    }
+    arch::commit_copies();
+    arch::wait_for_copies<0>();
+    arch::sync_named(barrier_, warpgroup_threads);
   }
 
   arch::SharedAddress staging_;

@@ -1,7 +1,7 @@
 // A step of mma's pipeline: 64 of K, for one matrix of the batch.
 #pragma once
 
-#include <tegula/device/core/gemm_params.hpp>
+#include <tegula/device/core/global_matrix.hpp>
 #include <tegula/device/fragment/shared_operand.hpp>
 #include <tegula/device/tile/block.hpp>
 

@@ -3,7 +3,8 @@
 // next tile's loads overlap this one's epilogue.
 #pragma once
 
-#include <tegula/device/pipeline/ring.hpp>
+#include <tegula/device/pipeline/roles.hpp>
+#include <tegula/device/pipeline/tma_loader.hpp>
 #include <tegula/device/tile/step.hpp>
 
 namespace tegula::tile::detail {
@@ -13,8 +14,7 @@ class TmaFeed {
   static constexpr int barriers_offset = 4 * box_bytes;
   static constexpr int stages_offset = barriers_offset + swizzle_rows * swizzle_bytes;
   static constexpr int holder_warps = tile_threads / arch::warp_size;
-  static constexpr int producer_registers = 40;
-  static constexpr int holder_registers = 232;
+  static constexpr pipeline::RoleRegisters registers = {.producer = 40, .consumer = 232};
 
  public:
   static constexpr int threads = tile_threads + warpgroup_threads;
@@ -26,29 +26,24 @@ class TmaFeed {
   TEGULA_DEVICE static void run(Body body) {
     const pipeline::Ring ring{arch::shared_memory() + barriers_offset, stages};
     ring.initialize(cluster_blocks * holder_warps);
-    arch::fence_barrier_init();
-    if constexpr (cluster_blocks > 1) {
-      arch::arrive_cluster_relaxed();
-      arch::wait_cluster();
-    } else {
-      arch::sync_block();
-    }
+    pipeline::publish_barriers(cluster_blocks);
     arch::wait_for_prior_kernel();
 
     TmaFeed feed(ring);
-    if (feed.warp_ >= holder_warps) {
-      arch::shrink_registers<producer_registers>();
-      if (feed.warp_ != holder_warps || !arch::elect_one()) return;
-      arch::assume(!holds_tiles());
-      body(&feed);
-      arch::allow_next_kernel();
-      if constexpr (cluster_blocks > 1) feed.writer_.drain();
-    } else {
-      arch::grow_registers<holder_registers>();
-      arch::assume(holds_tiles());
-      body(&feed);
-      arch::wait_for_tma_stores<0>();
-    }
+    pipeline::take_role<registers>(
+        feed.warp_, holder_warps,
+        [&]() TEGULA_INLINE_LAMBDA {
+          if (feed.warp_ != holder_warps || !arch::elect_one()) return;
+          arch::assume(!holds_tiles());
+          body(&feed);
+          arch::allow_next_kernel();
+          if constexpr (cluster_blocks > 1) feed.writer_.drain();
+        },
+        [&]() TEGULA_INLINE_LAMBDA {
+          arch::assume(holds_tiles());
+          body(&feed);
+          arch::wait_for_tma_stores<0>();
+        });
   }
 
   TEGULA_DEVICE int warp() const { return static_cast<int>(warp_); }
@@ -85,18 +80,14 @@ class TmaFeed {
   template <OperandLayout Layout, int Sharers>
   TEGULA_DEVICE static void load(const Fetch& fetch, arch::SharedAddress start,
                                  arch::SharedAddress barrier) {
-    constexpr OperandLayout layout = Layout;
+    const pipeline::TmaLoader<step_layout(box_rows, Layout.major)> loader(
+        *fetch.map, fetch.policy, {.count = Sharers, .ranks = (1 << Sharers) - 1}, box_rows);
     TEGULA_UNROLL
-    for (int turn = 0; turn < layout.lines / box_rows; turn += Sharers) {
+    for (int turn = 0; turn < Layout.lines / box_rows; turn += Sharers) {
       const int box = turn + block_rank() % Sharers;
-      const Coordinate at = layout.in_memory(fetch.line + box * box_rows, fetch.k);
-      const arch::Origin<3> origin = {at.column, at.row, fetch.batch};
-      const arch::SharedAddress target = start + box * box_bytes;
-      if constexpr (Sharers == 1) {
-        arch::tma_load(target, *fetch.map, origin, barrier, fetch.policy);
-      } else if (box * box_rows < layout.lines) {
-        arch::tma_multicast(target, *fetch.map, origin, barrier, (1 << Sharers) - 1, fetch.policy);
-      }
+      if (Sharers == 1 || box * box_rows < Layout.lines)
+        loader.load(start + box * box_bytes, barrier, fetch.batch, fetch.line + box * box_rows,
+                    fetch.k);
     }
   }
 

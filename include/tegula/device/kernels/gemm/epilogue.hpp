@@ -1,0 +1,198 @@
+#pragma once
+
+#include <tegula/device/core/data_type.hpp>
+#include <tegula/device/kernels/gemm/fused_params.hpp>
+#include <tegula/device/kernels/gemm/jobs.hpp>
+#include <tegula/device/kernels/gemm/operations.hpp>
+
+namespace tegula::kernels {
+
+// What a formula may read for one element of D, whose type is T. The host writes each formula as a
+// struct that derives from this one, and has `Value operator()(Value acc, Value gate_acc)`.
+template <class T>
+struct FormulaInputs {
+  using Value = Scaled<T>;
+
+  const EpilogueParams& params;
+  int batch;
+  Coordinate at;
+  Value saved[EpilogueParams::max_saves] = {};
+
+  TEGULA_DEVICE Value save(Value value, int slot) { return saved[slot] = value; }
+
+  TEGULA_DEVICE Value scalar(int slot) const {
+    if constexpr (detail::is_same<Value, double>) {
+      return params.wide_scalars[slot];
+    } else {
+      return params.scalars[slot];
+    }
+  }
+
+  template <DataType Type>
+  TEGULA_DEVICE Value per_tensor(int slot) const {
+    return load<Element<Type>>(slot, 0);
+  }
+
+  // These two are contiguous. The host passes any other vector as a matrix with one stride of 0.
+
+  template <DataType Type>
+  TEGULA_DEVICE Value per_row(int slot) const {
+    return load<Element<Type>>(slot, at.row);
+  }
+
+  template <DataType Type>
+  TEGULA_DEVICE Value per_column(int slot) const {
+    return load<Element<Type>>(slot, at.column);
+  }
+
+  template <DataType Type>
+  TEGULA_DEVICE Value matrix(int slot) const {
+    const GlobalMatrix<const void>& tensor = params.tensors[slot];
+    return load<Element<Type>>(slot, at.row * tensor.row_stride + at.column * tensor.column_stride);
+  }
+
+  template <class Stored>
+  TEGULA_DEVICE Value load(int slot, int64_t index) const {
+    const GlobalMatrix<const void>& tensor = params.tensors[slot];
+    return static_cast<Value>(arch::load_global(tensor.address<const Stored>(batch, 0, 0) + index));
+  }
+};
+
+struct EpilogueShape {
+  DataType sum;
+  DataType output;
+  bool reads_c = false;
+  bool gated = false;
+  // Scales that are the same all along K.
+  Scaling scaling = {};
+  int saves = 0;
+  // A copy of it for each of a thread's sums would take minutes to compile, so it is called.
+  bool has_long_formula = false;
+};
+
+// Turns finished sums into elements of D and of the saved outputs.
+template <EpilogueShape Shape, class Formula = void>
+struct Epilogue {
+  using Output = Element<Shape.output>;
+  using Sum = Element<Shape.sum>;
+  using Value = Scaled<Output>;
+  // What the parts of a split sum are added in. Unsigned integers may wrap around.
+  using Part = detail::conditional<detail::is_same<Sum, int32_t>, uint32_t, Sum>;
+  static constexpr bool reads_c = Shape.reads_c;
+  static constexpr bool gated = Shape.gated;
+  static constexpr bool is_plain =
+      detail::is_same<Formula, void> && !reads_c && !Shape.scaling.any();
+  static constexpr int outputs = 1 + Shape.saves;  // D is the last
+
+  struct Values {
+    Value of[outputs];
+  };
+
+  const OutputParams& params;
+  const FusedParams* fused;
+
+  TEGULA_DEVICE const GlobalMatrix<void>& output(int index) const {
+    return index == Shape.saves ? params.d : fused->epilogue.saved[index];
+  }
+
+  // Finishes N sums of one row, from a column of the tile that is a multiple of N, and writes those
+  // inside D. Without a gate, `gates` is not read.
+  template <class SumOrPart, int N>
+  TEGULA_DEVICE void store(const Vector<SumOrPart, N>& sums, const Vector<SumOrPart, N>& gates,
+                           const TileOrigin& tile, Coordinate in_tile) const {
+    const int row = tile.row + in_tile.row;
+    const int column = tile.column + in_tile.column;
+    if (row >= tile.end_row) return;
+    Vector<Output, N> runs[outputs];
+    TEGULA_UNROLL
+    for (int i = 0; i < N; ++i) {
+      const bool reads = reads_c && column + i < params.d.columns;
+      const Output c =
+          reads ? arch::load_global(params.c.address<const Output>(tile.batch, row, column + i))
+                : Output{};
+      const Values values = finish(static_cast<Sum>(sums[i]), static_cast<Sum>(gates[i]), c,
+                                   tile.batch, {row, column + i});
+      TEGULA_UNROLL
+      for (int index = 0; index < outputs; ++index) runs[index][i] = Output(values.of[index]);
+    }
+    TEGULA_UNROLL
+    for (int index = 0; index < outputs; ++index)
+      write(output(index), runs[index], tile.batch, {row, column});
+  }
+
+  TEGULA_DEVICE Values finish(Sum sum, Sum gate, Output c, int batch, Coordinate at) const {
+    // What lies outside D is not stored, but must not be read from outside the tensors.
+    at = {detail::min(at.row, params.d.rows - 1), detail::min(at.column, params.d.columns - 1)};
+    const Value acc = scaled<reads_c>(with_scales<false>(sum, batch, at), c);
+    if constexpr (detail::is_same<Formula, void>) {
+      return {acc};
+    } else {
+      const Value gate_acc = gated ? scaled<false>(with_scales<true>(gate, batch, at), c) : 0;
+      if constexpr (Shape.has_long_formula) {
+        return call(fused->epilogue, batch, at, acc, gate_acc);
+      } else {
+        return apply(fused->epilogue, batch, at, acc, gate_acc);
+      }
+    }
+  }
+
+ private:
+  TEGULA_DEVICE static Values apply(const EpilogueParams& inputs, int batch, Coordinate at,
+                                    Value acc, Value gate_acc) {
+    Formula formula = {{inputs, batch, at}};
+    Values values;
+    values.of[Shape.saves] = formula(acc, gate_acc);
+    TEGULA_UNROLL
+    for (int index = 0; index < Shape.saves; ++index) values.of[index] = formula.saved[index];
+    return values;
+  }
+
+  TEGULA_NOT_INLINED static Values call(const EpilogueParams& inputs, int batch, Coordinate at,
+                                        Value acc, Value gate_acc) {
+    return apply(inputs, batch, at, acc, gate_acc);
+  }
+
+  template <int N>
+  TEGULA_DEVICE void write(const GlobalMatrix<void>& matrix, const Vector<Output, N>& run,
+                           int batch, Coordinate at) const {
+    Output* const target = matrix.address<Output>(batch, at.row, at.column);
+    if (params.d_is_aligned && at.column + N <= params.d.columns) {
+      arch::store_global(reinterpret_cast<Vector<Output, N>*>(target), run);
+      return;
+    }
+    TEGULA_UNROLL
+    for (int i = 0; i < N; ++i) {
+      if (at.column + i < params.d.columns)
+        arch::store_global(target + i * matrix.column_stride, run[i]);
+    }
+  }
+
+  template <bool OfGate>
+  TEGULA_DEVICE Value with_scales(Sum sum, int batch, Coordinate at) const {
+    if constexpr (Shape.scaling.any()) {
+      const ScaleParams& scales = fused->scales;
+      return static_cast<Value>(sum) *
+             (scale_of<Shape.scaling.a>(scales.a, batch, at.row) *
+              scale_of<Shape.scaling.b>(OfGate ? scales.gate : scales.b, batch, at.column));
+    } else {
+      return static_cast<Value>(sum);
+    }
+  }
+
+  template <ScaleSpan Span>
+  TEGULA_DEVICE static float scale_of(const ScaleTensor& scales, int batch, int line) {
+    return Span == ScaleSpan::none ? 1 : arch::load_global(scales.address<Span>(batch, line));
+  }
+
+  template <bool AddsC>
+  TEGULA_DEVICE Value scaled(Value sum, Output c) const {
+    if constexpr (detail::is_same<Value, float>) {
+      return scale<AddsC, float>(params.alpha, sum, params.beta, c);
+    } else {
+      const EpilogueParams& wide = fused->epilogue;
+      return scale<AddsC>(static_cast<Value>(wide.alpha), sum, static_cast<Value>(wide.beta), c);
+    }
+  }
+};
+
+}  // namespace tegula::kernels

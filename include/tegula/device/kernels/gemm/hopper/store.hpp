@@ -1,0 +1,85 @@
+// How one consumer of the Hopper kernel takes its part of a whole tile through the epilogue.
+#pragma once
+
+#include <tegula/device/kernels/gemm/fused_params.hpp>
+#include <tegula/device/kernels/gemm/hopper/shape.hpp>
+#include <tegula/device/pipeline/staged_store.hpp>
+
+namespace tegula::kernels {
+
+template <HopperShape Shape, class Epilogue>
+class HopperStore {
+ public:
+  // By this step of the next tile, the staged chunks have left shared memory.
+  static constexpr int steps_to_leave = 4;
+
+  // `barrier` is a named barrier of this consumer's own.
+  TEGULA_DEVICE HopperStore(const HopperParams& params, const Epilogue& epilogue,
+                            arch::SharedAddress staging, int barrier)
+      : params_(params), epilogue_(epilogue), staged_(staging, barrier) {
+    if (Shape.tma_store && arch::thread_index() == 0) arch::prefetch_tensor_map(params.d_map);
+  }
+
+  // Each output is worked out on its own, so that no results wait in registers. D goes last, since
+  // it may be C.
+  template <int Index = 0, class Accumulator>
+  TEGULA_DEVICE void store(const Accumulator& accumulator, TileOrigin tile) {
+    TileOrigin own = tile;
+    (Shape.swapped ? own.column : own.row) += accumulator.first_row;
+    staged_.template store<Epilogue::reads_c>(
+        sink(Index), own, params_.output, [&](int band, int i, Output c, Coordinate at) {
+          const auto gate = accumulator.sums[band + gate_band][i + gate_index];
+          return epilogue_.finish(accumulator.sums[band][i], gate, c, tile.batch, at).of[Index];
+        });
+    if constexpr (Index < d_index) store<Index + 1>(accumulator, tile);
+  }
+
+  // Sends off what the last store held back.
+  TEGULA_DEVICE void flush() { staged_.flush(sink(d_index)); }
+
+  // Before the block exits.
+  TEGULA_DEVICE void finish() {
+    flush();
+    sink(d_index).finish();
+  }
+
+ private:
+  using Output = typename Epilogue::Output;
+  static constexpr int d_index = Epilogue::outputs - 1;
+  static constexpr int bands = Shape.accumulator_rows() / wgmma_rows;
+  // How far the gate's sum lies from B's.
+  static constexpr int gate_band = Shape.tile.gated && Shape.swapped ? bands / 2 : 0;
+  static constexpr int gate_index = Shape.tile.gated && !Shape.swapped ? Shape.tile.n / 4 : 0;
+
+  // Staging has room for two chunks. A consumer that waited for them to leave would keep the tensor
+  // cores idle, so it holds up to two more in spare registers and starts on the next tile.
+  TEGULA_DEVICE static constexpr int held_chunks() {
+    constexpr int working_registers = 40;
+    if (sizeof(Output) != 2 || !Epilogue::is_plain || !Shape.tma_store || Shape.ping_pong ||
+        Shape.tile.promotes) {
+      return 0;
+    }
+    const StagingLayout staging = Shape.staging();
+    const int chunks =
+        bands * detail::ceil_div(staging.accumulator_columns, staging.chunk_columns());
+    const int spare =
+        Shape.consumer_registers() - Shape.accumulator_registers() - working_registers;
+    return detail::clamp(detail::min(chunks - 2, spare / (staging.chunk_columns() / 4)), 0, 2);
+  }
+
+  TEGULA_DEVICE auto sink(int index) const {
+    if constexpr (Shape.tma_store) {
+      return pipeline::TmaSink<Shape.staging(), Shape.tile.grouping == Grouping::m>{
+          index == d_index ? params_.d_map : epilogue_.fused->saved_maps[index], params_.d_policy,
+          params_.d_box_rows};
+    } else {
+      return pipeline::PlainSink<Output, Shape.staging()>{epilogue_.output(index)};
+    }
+  }
+
+  const HopperParams& params_;
+  const Epilogue& epilogue_;
+  pipeline::StagedStore<Output, Shape.staging(), bands - gate_band, held_chunks()> staged_;
+};
+
+}  // namespace tegula::kernels

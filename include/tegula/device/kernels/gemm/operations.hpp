@@ -1,0 +1,167 @@
+// The terms of an epilogue: their arithmetic, their one table, and the one walk over an expression.
+// The kernels, the CPU, the planner and the checker all use them.
+#pragma once
+
+#include <tegula/device/arch/convert.hpp>
+#include <tegula/device/arch/scalar_math.hpp>
+
+namespace tegula::kernels {
+
+// The type in which an element of D is worked out before it is rounded to T.
+template <class T>
+using Scaled =
+    detail::conditional<detail::is_same<T, double> || detail::is_same<T, int32_t>, T, float>;
+
+// alpha * sum + beta * c. Integers wrap around.
+template <bool ReadsC, class T>
+TEGULA_DEVICE T scale(T alpha, T sum, T beta, T c) {
+  if constexpr (detail::is_same<T, int32_t>) {
+    return static_cast<T>(static_cast<uint32_t>(alpha) * sum +
+                          (ReadsC ? static_cast<uint32_t>(beta) * c : 0));
+  } else {
+    return ReadsC ? arch::fma(alpha, sum, beta * c) : alpha * sum;
+  }
+}
+
+namespace operation {
+
+template <class T>
+TEGULA_DEVICE T negate(T x) {
+  return -x;
+}
+
+template <class T>
+TEGULA_DEVICE T add(T x, T y) {
+  return x + y;
+}
+
+template <class T>
+TEGULA_DEVICE T subtract(T x, T y) {
+  return x - y;
+}
+
+template <class T>
+TEGULA_DEVICE T multiply(T x, T y) {
+  return x * y;
+}
+
+template <class T>
+TEGULA_DEVICE T divide(T x, T y) {
+  return x / y;
+}
+
+// NaN stays NaN.
+template <class T>
+TEGULA_DEVICE T relu(T x) {
+  return x < 0 ? 0 : x;
+}
+
+template <class T>
+TEGULA_DEVICE T gelu(T x) {
+  constexpr T root_of_half = 0.70710678118654752440;
+  return x * arch::fma(T{0.5}, arch::erf(root_of_half * x), T{0.5});
+}
+
+inline constexpr double log2_of_e = 1.44269504088896340736;
+
+// x / (1 + 2^exponent).
+template <class T>
+TEGULA_DEVICE T damped(T x, T exponent) {
+  return x * arch::reciprocal(arch::unfused_add(T{1}, arch::quick_exp2(exponent)));
+}
+
+// (1 + tanh(u)) / 2 is 1 / (1 + exp(-2u)), which does not cancel.
+template <class T>
+TEGULA_DEVICE T gelu_tanh(T x) {
+  constexpr double linear = -1.59576912160573071176 * log2_of_e;  // 2 sqrt(2 / pi)
+  constexpr T cubic = linear * 0.044715;
+  return damped(x, x * arch::fma(x * x, cubic, static_cast<T>(linear)));
+}
+
+template <class T>
+TEGULA_DEVICE T silu(T x) {
+  return damped(x, x * static_cast<T>(-log2_of_e));
+}
+
+}  // namespace operation
+
+// Each function above, with its operator if it has one, its number of operands, and the
+// instructions that it takes. For those with an exponential, that counts the wait for the unit that
+// does it.
+#define TEGULA_OPERATIONS(X) \
+  X(negate, "-", 1, 1)       \
+  X(add, "+", 2, 1)          \
+  X(subtract, "-", 2, 1)     \
+  X(multiply, "*", 2, 1)     \
+  X(divide, "/", 2, 10)      \
+  X(relu, "", 1, 1)          \
+  X(gelu, "", 1, 25)         \
+  X(gelu_tanh, "", 1, 14)    \
+  X(silu, "", 1, 14)
+
+// The terms that touch the sums or memory, and then the operations.
+#define TEGULA_TERMS(X)   \
+  X(acc, "", 0, 0)        \
+  X(gate_acc, "", 0, 0)   \
+  X(scalar, "", 0, 0)     \
+  X(per_tensor, "", 0, 0) \
+  X(per_row, "", 0, 0)    \
+  X(per_column, "", 0, 0) \
+  X(matrix, "", 0, 10)    \
+  X(save, "", 1, 1)       \
+  TEGULA_OPERATIONS(X)
+
+#define TEGULA_NAME(name, ...) name,
+enum class Term : uint8_t { TEGULA_TERMS(TEGULA_NAME) count };
+#undef TEGULA_NAME
+
+struct TermFacts {
+  const char* name;
+  const char* symbol;
+  int arity;
+  int instructions;
+};
+
+TEGULA_HOST_DEVICE constexpr TermFacts facts_of(Term term) {
+#define TEGULA_FACTS(name, ...) \
+  if (term == Term::name) return {#name, __VA_ARGS__};
+  TEGULA_TERMS(TEGULA_FACTS)
+#undef TEGULA_FACTS
+  return {};
+}
+
+TEGULA_HOST_DEVICE constexpr bool reads_tensor(Term term) {
+  return term >= Term::per_tensor && term <= Term::matrix;
+}
+
+// The operation that `term` names. One with a single operand ignores y, and a save gives x.
+template <class T>
+TEGULA_DEVICE T apply(Term term, T x, T y) {
+#define TEGULA_OPERANDS_1 x
+#define TEGULA_OPERANDS_2 x, y
+#define TEGULA_APPLY(name, symbol, arity, instructions) \
+  if (term == Term::name) return operation::name(TEGULA_OPERANDS_##arity);
+  TEGULA_OPERATIONS(TEGULA_APPLY)
+#undef TEGULA_APPLY
+#undef TEGULA_OPERANDS_2
+#undef TEGULA_OPERANDS_1
+  return x;
+}
+
+inline constexpr int max_terms = 128;
+
+// Walks steps in postfix order, each with a `term`, and returns the last one's value. That is
+// visit(step, x, y), of which a step uses as many operands as its arity. There is at least one.
+template <class Value, class Step, class Visit>
+TEGULA_DEVICE Value fold(const Step* steps, int count, Visit visit) {
+  Value stack[max_terms / 2 + 2] = {};
+  int size = 0;
+  for (const Step* step = steps; step != steps + count; ++step) {
+    size -= facts_of(step->term).arity;
+    stack[size] = visit(*step, stack[size], stack[size + 1]);
+    ++size;
+  }
+  return stack[size - 1];
+}
+
+}  // namespace tegula::kernels

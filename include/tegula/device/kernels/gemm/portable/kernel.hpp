@@ -1,0 +1,83 @@
+// The GEMM for every GPU with tensor cores, and for any strides. All warps load and multiply; the
+// loads run a few steps ahead.
+#pragma once
+
+#include <tegula/device/kernels/gemm/epilogue.hpp>
+#include <tegula/device/kernels/gemm/partial_sums.hpp>
+#include <tegula/device/kernels/gemm/portable/stage.hpp>
+#include <tegula/device/kernels/gemm/portable/sums.hpp>
+
+namespace tegula::kernels {
+
+template <PortableShape Shape, class Epilogue>
+class PortableGemm {
+ public:
+  static constexpr int threads = Shape.warps() * arch::warp_size;
+  static constexpr int blocks_per_sm = 1;
+
+  TEGULA_DEVICE explicit PortableGemm(const PortableParams& params,
+                                      const FusedParams* fused = nullptr)
+      : params_(params), fused_(fused) {}
+
+  TEGULA_DEVICE void run() const {
+    const pipeline::ClusterPosition alone({}, 0);
+    const Epilogue epilogue{params_.output, fused_};
+    Jobs<Shape.tile> jobs(params_.schedule, alone, params_.output.d.rows, fused_);
+    arch::wait_for_prior_kernel();
+
+    for (Job job; jobs.next(job);) {
+      const Sums sums = multiply(job);
+      if (can_stream && jobs.is_streamed(job.work)) {
+        sums.leave_at(jobs.partial_tile(job.work, Shape.tile.m * Shape.tile.n),
+                      job.tile.end_row - job.tile.row);
+      } else {
+        sums.for_each_run([&](Coordinate at, const auto& run, const auto& gates) {
+          epilogue.store(run, gates, job.tile, at);
+        });
+      }
+    }
+  }
+
+ private:
+  using Stage = PortableStage<Shape>;
+  using Sums = PortableSums<Shape>;
+  static constexpr int steps_ahead = Shape.stages - 1;
+  static constexpr bool can_stream =
+      Shape.tile.input() != DataType::f64 && Shape.tile.grouping == Grouping::none;
+
+  // A warp stalls while it queues its copies, so the other warp of its scheduler should be
+  // multiplying then.
+  TEGULA_DEVICE static int turn_to_copy() {
+    constexpr int schedulers = 4;
+    const uint32_t warp = arch::warp_index();
+    return static_cast<int>((warp + warp / schedulers * (Sums::turns / 2)) % Sums::turns);
+  }
+
+  TEGULA_DEVICE Sums multiply(const Job& job) const {
+    Sums sums(fused_);
+    const int own_turn = turn_to_copy();
+    TEGULA_NO_UNROLL
+    for (int step = -steps_ahead; step < job.steps; ++step) {
+      // After the barrier this step's stage is full, and the one before it is free to refill.
+      arch::wait_for_copies<steps_ahead - 1>();
+      arch::sync_block();
+      typename Stage::Copy copy;
+      const auto copy_in = [&](int turn) {
+        if (turn == (step < 0 ? 0 : own_turn) && step + steps_ahead < job.steps) {
+          copy.start(params_, fused_, job, step + steps_ahead);
+        }
+      };
+      copy_in(0);
+      if (step >= 0) sums.multiply(Stage(step), job, step, copy_in);
+      arch::commit_copies();
+      copy.finish();
+    }
+    sums.finish();
+    return sums;
+  }
+
+  const PortableParams& params_;
+  const FusedParams* fused_;
+};
+
+}  // namespace tegula::kernels

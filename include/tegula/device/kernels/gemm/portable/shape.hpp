@@ -1,0 +1,39 @@
+// What is fixed when the portable kernel is compiled, and its run-time parameters. The host reads
+// this too.
+#pragma once
+
+#include <tegula/device/kernels/gemm/params.hpp>
+
+namespace tegula::kernels {
+
+struct PortableShape {
+  GemmTile tile;
+  int warps_m;
+  int warps_n;
+  int stages;
+  // An aligned operand is copied 16 bytes at a time. The others are read element by element.
+  bool a_aligned;
+  bool b_aligned;
+
+  TEGULA_HOST_DEVICE constexpr int warps() const { return warps_m * warps_n; }
+
+  // The tile as it lies in an NVIDIA GPU's shared memory: see FloatAccumulator.
+  TEGULA_HOST_DEVICE constexpr GemmTile staged() const {
+    GemmTile staged = tile;
+    if (tile.input() == DataType::f32 && !tile.is_tf32())
+      staged.a_major = staged.b_major = Major::mn;
+    return staged;
+  }
+
+  TEGULA_HOST_DEVICE constexpr int shared_bytes() const { return stages * staged().stage_bytes(); }
+};
+
+struct PortableParams {
+  // Oriented as in memory: a K-major operand has a row for each line.
+  GlobalMatrix<const void> a;
+  GlobalMatrix<const void> b;
+  OutputParams output;
+  Schedule schedule;
+};
+
+}  // namespace tegula::kernels

@@ -1,0 +1,132 @@
+#include "ops/epilogue/expression.hpp"
+
+#include <algorithm>
+
+#include "base/fail.hpp"
+#include "ops/gemm/checks.hpp"
+
+namespace tegula {
+namespace {
+
+using epilogue::Expression;
+using ops::Step;
+using ops::Term;
+using Params = kernels::EpilogueParams;
+
+void check_count(int64_t count, int most, const char* what) {
+  if (count > most) {
+    fail(ErrorCode::unsupported,
+         "epilogue: it has {} {}, and may have {}.\n  Each use of a part counts.", count, what,
+         most);
+  }
+}
+
+std::vector<Step> applied(const Step& operation,
+                          std::initializer_list<const Expression*> operands) {
+  std::vector<Step> steps;
+  for (const Expression* operand : operands) {
+    if (operand->steps().empty()) steps.push_back({Term::acc});
+    steps.insert(steps.end(), operand->steps().begin(), operand->steps().end());
+  }
+  steps.push_back(operation);
+  return steps;
+}
+
+Expression reading(Term term, const ConstMatrix& tensor) {
+  return Expression(applied({.term = term, .tensor = tensor}, {}));
+}
+
+template <class Value>
+Value load(const ConstMatrix& tensor, const ops::Position& at) {
+  return detail::with_element(tensor.type, [&]<class T>(T) {
+    return static_cast<Value>(static_cast<const T*>(tensor.data)[ops::index_of(tensor, at)]);
+  });
+}
+
+template <class Value>
+void store(const Matrix& output, const ops::Position& at, Value value) {
+  detail::with_element(output.type, [&]<class T>(T) {
+    static_cast<T*>(output.data)[ops::index_of(output, at)] = static_cast<T>(value);
+  });
+}
+
+}  // namespace
+
+Term detail::term_named(std::string_view name) {
+  for (int number = 0; number < static_cast<int>(Term::count); ++number) {
+    if (facts_of(static_cast<Term>(number)).name == name) return static_cast<Term>(number);
+  }
+  fail(ErrorCode::invalid_argument, "epilogue: \"{:.40}\" is not one of its terms.", name);
+}
+
+namespace epilogue {
+
+Expression::Expression(double scalar) : steps_{{Term::scalar, scalar}} {}
+
+Expression::Expression(std::vector<Step> steps) : steps_(std::move(steps)) {
+  check_count(std::ssize(steps_), kernels::max_terms, "terms and operations");
+  check_count(std::ranges::count(steps_, Term::scalar, &Step::term), Params::max_scalars,
+              "scalars");
+  check_count(std::ranges::count_if(steps_, kernels::reads_tensor, &Step::term),
+              Params::max_tensors, "tensors");
+  check_count(std::ranges::count(steps_, Term::save, &Step::term), Params::max_saves, "saves");
+  int values = 0;
+  for (const Step& step : steps_) {
+    values += 1 - facts_of(step.term).arity;
+    if (values < 1 || values > kernels::max_terms / 2) break;
+  }
+  if (values != (steps_.empty() ? 0 : 1))
+    fail(ErrorCode::invalid_argument, "epilogue: its steps do not form one expression.");
+}
+
+Expression::Expression(std::string_view operation, const Expression& x)
+    : Expression(applied({detail::term_named(operation)}, {&x})) {}
+
+Expression::Expression(std::string_view operation, const Expression& x, const Expression& y)
+    : Expression(applied({detail::term_named(operation)}, {&x, &y})) {}
+
+Expression per_tensor(const ConstMatrix& value) { return reading(Term::per_tensor, value); }
+
+Expression per_row(const ConstMatrix& values) {
+  return reading(Term::per_row, values.rows == 1 ? values.transposed() : values);
+}
+
+Expression per_column(const ConstMatrix& values) {
+  return reading(Term::per_column, values.columns == 1 ? values.transposed() : values);
+}
+
+Expression matrix(const ConstMatrix& values) { return reading(Term::matrix, values); }
+
+Expression save(const Expression& x, const Matrix& output) {
+  return Expression(applied({.term = Term::save, .tensor = output}, {&x}));
+}
+
+}  // namespace epilogue
+
+namespace ops {
+
+const Expression& epilogue_of(const GemmArgs& args) {
+  static const Expression swiglu = silu(epilogue::gate_acc) * epilogue::acc;
+  return is_gated(args) && args.epilogue.steps().empty() ? swiglu : args.epilogue;
+}
+
+template <class Value>
+Value evaluate(const Expression& expression, Value acc, Value gate_acc, const Position& at) {
+  const std::vector<Step>& steps = expression.steps();
+  if (steps.empty()) return acc;
+  const auto value_of = [&](const Step& step, Value x, Value y) {
+    if (step.term == Term::acc) return acc;
+    if (step.term == Term::gate_acc) return gate_acc;
+    if (step.term == Term::scalar) return static_cast<Value>(step.scalar);
+    if (reads_tensor(step.term)) return load<Value>(step.tensor, at);
+    if (step.term == Term::save) store(writable(step.tensor), at, x);
+    return apply(step.term, x, y);
+  };
+  return kernels::fold<Value>(steps.data(), static_cast<int>(steps.size()), value_of);
+}
+
+template float evaluate(const Expression&, float, float, const Position&);
+template double evaluate(const Expression&, double, double, const Position&);
+
+}  // namespace ops
+}  // namespace tegula

@@ -1,0 +1,44 @@
+// An epilogue's tree, and its value on the CPU.
+#pragma once
+
+#include <tegula/device/kernels/gemm/operations.hpp>
+#include <tegula/gemm.hpp>
+
+namespace tegula::ops {
+
+using kernels::Term;
+using Step = detail::EpilogueStep;
+
+inline bool has_tensor(const Step& step) {
+  return reads_tensor(step.term) || step.term == Term::save;
+}
+
+// Steps and GemmArgs keep most views as const, though an output was given to be written.
+inline Matrix writable(const ConstMatrix& m) {
+  return {const_cast<void*>(m.data), m.type,  m.rows,        m.columns, m.row_stride,
+          m.column_stride,           m.batch, m.batch_stride};
+}
+
+// The one that the product applies, which for a gated product has a default.
+const epilogue::Expression& epilogue_of(const GemmArgs& args);
+
+// Of an element in the product. `entry` counts groups, or else the batch.
+struct Position {
+  int64_t entry;
+  int64_t row;
+  int64_t column;
+};
+
+// An extent of 1 serves every index.
+inline int64_t index_of(const ConstMatrix& matrix, const Position& at) {
+  return (matrix.batch > 1 ? at.entry * matrix.batch_stride : 0) +
+         (matrix.rows > 1 ? at.row * matrix.row_stride : 0) +
+         (matrix.columns > 1 ? at.column * matrix.column_stride : 0);
+}
+
+// For float and double. Also stores what the expression saves. The tensors are in host memory.
+template <class Value>
+Value evaluate(const epilogue::Expression& expression, Value acc, Value gate_acc,
+               const Position& at);
+
+}  // namespace tegula::ops

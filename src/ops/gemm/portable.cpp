@@ -1,0 +1,34 @@
+// The portable kernel's source and arguments.
+#include <fmt/core.h>
+
+#include "ops/gemm/launches.hpp"
+#include "ops/gemm/source.hpp"
+#include "plan/portable/family.hpp"
+
+namespace tegula::ops {
+namespace {
+
+runtime::KernelSource source(const plan::Problem& problem, const plan::Config& config) {
+  const kernels::PortableShape shape = plan::portable::shape_of(config, problem);
+  return gemm_source(
+      "Portable", shape.tile,
+      fmt::format(".warps_m = {}, .warps_n = {}, .stages = {}, .a_aligned = {}, .b_aligned = {}",
+                  shape.warps_m, shape.warps_n, shape.stages, shape.a_aligned, shape.b_aligned),
+      problem);
+}
+
+void enqueue(const runtime::Kernel& kernel, Call& call) {
+  const Product& product = call.product;
+  launch(kernel, call.main,
+         kernels::PortableParams{product.a, product.b, product.output, call.schedule},
+         call.fused());
+}
+
+constexpr Launcher portable_launcher = {source, enqueue};
+
+}  // namespace
+}  // namespace tegula::ops
+
+const tegula::ops::Launcher& tegula::plan::portable::Options::launcher() {
+  return ops::portable_launcher;
+}

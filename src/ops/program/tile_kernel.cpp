@@ -1,0 +1,141 @@
+#include <cstring>
+#include <optional>
+
+#include <tegula/tile_kernel.hpp>
+
+#include "backends/cuda/cuda.hpp"
+#include "base/fail.hpp"
+#include "base/fork.hpp"
+#include "ops/program/tile_arguments.hpp"
+#include "runtime/kernel_cache.hpp"
+#include "runtime/launch_limits.hpp"
+
+namespace tegula::tile {
+namespace {
+
+using detail::Signature;
+using runtime::max_grid;
+
+Signature signature_in(std::string_view image) {
+  Signature signature;
+  const std::string_view tag(signature.tag, sizeof(signature.tag));
+  const auto bytes_at = [&](size_t start) { return image.substr(start, sizeof(signature)); };
+  const size_t start = image.find(tag);
+  // Debugging information may repeat it.
+  bool is_unique = start != std::string::npos && bytes_at(start).size() == sizeof(signature);
+  for (size_t at = start; is_unique && at != std::string::npos; at = image.find(tag, at + 1)) {
+    is_unique = bytes_at(at) == bytes_at(start);
+  }
+  if (!is_unique) {
+    fail(ErrorCode::invalid_argument,
+         "program: it holds more than one tile kernel.\n"
+         "  Do not name tile::entry in a source that tile::Kernel compiles.");
+  }
+  std::memcpy(&signature, image.data() + start, sizeof(signature));
+  return signature;
+}
+
+// One compilation of a kernel.
+class Form {
+ public:
+  Form(runtime::Backend& backend, const runtime::KernelSource& source)
+      : Form(backend, runtime::compile_cached(backend.compiler(), source)) {}
+
+  Form(runtime::Backend& backend, const detail::LinkedForm& linked)
+      : Form(linked.signature, backends::cuda::adopt(backend, linked.handle)) {}
+
+  const Signature& signature() const { return signature_; }
+
+  void launch(const LaunchArgs& args, void* arguments) const {
+    kernel_->launch(launch_of(args), &arguments);
+  }
+
+  uint32_t resident_blocks() const {
+    return std::max(kernel_->resident_blocks(launch_of({})) / signature_.cluster, 1);
+  }
+
+ private:
+  Form(runtime::Backend& backend, const runtime::Binary& binary)
+      : Form(signature_in(binary.image), backend.load(binary)) {}
+
+  Form(const Signature& signature, std::unique_ptr<runtime::Kernel> kernel)
+      : signature_(signature), kernel_(std::move(kernel)) {
+    // What every block loads, such as a layer norm's weights, then stays in L1.
+    if (!signature.uses_tma) kernel_->prefer_cache();
+  }
+
+  // Without TMA the blocks of a cluster share nothing, so they need not run together.
+  runtime::Launch launch_of(const LaunchArgs& args) const {
+    return {.grid = {args.grid.x * signature_.cluster, args.grid.y, args.grid.z},
+            .block = {static_cast<uint32_t>(signature_.threads)},
+            .cluster = signature_.uses_tma ? signature_.cluster : 1,
+            .shared_bytes = signature_.shared_bytes,
+            .dependent = signature_.uses_tma,
+            .stream = args.stream};
+  }
+
+  Signature signature_;
+  std::unique_ptr<runtime::Kernel> kernel_;
+};
+
+}  // namespace
+
+struct Kernel::State {
+  State(runtime::Backend& backend, std::string_view function, Form best)
+      : backend(backend), function(function), best(std::move(best)) {}
+
+  const Form& second_form() {
+    const std::lock_guard lock(mutex);
+    if (!second) second.emplace(backend, second_source);
+    return *second;
+  }
+
+  runtime::Backend& backend;
+  const std::string function;
+  const Form best;
+  runtime::KernelSource second_source;
+  Mutex mutex;
+  std::optional<Form> second;
+};
+
+Kernel::Kernel(Device device, const Program& program, std::string_view function) {
+  if (function.empty()) {
+    fail(ErrorCode::invalid_argument, "function: it is empty.\n  Name the function on tiles.");
+  }
+  runtime::KernelSource source =
+      program.source_of(fmt::format("{}&{}>", runtime::tile_entry, function));
+  source.defines.emplace_back("TEGULA_TILE_FIRST_FORM_ONLY");
+  state_ = std::make_shared<State>(device.backend(), function, Form(device.backend(), source));
+  state_->second_source =
+      program.source_of(fmt::format("{}&{}, false>", runtime::tile_entry, function));
+}
+
+Kernel::Kernel(Device device, const detail::LinkedForm& best, const detail::LinkedForm& second)
+    : state_(std::make_shared<State>(device.backend(), "the tile kernel",
+                                     Form(device.backend(), best))) {
+  if (best.handle != second.handle) state_->second.emplace(device.backend(), second);
+}
+
+uint32_t Kernel::resident_blocks() const { return state_->best.resident_blocks(); }
+
+const Signature& Kernel::signature() const { return state_->best.signature(); }
+
+void Kernel::launch_erased(const LaunchArgs& launch,
+                           std::span<const detail::Argument> arguments) const {
+  const Signature& signature = this->signature();
+  const Dim3& grid = launch.grid;
+  const uint32_t max_x = max_grid.x / signature.cluster;
+  if (grid.x > max_x || grid.y > max_grid.y || grid.z > max_grid.z) {
+    fail(ErrorCode::invalid_argument, "grid: {} x {} x {} exceeds the limit of {} x {} x {}.",
+         grid.x, grid.y, grid.z, max_x, max_grid.y, max_grid.z);
+  }
+  ops::TileArguments packed(signature, state_->function, arguments);
+  if (grid.x == 0 || grid.y == 0 || grid.z == 0) return;
+
+  const bool falls_back =
+      ((signature.uses_tma || signature.reads_late) && packed.overlap_matters()) ||
+      (signature.uses_tma && !packed.encode_maps(state_->backend));
+  (falls_back ? state_->second_form() : state_->best).launch(launch, packed.data());
+}
+
+}  // namespace tegula::tile

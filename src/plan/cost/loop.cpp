@@ -1,0 +1,61 @@
+// The parts of a main loop's cost that do not depend on its instructions.
+#include "plan/cost/traffic.hpp"
+
+namespace tegula::plan::cost {
+namespace {
+
+// The share of an operand's tiles that lies outside the matrix, along its rows and its columns.
+std::pair<double, double> clipped(const Run& run, const OperandLayout& layout, int lines) {
+  // Every block meets the end of K, but only some the last lines, and with few waves those lag.
+  const auto outside = [&](int64_t extent, int64_t span, bool is_lines) {
+    // Panels are loaded whole, so a tile's may reach into the next tile.
+    const int64_t stride = is_lines ? layout.lines : span;
+    const int64_t tiles = detail::ceil_div(std::max<int64_t>(extent, 1), stride);
+    const double at_edge = static_cast<double>((tiles - 1) * stride + span - extent) / span;
+    const double mean = at_edge / tiles;
+    return is_lines ? mean + (at_edge - mean) * run.fitted.edge_share / std::max(run.waves, 1.0)
+                    : mean;
+  };
+  const Coordinate extent = layout.in_memory(lines, run.depth);
+  return {
+      outside(extent.row, layout.panel_rows(), layout.major == Major::k),
+      outside(extent.column, layout.panels() * layout.panel_columns(), layout.major == Major::mn)};
+}
+
+double weighted_bytes(const Run& run, const Operand& operand, const OperandLayout& layout,
+                      int lines) {
+  const auto [rows, columns] = clipped(run, layout, lines);
+  return layout.bytes() *
+         (line_factor(run, operand, layout) + run.fitted.clipped_row_penalty * rows +
+          run.fitted.clipped_column_penalty * columns);
+}
+
+}  // namespace
+
+double load_bytes(const Run& run) {
+  return weighted_bytes(run, run.operands.a, run.loaded.a(), run.problem.m) +
+         weighted_bytes(run, run.operands.b, run.loaded.b(), run.problem.n);
+}
+
+double transfer_time(const Run& run, double slowdown, int loads, bool is_lone) {
+  const double instructions_per_cycle = is_lone ? 80 : 110;
+  constexpr int instructions_per_load = 10;  // with the time that it waits
+  const int instructions = run.problem.epilogue_work().instructions + instructions_per_load * loads;
+  return slowest({run.tile_output_bytes() * slowdown / run.fitted.store_bytes_per_cycle,
+                  1.0 * run.tile.m * run.tile.d_columns() * instructions / instructions_per_cycle},
+                 2);
+}
+
+double with_stores_between(const Run& run, double loop, double tile, double transfer) {
+  return loop + run.waves * tile + (run.waves - 1) * transfer * run.fitted.burst_slowdown;
+}
+
+double with_stores_beside(const Run& run, double loop, double tile, double transfer, double last) {
+  // Stores matter most where K is tiny. Fitted to those timings, this would hide too little.
+  constexpr double sharpness = 3;
+  const double hidden = run.crowd * run.waves - last;
+  return slowest({loop, hidden * std::max(transfer, tile / 2)}, sharpness) +
+         tile * (last + hidden * run.fitted.exposed_store_share);
+}
+
+}  // namespace tegula::plan::cost

@@ -1,0 +1,20 @@
+// The kernel families. A new one is named here, and in no other shared file.
+#pragma once
+
+#include <variant>
+
+#include "plan/cost/constants.hpp"
+#include "plan/hopper/constants.hpp"
+#include "plan/hopper/options.hpp"
+#include "plan/portable/constants.hpp"
+#include "plan/portable/options.hpp"
+
+namespace tegula::plan {
+
+// A batch-invariant product keeps to the first that can run it.
+using FamilyOptions = std::variant<hopper::Options, portable::Options>;
+
+// All the constants of the cost model, in the same order.
+struct Calibration : cost::Constants, hopper::Constants, portable::Constants {};
+
+}  // namespace tegula::plan

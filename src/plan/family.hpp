@@ -1,0 +1,67 @@
+// What the planner asks of a kernel family. Its code is in the folder of its name.
+#pragma once
+
+#include "plan/config.hpp"
+#include "plan/device_description.hpp"
+#include "plan/problem.hpp"
+
+namespace tegula::plan {
+
+class Menu;
+struct Estimate;
+
+// A and B as a kernel finds them. One that it cannot read in its own order counts as strided.
+struct Operands {
+  Operand a;
+  Operand b;
+  kernels::Multiplied multiplied;
+};
+
+struct Resources {
+  int threads;  // of a block, as is the shared memory
+  int shared_bytes;
+  // Groups of rows are cut at multiples of this from their start.
+  int row_grain;
+};
+
+class Family {
+ public:
+  virtual ~Family() = default;
+
+  virtual std::string_view name() const = 0;
+
+  virtual std::vector<Word> words(Config& config) const { return words_of(config); }
+
+  // Offers the configurations that are worth ranking.
+  virtual void propose(Menu& menu) const = 0;
+
+  // Fills in the choices that follow from the rest by rule.
+  virtual void add_hints(Config& /*config*/, const Problem& /*problem*/,
+                         const DeviceDescription& /*device*/) const {}
+
+  // Why none of its kernels can run the problem, or null.
+  virtual const char* objection(const Problem& problem, const DeviceDescription& device) const = 0;
+
+  // Why this one cannot, or null. The configuration may come from a file, so only its schedule's
+  // sizes are known to be sane. The members below may assume that there is no objection.
+  virtual const char* objection(const Config& config, const Problem& problem,
+                                const DeviceDescription& device) const = 0;
+
+  virtual Operands operands(const Config& config, const Problem& problem) const = 0;
+  virtual Resources resources(const Config& config, const Problem& problem,
+                              const DeviceDescription& device) const = 0;
+
+  // For one launch of a problem without groups.
+  virtual Estimate estimate(const Config& config, const Problem& problem,
+                            const DeviceDescription& device,
+                            const Calibration& calibration) const = 0;
+
+  // A factor on the estimate that settles near ties for reasons other than speed.
+  virtual double handicap(const Config& /*config*/, const Problem& /*problem*/) const { return 1; }
+
+  // The way from global memory to the stores, for explain().
+  virtual std::string pipeline(const Config& config, const Problem& problem,
+                               const DeviceDescription& device) const = 0;
+};
+
+}  // namespace tegula::plan

@@ -1,0 +1,153 @@
+// How long the busiest SM takes to load, multiply and store its tiles.
+#include "plan/cost/traffic.hpp"
+#include "plan/hopper/family.hpp"
+
+namespace tegula::plan::hopper {
+namespace {
+
+using cost::Run;
+using cost::slowest;
+
+constexpr int instruction_depth_bytes = 32;  // of K, in one wgmma
+
+// The tile as wgmma sees it.
+Coordinate accumulator_of(const Run& run) {
+  return options_of(run.config).swapped ? Coordinate{run.tile.n, run.tile.m}
+                                        : Coordinate{run.tile.m, run.tile.n};
+}
+
+// Whether only one warpgroup of a block multiplies at a time.
+bool is_lone(const Run& run) {
+  return options_of(run.config).consumers == 1 || options_of(run.config).ping_pong;
+}
+
+double shared_read_bytes(const Run& run) {
+  const auto [rows, columns] = accumulator_of(run);
+  return run.tile.k * size_of(run.problem.input()) * (rows + 1.0 * columns * rows / wgmma_rows);
+}
+
+// Grows from 0 to 1 with the share of the blocks that must wait for room until the prior call's
+// blocks have left.
+double exposed_set_up(const Run& run) {
+  const double room = run.device.sm_count * (run.two_fit ? 2 : 1) - run.blocks;
+  return std::pow(std::clamp(1 - room / run.blocks, 0.0, 1.0), run.fitted.set_up_exponent);
+}
+
+// Blocks that start while the prior kernel's are still there tend to pair up on the idle SMs.
+double sharing(const Run& run) {
+  if (run.crowd > 1 || !run.two_fit) return run.crowd;
+  return 1 + run.fitted.pairing * std::min(1.0, 2 * run.blocks / run.device.sm_count);
+}
+
+// What the tensor cores wait while sums are promoted. These rates are measured, not fitted.
+double promotion_step(const Run& run) {
+  if (!run.tile.promotes) return 0;
+  // Columns that do not share a scale pass theirs from lane to lane.
+  const bool shuffles =
+      run.tile.scaling().any() && shape_of(run.config, run.problem).columns_sharing_a_scale() == 1;
+  const double sums_per_cycle = shuffles ? 16 : options_of(run.config).swapped ? 120 : 170;
+  return 1.0 * run.tile.m * run.tile.n * run.tile.k * size_of(run.problem.input()) / swizzle_bytes /
+         sums_per_cycle;
+}
+
+// Gathered rows pass the banks twice, so that shared memory limits all but the widest tiles.
+double gathering_step(const Run& run) {
+  const OperandLayout rows = options_of(run.config).swapped ? run.tile.b() : run.tile.a();
+  if (!run.tile.is_tf32() || rows.major == Major::k) return 0;
+  constexpr double bytes_per_cycle = 145;  // measured, not fitted
+  return (shared_read_bytes(run) + rows.bytes() + run.loaded.stage_bytes()) / bytes_per_cycle;
+}
+
+double multiply_step(const Run& run) {
+  const double ideal = run.tensor_cycles(1.0 * run.tile.m * run.tile.n * run.tile.k);
+  const auto [rows, columns] = accumulator_of(run);
+  const double instructions =
+      1.0 * rows / wgmma_rows * run.tile.k * size_of(run.problem.input()) / instruction_depth_bytes;
+  const double narrow = instructions * (run.fitted.narrow_wgmma_cycles +
+                                        run.fitted.narrow_wgmma_per_column * columns);
+  return std::max({ideal * run.fitted.tensor_slowdown, narrow, gathering_step(run)}) +
+         promotion_step(run) +
+         (run.crowd == 1 && is_lone(run) ? run.fitted.lone_consumer_cycles : 0);
+}
+
+double load_time(const Run& run) {
+  const int sharers = run.config.cluster.sharing_operands();
+  const double latency = run.fitted.load_latency + (sharers > 1 ? run.fitted.multicast_latency : 0);
+  const int signals = sharers * shape_of(run.config, run.problem).consumers_per_tile() *
+                      warpgroup_threads / run.device.warp_size;
+  const int boxes = run.tile.a().panels() + run.tile.b().panels();
+  return slowest(
+      {l2_time(run), run.steps * latency / (run.config.stages - 1),
+       sharing(run) * run.steps * load_bytes(run) / run.fitted.sm_bytes_per_cycle,
+       run.steps * (run.fitted.producer_step_cycles + boxes * run.fitted.producer_box_cycles +
+                    signals * run.fitted.signal_cycles)},
+      run.fitted.loop_sharpness);
+}
+
+// A tile whose size has few factors of two leaves in many small TMA boxes.
+double small_box_time(const Run& run) {
+  if (!run.problem.d.aligned) return 0;
+  const StagingLayout staging = shape_of(run.config, run.problem).staging();
+  const double boxes = 1.0 * run.tile.m * run.tile.d_columns() /
+                       (stored_box_rows(run.config, run.problem) * staging.box_columns());
+  return boxes * run.fitted.store_box_cycles +
+         run.tile_output_bytes() / run.fitted.store_bytes_per_cycle * run.fitted.short_store_bytes *
+             (1.0 / staging.row_bytes() - 1.0 / swizzle_bytes);
+}
+
+double with_stores(const Run& run, double loop) {
+  if (run.config.cluster.k > 1 || run.waves == 0) return loop;
+  const double transfer =
+      transfer_time(run, run.problem.d.aligned ? 1 : run.fitted.plain_store_slowdown,
+                    loads_along_accumulator(run.config, run.problem), is_lone(run));
+  const bool is_narrow = shape_of(run.config, run.problem).staging().span_bytes < swizzle_bytes;
+  const double tile = run.fitted.store_cycles + small_box_time(run) +
+                      transfer * (is_narrow ? run.fitted.narrow_store_slowdown : 1);
+  if (options_of(run.config).ping_pong || run.crowd > 1)
+    return with_stores_beside(run, loop, tile, transfer, 1);
+  // Only a plain epilogue holds chunks back for the next tile. This share is measured.
+  const double unheld = run.problem.epilogue.empty() ? 0 : 0.25;
+  return with_stores_between(run, loop, tile, transfer) + (run.waves - 1) * transfer * unheld;
+}
+
+// Measured over predicted time, for the kinds of run on which the fit errs to one side.
+double bias(const Run& run, const Estimate& predicted) {
+  const Config& config = run.config;
+  const bool is_memory_bound = predicted.memory > std::max(predicted.multiply, predicted.load);
+  if (is_memory_bound && config.blocks_per_sm > 1 && config.cluster.size() == 1) return 0.975;
+  if (run.problem.gated && options_of(config).ping_pong && run.tile.m * run.tile.n <= 128 * 128)
+    return 1.03;
+  // At a lowered clock, the latency of multicast hides behind the longer steps.
+  const bool is_throttled = predicted.seconds > 1.05 * predicted.unthrottled;
+  return is_throttled && run.problem.k >= 4096 && config.cluster.sharing_operands() > 1 ? 0.985 : 1;
+}
+
+}  // namespace
+
+Estimate HopperFamily::estimate(const Config& config, const Problem& problem,
+                                const DeviceDescription& device, const Calibration& fitted) const {
+  const kernels::HopperShape shape = shape_of(config, problem);
+  Run run = {config, problem, device, fitted};
+  run.loaded = loaded_tile(config, problem);
+  run.two_fit = shape.blocks_per_sm() > 1 &&
+                shape.shared_bytes(config.stages) <= shared_bytes_available(device, 2);
+  const double set_up = exposed_set_up(run);
+  run.is_scattered = set_up > 0;
+  run.merges_requests = true;
+
+  const double multiply = sharing(run) * run.steps * multiply_step(run);
+  const double load = load_time(run);
+  Estimate predicted = estimate_of(
+      run, {.multiply = multiply,
+            .load = load,
+            .busy = with_stores(run, slowest({multiply, load}, fitted.loop_sharpness)),
+            .launch = fitted.launch_cycles + fitted.set_up_cycles * set_up +
+                      (config.cluster.sharing_operands() > 1 ? fitted.cluster_cycles : 0),
+            // Prefetching keeps memory busy for much of the time between two kernels.
+            .memory_idle = fitted.memory_idle_cycles + fitted.memory_idle_set_up_cycles * set_up,
+            .shared_read_bytes = shared_read_bytes(run)});
+  predicted.seconds *= bias(run, predicted);
+  return predicted;
+}
+
+}  // namespace tegula::plan::hopper

@@ -1,0 +1,99 @@
+#include "plan/hopper/family.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include <fmt/core.h>
+
+namespace tegula::plan::hopper {
+
+const Family& Options::family() {
+  static const auto& family = *new HopperFamily;
+  return family;
+}
+
+std::vector<Word> HopperFamily::words(Config& config) const {
+  Options& own = options_of(config);
+  return words_of(config,
+                  {{"consumers", &own.consumers},
+                   {"ping_pong", &own.ping_pong},
+                   {"swapped", &own.swapped},
+                   {"flexible", &own.flexible}},
+                  {{"prefetch_a", &own.prefetch_a},
+                   {"prefetch_b", &own.prefetch_b},
+                   {"keep_a", &own.keep_a},
+                   {"keep_b", &own.keep_b},
+                   {"keep_d", &own.keep_d},
+                   {"early_launch", &own.early_launch}});
+}
+
+// Only wgmma's rows can be transposed tf32, since only they may come from registers.
+Operands HopperFamily::operands(const Config& config, const Problem& problem) const {
+  const kernels::Multiplied multiplied = problem.a_format.multiplied;
+  const auto found = [&](const Operand& operand, bool gives_rows) {
+    const bool is_readable =
+        multiplied != kernels::Multiplied::tf32 || (gives_rows && operand.aligned);
+    return is_readable ? operand : untransposed(operand);
+  };
+  const bool swapped = options_of(config).swapped;
+  return {found(problem.a, !swapped), found(problem.b, swapped), multiplied};
+}
+
+Resources HopperFamily::resources(const Config& config, const Problem& problem,
+                                  const DeviceDescription& /*device*/) const {
+  const kernels::HopperShape shape = shape_of(config, problem);
+  return {.threads = shape.threads(),
+          .shared_bytes = shape.shared_bytes(config.stages),
+          .row_grain = shape.narrows() && config.cluster.m == 1 ? kernels::row_tile_grain
+                                                                : config.tile_m * config.cluster.m};
+}
+
+// A flexible kernel takes longer to compile. Among many rows, padding is too slight to pay for it.
+double HopperFamily::handicap(const Config& config, const Problem& problem) const {
+  if (!options_of(config).flexible) return 1;
+  return problem.m < 2048 ? 1.01 : 1.03;
+}
+
+std::string HopperFamily::pipeline(const Config& config, const Problem& problem,
+                                   const DeviceDescription& device) const {
+  const Options& own = options_of(config);
+  return fmt::format("TMA loads -> {} -> wgmma on {} warpgroup{}{}{} -> {} stores",
+                     stages_text(config, problem, device), own.consumers,
+                     own.consumers > 1 ? "s" : "", own.ping_pong ? " in turn" : "",
+                     own.swapped ? ", A and B swapped" : "",
+                     problem.d.aligned && config.cluster.k == 1 ? "TMA" : "ordinary");
+}
+
+kernels::HopperShape shape_of(const Config& config, const Problem& problem) {
+  const Options& own = options_of(config);
+  kernels::GemmTile tile = tile_of(config, problem);
+  if (own.flexible) tile.m = detail::round_up(tile.m, kernels::row_tile_grain);
+  return {.tile = tile,
+          .output = problem.output,
+          .consumers = own.consumers,
+          .ping_pong = own.ping_pong,
+          .swapped = own.swapped,
+          .tma_store = problem.d.aligned,
+          .flexible = own.flexible};
+}
+
+kernels::GemmTile loaded_tile(const Config& config, const Problem& problem) {
+  kernels::GemmTile tile = tile_of(config, problem);
+  const auto loaded = [](int lines, int extent, int sharers) {
+    return detail::round_up(std::min(lines, extent), sharers);
+  };
+  if (tile.a_major == Major::k) tile.m = loaded(tile.m, problem.m, config.cluster.n);
+  if (tile.b_major == Major::k && !tile.gated) tile.n = loaded(tile.n, problem.n, config.cluster.m);
+  return tile;
+}
+
+int stored_box_rows(const Config& config, const Problem& problem) {
+  return std::gcd(shape_of(config, problem).staging().box_rows(), config.tile_m);
+}
+
+int loads_along_accumulator(const Config& config, const Problem& problem) {
+  const EpilogueWork work = problem.epilogue_work();
+  return options_of(config).swapped ? work.row_loads : work.column_loads;
+}
+
+}  // namespace tegula::plan::hopper

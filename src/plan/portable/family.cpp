@@ -1,0 +1,140 @@
+#include "plan/portable/family.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include <fmt/core.h>
+
+#include "plan/menu.hpp"
+
+namespace tegula::plan::portable {
+namespace {
+
+using kernels::Multiplied;
+
+constexpr auto tiles =
+    std::to_array<TileShape>({{16, 64}, {32, 128}, {64, 64}, {64, 128}, {128, 128}, {128, 256}});
+// Each half then fills a panel of shared memory, and gives every warp 16 columns.
+constexpr int least_gated_width = 128;
+// On AMD GPUs, loads wait in registers and not in the LDS, so more stages would gain nothing.
+constexpr int amd_stages = 2;
+// Of a lane's 256 there. The rest are for operands, addresses and the epilogue.
+constexpr int amd_sum_registers = 64;
+
+bool is_large(const Config& config) { return config.tile_m * config.tile_n >= 128 * 128; }
+
+// Plain multiply-adds run fastest with 128 sums a thread, so a large tile suits four warps too.
+bool large_blocks_pair_up(const Config& config, const Problem& problem) {
+  return problem.input() == DataType::f32 && problem.a_format.multiplied != Multiplied::tf32 &&
+         config.tile_m * config.tile_n == 128 * 128;
+}
+
+bool sums_fit(const Config& config, const Problem& problem, const DeviceDescription& device) {
+  const int sums = config.tile_m * config.tile_n;
+  const int words = size_of(detail::sum_type(problem.input())) / int{sizeof(uint32_t)};
+  // A step's sums wait for their scales beside the totals.
+  const int sets = problem.scales_change_along_k() ? 2 : 1;
+  // FP8 is widened or promoted in registers.
+  if (sums > 128 * 128 && (words * sets > 1 || detail::is_fp8(problem.input()))) return false;
+  const int threads = shape_of(config, problem).warps() * device.warp_size;
+  return !device.is_amd() || sums * words * sets / threads <= amd_sum_registers;
+}
+
+}  // namespace
+
+const Family& Options::family() {
+  static const auto& family = *new PortableFamily;
+  return family;
+}
+
+kernels::PortableShape shape_of(const Config& config, const Problem& problem) {
+  const int warps = is_large(config) && config.blocks_per_sm == 1 ? 8 : 4;
+  const int warps_m = config.tile_m >= 64 ? 2 : 1;
+  const Operands operands = operands_of(config, problem);
+  return {.tile = tile_of(config, problem),
+          .warps_m = warps_m,
+          .warps_n = warps / warps_m,
+          .stages = config.stages,
+          .a_aligned = operands.a.aligned || config.repack,
+          .b_aligned = operands.b.aligned || config.repack};
+}
+
+std::vector<Config> kernels_for(const Problem& problem, const DeviceDescription& device) {
+  const int half = shared_bytes_available(device, 2);
+  std::vector<Config> kernels;
+  for (const TileShape& tile : tiles) {
+    Config config = {.options = Options{},
+                     .tile_m = tile.m,
+                     .tile_n = problem.gated && tile.m == 16 ? least_gated_width : tile.n,
+                     .tile_k = swizzle_bytes / size_of(problem.input())};
+    const int stage_bytes = shape_of(config, problem).staged().stage_bytes();
+    config.stages = device.is_amd() ? amd_stages : std::clamp(half / stage_bytes, 3, 4);
+    const bool two_fit = config.stages * stage_bytes <= half;
+    config.blocks_per_sm = two_fit && !is_large(config) ? 2 : 1;
+    kernels.push_back(config);
+    config.blocks_per_sm = 2;
+    if (two_fit && !device.is_amd() && large_blocks_pair_up(config, problem))
+      kernels.push_back(config);
+  }
+  return kernels;
+}
+
+void PortableFamily::propose(Menu& menu) const {
+  for (Config config : kernels_for(menu.problem, menu.device)) {
+    if (!menu.wants(config)) continue;
+    menu.add_schedules(config);
+    config.repack = true;
+    if (needs_repack(config, menu.problem)) menu.add_schedules(config);
+  }
+}
+
+const char* PortableFamily::objection(const Config& config, const Problem& problem,
+                                      const DeviceDescription& device) const {
+  if (config.cluster.size() > 1) return "the portable kernel has no clusters";
+  if (!is_power_of_two(config.tile_m, 16, 128) || !is_power_of_two(config.tile_n, 64, 256) ||
+      config.tile_k * size_of(problem.input()) != swizzle_bytes) {
+    return "a portable tile is 16 to 128 by 64 to 256 by 128 bytes, in powers of two";
+  }
+  if (problem.gated && config.tile_n < least_gated_width) {
+    return "a portable tile with a gate is at least 128 wide";
+  }
+  if (!sums_fit(config, problem, device)) return "the sums do not fit in registers";
+  if (is_large(config) && config.blocks_per_sm > 1 && !large_blocks_pair_up(config, problem)) {
+    return "the registers allow fewer blocks";
+  }
+  return nullptr;
+}
+
+// It transposes no tf32, and multiplies whole floats where they could be split.
+Operands PortableFamily::operands(const Config& /*config*/, const Problem& problem) const {
+  if (problem.a_format.multiplied != Multiplied::tf32)
+    return {problem.a, problem.b, Multiplied::as_stored};
+  return {untransposed(problem.a), untransposed(problem.b), Multiplied::tf32};
+}
+
+Resources PortableFamily::resources(const Config& config, const Problem& problem,
+                                    const DeviceDescription& device) const {
+  const kernels::PortableShape shape = shape_of(config, problem);
+  return {shape.warps() * device.warp_size, shape.shared_bytes(), config.tile_m};
+}
+
+std::string PortableFamily::pipeline(const Config& config, const Problem& problem,
+                                     const DeviceDescription& device) const {
+  const kernels::PortableShape shape = shape_of(config, problem);
+  const bool is_amd = device.is_amd();
+  const auto load = [&](bool aligned) {
+    return !aligned ? "element loads" : is_amd ? "16-byte loads" : "cp.async";
+  };
+  // RDNA has no matrix instructions for wide types.
+  const bool is_plain = is_amd ? device.warp_size == 32 && size_of(problem.input()) > 2
+                               : problem.input() == DataType::f32 && !shape.tile.is_tf32();
+  return fmt::format("{} of A and {} of B -> {} -> {} on {} warps -> ordinary stores",
+                     load(shape.a_aligned), load(shape.b_aligned),
+                     stages_text(config, problem, device),
+                     is_plain ? "multiply-adds"
+                     : is_amd ? "matrix instructions"
+                              : "mma.sync",
+                     shape.warps());
+}
+
+}  // namespace tegula::plan::portable
