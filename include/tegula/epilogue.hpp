@@ -91,6 +91,11 @@ inline Expression relu(const Expression& x) { return {"relu", x}; }
 inline Expression gelu(const Expression& x) { return {"gelu", x}; }  // with erf
 inline Expression gelu_tanh(const Expression& x) { return {"gelu_tanh", x}; }
 inline Expression silu(const Expression& x) { return {"silu", x}; }
+inline Expression sigmoid(const Expression& x) { return {"sigmoid", x}; }
+inline Expression tanh(const Expression& x) { return {"tanh", x}; }
+inline Expression exp(const Expression& x) { return {"exp", x}; }
+inline Expression min(const Expression& x, const Expression& y) { return {"min", x, y}; }
+inline Expression max(const Expression& x, const Expression& y) { return {"max", x, y}; }
 
 inline Expression operator-(const Expression& x) { return {"negate", x}; }
 inline Expression operator+(const Expression& x, const Expression& y) { return {"add", x, y}; }

@@ -14,7 +14,8 @@ from typing import Any, NoReturn
 
 from tegula._native import term
 
-__all__ = ["Expression", "gelu", "gelu_tanh", "relu", "save", "silu"]
+# Without min and max, so that `import *` does not hide Python's own.
+__all__ = ["Expression", "exp", "gelu", "gelu_tanh", "relu", "save", "sigmoid", "silu", "tanh"]
 
 _Steps = tuple[tuple[int, Any], ...]
 _MAX_STEPS = 128
@@ -105,6 +106,29 @@ def gelu_tanh(x: Any) -> Expression:
 def silu(x: Any) -> Expression:
     """x / (1 + exp(-x))"""
     return _change("silu", x)
+
+
+def sigmoid(x: Any) -> Expression:
+    """1 / (1 + exp(-x))"""
+    return _change("sigmoid", x)
+
+
+def tanh(x: Any) -> Expression:
+    return _change("tanh", x)
+
+
+def exp(x: Any) -> Expression:
+    return _change("exp", x)
+
+
+def min(x: Any, y: Any) -> Expression:
+    """NaN if either is."""
+    return _join("min", x, y)
+
+
+def max(x: Any, y: Any) -> Expression:
+    """NaN if either is."""
+    return _join("max", x, y)
 
 
 def save(x: Any, out: Any) -> Expression:

@@ -72,6 +72,38 @@ TEST_P(Epilogues, SignsMayMeetAnyOperator) {
   }
 }
 
+TEST_P(Epilogues, FunctionsHoldOverTheWholeRangeAndKeepNaN) {
+  constexpr float infinity = std::numeric_limits<float>::infinity();
+  const std::vector<float> inputs = {0,  1e-6F, -1e-3F, 0.3F, -0.7F,    2,         -5, 12,
+                                     80, -80,   200,    -200, infinity, -infinity, NAN};
+  const auto n = std::ssize(inputs);
+  const Buffer x(device(), inputs);
+  const Buffer zeros(device(), std::vector<half_t>(8 * n, 0.0F));
+  const Buffer<float> d(device(), n);
+  const Expression value = acc + per_column(x.data(), n);
+  const auto expect = [&](const Expression& expression, double (*exact)(double)) {
+    gemm({.a = row_major(zeros.data(), 1, 8),
+          .b = col_major(zeros.data(), 8, n),
+          .d = row_major(d.data(), 1, n),
+          .options = {.device = device()},
+          .epilogue = expression});
+    const std::vector<float> found = d.read();
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const auto wanted = static_cast<float>(exact(inputs[i]));
+      const float roundings = 4 + std::min(std::abs(inputs[i]), 80.0F);
+      EXPECT_TRUE(std::isnan(wanted) ? std::isnan(found[i])
+                                     : found[i] == wanted ||
+                                           std::abs(found[i] / wanted - 1) <= roundings * 0x1p-23)
+          << inputs[i] << " gives " << found[i] << ", not " << wanted;
+    }
+  };
+  expect(sigmoid(value), [](double v) { return 1 / (1 + std::exp(-v)); });
+  expect(tanh(value), [](double v) { return std::tanh(v); });
+  expect(exp(value), [](double v) { return std::exp(v); });
+  expect(min(max(value, -1), 6), [](double v) { return std::clamp(v, -1.0, 6.0); });
+  expect(max(-1, min(6, value)), [](double v) { return std::clamp(v, -1.0, 6.0); });
+}
+
 TEST_P(Epilogues, ScalarsAndTensorsAreArgumentsOfAPlan) {
   const Buffer ones(device(), std::vector<half_t>(16, 1.0F));
   const Buffer bias(device(), std::vector<float>{1, 2, 3, 4});

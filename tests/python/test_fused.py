@@ -303,3 +303,16 @@ def test_gates_and_groups_refuse(function, arguments, error, message):
     with pytest.raises(error) as raised:
         function(*arguments)
     assert message in str(raised.value)
+
+
+def test_an_epilogue_clamps_and_squashes():
+    from tegula import epilogue as e
+
+    x = np.linspace(-4, 4, 24, dtype="float32").reshape(6, 4)
+    found = tegula.matmul(
+        x,
+        np.eye(4, dtype="float32"),
+        epilogue=lambda acc: e.min(e.max(e.tanh(acc), e.sigmoid(-acc)), e.exp(acc)),
+    )
+    wanted = np.minimum(np.maximum(np.tanh(x), 1 / (1 + np.exp(x))), np.exp(x))
+    np.testing.assert_allclose(found, wanted, rtol=2e-6)

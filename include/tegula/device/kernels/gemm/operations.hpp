@@ -83,6 +83,33 @@ TEGULA_DEVICE T silu(T x) {
   return damped(x, x * static_cast<T>(-log2_of_e));
 }
 
+template <class T>
+TEGULA_DEVICE T sigmoid(T x) {
+  return damped(T{1}, x * static_cast<T>(-log2_of_e));
+}
+
+template <class T>
+TEGULA_DEVICE T tanh(T x) {
+  return arch::tanh(x);
+}
+
+template <class T>
+TEGULA_DEVICE T exp(T x) {
+  return arch::exp(x);
+}
+
+// Unlike fmin and fmax, these two give NaN if either operand is.
+
+template <class T>
+TEGULA_DEVICE T min(T x, T y) {
+  return x < y || x != x ? x : y;
+}
+
+template <class T>
+TEGULA_DEVICE T max(T x, T y) {
+  return x > y || x != x ? x : y;
+}
+
 }  // namespace operation
 
 // Each function above, with its operator if it has one, its number of operands, and the
@@ -97,7 +124,12 @@ TEGULA_DEVICE T silu(T x) {
   X(relu, "", 1, 1)          \
   X(gelu, "", 1, 25)         \
   X(gelu_tanh, "", 1, 14)    \
-  X(silu, "", 1, 14)
+  X(silu, "", 1, 14)         \
+  X(sigmoid, "", 1, 14)      \
+  X(tanh, "", 1, 20)         \
+  X(exp, "", 1, 10)          \
+  X(min, "", 2, 2)           \
+  X(max, "", 2, 2)
 
 // The terms that touch the sums or memory, and then the operations.
 #define TEGULA_TERMS(X)   \
