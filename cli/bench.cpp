@@ -18,7 +18,7 @@ using tuning::Workbench;
 // Keeps its product loaded for the next row, which may differ only in its configuration.
 class Station {
  public:
-  explicit Station(Device device) : workbench_(device) {}
+  Station(Device device, bool back_to_back) : workbench_(device, back_to_back) {}
 
   Workbench& with(const Shape& shape) {
     if (!loaded_ || !is_same_product(*loaded_, shape)) {
@@ -103,12 +103,12 @@ int run_bench(const BenchFlags& flags) {
   const std::unique_ptr<tools::Baseline> baseline = tools::find_baseline(device);
   BenchReport report(flags);
 
-  say(fmt::format("{} ({}){}; median of {} rounds of {} ms", device.name(),
+  say(fmt::format("{} ({}){}; median of {} rounds of {} ms, {}", device.name(),
                   device.backend().description().model, baseline ? ", " + baseline->name() : "",
-                  flags.rounds, flags.round_ms));
+                  flags.rounds, flags.round_ms, flags.back_to_back ? "back to back" : "spaced"));
   report.print_headings();
-  Station own(device);
-  Station other(device);
+  Station own(device, flags.back_to_back);
+  Station other(device, flags.back_to_back);
   for (size_t i = 0; i < rows.size(); ++i) {
     BenchRow& row = rows[i];
     show_progress("timing shapes", i + 1, rows.size());

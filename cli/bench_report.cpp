@@ -86,6 +86,17 @@ void report_families(std::span<const BenchRow> rows) {
     const std::string serial = summary(rows, family, &BenchRow::serial);
     if (!serial.empty()) say(fmt::format("{:>16} {}", "serial:", serial));
   }
+
+  constexpr size_t listed = 10;
+  std::vector<const BenchRow*> worst;
+  for (const BenchRow& row : rows) {
+    if (ratio_of(row, row.ours) > 0) worst.push_back(&row);
+  }
+  if (worst.size() <= listed) return;
+  std::ranges::sort(worst, {}, [](const BenchRow* row) { return ratio_of(*row, row->ours); });
+  say("\nThe lowest ratios:");
+  for (const BenchRow* row : std::span(worst).first(listed))
+    say(fmt::format("{:.3f}  {}  {}", ratio_of(*row, row->ours), row->shape.name, row->config));
 }
 
 }  // namespace tegula::cli

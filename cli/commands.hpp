@@ -29,6 +29,9 @@ struct ProductFlags {
 // Some rows of a shape file.
 struct SuiteFlags {
   std::string file;
+  // In place of a file: so many shapes, drawn from this seed.
+  int64_t random = 0;
+  int64_t seed = 0;
   std::vector<std::string> families;
   std::vector<std::string> names;
   std::string device;
@@ -46,6 +49,7 @@ struct BenchFlags {
   double round_ms = 80;
   int rounds = 5;
   bool serial = false;
+  bool back_to_back = false;
 };
 
 struct TuneFlags {

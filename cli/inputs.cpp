@@ -7,6 +7,7 @@
 #include "ops/gemm/cpu.hpp"
 #include "ops/gemm/prepared.hpp"
 #include "output.hpp"
+#include "tools/random_shapes.hpp"
 #include "tools/shape_file.hpp"
 #include "tune/tuner.hpp"
 
@@ -81,7 +82,9 @@ Shape shape_of(const ProductFlags& flags) {
 }
 
 std::vector<Shape> supported_shapes(const SuiteFlags& flags, Device device) {
-  tools::ShapeFile file = tools::read_shapes(flags.file);
+  tools::ShapeFile file = flags.random > 0
+                              ? tools::ShapeFile{tools::random_shapes(flags.random, flags.seed), {}}
+                              : tools::read_shapes(flags.file);
   for (const std::string& warning : file.warnings) note(warning);
   filter(file.shapes, "--family", flags.families,
          [](const Shape& shape, const std::string& family) { return shape.family == family; });
@@ -89,7 +92,8 @@ std::vector<Shape> supported_shapes(const SuiteFlags& flags, Device device) {
     return shape.name.find(part) != std::string::npos;
   });
   if (file.shapes.empty()) {
-    fail(ErrorCode::invalid_argument, "no shape of {} matches --family and --name.", flags.file);
+    fail(ErrorCode::invalid_argument, "no shape of {} matches --family and --name.",
+         flags.random > 0 ? "those drawn" : flags.file);
   }
   std::vector<Shape> supported;
   const Shape* asked = nullptr;

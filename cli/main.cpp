@@ -76,7 +76,13 @@ CLI::Option* add_shape_file(CLI::App& command, SuiteFlags& flags) {
 }
 
 void add_suite(CLI::App& command, SuiteFlags& flags) {
-  add_shape_file(command, flags)->required();
+  auto* const source = command.add_option_group("Shapes");
+  add_shape_file(*source, flags);
+  auto* const random =
+      add_count(*source, "--random", flags.random, "Draw so many shapes in place of a file", 1)
+          ->default_str("");
+  source->require_option(1);
+  add_count(command, "--seed", flags.seed, "Of the random shapes")->needs(random);
   command.add_option("--family", flags.families, "Only these families, separated by commas")
       ->delimiter(',')
       ->allow_extra_args(false);
@@ -94,6 +100,10 @@ void add_round_ms(CLI::App& command, double& round_ms, const char* description) 
     return value >= 0.001 && value <= 10'000 ? "" : text + " is not from 0.001 to 10000";
   };
   command.add_option("--round-ms", round_ms, description)->check(objection);
+}
+
+void add_back_to_back(CLI::App& command, bool& back_to_back) {
+  command.add_flag("--back-to-back", back_to_back, "Put no ordinary kernel between timed calls");
 }
 
 void add_info(CLI::App& app, int& status) {
@@ -125,6 +135,7 @@ void add_bench(CLI::App& app, int& status) {
   add_round_ms(command, flags.round_ms, "Length of a timed round, and of its lead-in");
   add_count(command, "--rounds", flags.rounds, "Rounds to take the median of", 1);
   command.add_flag("--serial", flags.serial, "Also time Tegula with dependent launch off");
+  add_back_to_back(command, flags.back_to_back);
 }
 
 void add_latency(CLI::App& app, int& status) {
@@ -141,6 +152,7 @@ void add_tune(CLI::App& app, int& status) {
   add_round_ms(command, flags.options.round_ms, "How long to time each candidate");
   add_count(command, "--rounds", flags.options.rounds, "Rounds of the final race; 0 skips it");
   command.add_flag("--dry-run", flags.dry_run, "Store nothing");
+  add_back_to_back(command, flags.options.back_to_back);
 }
 
 void add_warm(CLI::App& app, int& status) {

@@ -35,7 +35,7 @@ class Sweep {
       : device_(device.backend().description()),
         options_(options),
         shapes_(supported_shapes(flags, device)),
-        workbench_(device),
+        workbench_(device, options.back_to_back),
         csv_(flags, "predicted_us,measured_us,correct") {}
 
   int run() {

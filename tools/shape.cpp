@@ -71,7 +71,8 @@ Expression epilogue_of(const Shape& shape, const Matrix& d) {
 double multiply_adds_per_second(const Shape& shape, const plan::DeviceDescription& device) {
   const bool is_cut = shape.input == DataType::f32 && shape.precision != Precision::full;
   if (size_of(shape.input) >= 4 && !is_cut) {
-    return plan::wide_multiply_adds_per_sm_cycle * device.sm_count * device.clock_rate;
+    return plan::wide_multiply_adds_per_sm_cycle(device, shape.input) * device.sm_count *
+           device.clock_rate;
   }
   // Tensor cores take the same number of bytes a cycle of every other type.
   const int bytes = size_of(shape.input) * (shape.precision == Precision::tf32x3 ? 3 : 1);

@@ -24,6 +24,8 @@ struct TuneOptions {
   // Whether the winner is used from now on: here at once, and by processes that start later.
   bool store = true;
   Progress progress = {};
+  // By default a small ordinary kernel follows each timed call, as in a model, and its time counts.
+  bool back_to_back = false;
 };
 
 struct TuneResult {

@@ -8,6 +8,14 @@
 namespace tegula::plan {
 namespace {
 
+// Multiply-adds of one SM in a cycle.
+struct Rates {
+  int tensor_16_bit;
+  int f32;
+  int plain_f64;
+  int best_f64;
+};
+
 struct KnownCard {
   std::string_view name;
   std::string_view arch;
@@ -17,34 +25,44 @@ struct KnownCard {
   int l2_mib;
   double gigabytes_per_second;
   double megahertz;
-  int multiply_adds_per_sm_cycle;
+  Rates rates;
 };
 
 // The first card of an architecture stands for it.
-constexpr std::array known_cards = {
-    KnownCard{"a100", "sm_80", "NVIDIA A100", 108, 164, 40, 2039, 1410, 1024},
-    KnownCard{"a40", "sm_86", "NVIDIA A40", 84, 100, 6, 696, 1740, 512},
-    KnownCard{"l40s", "sm_89", "NVIDIA L40S", 142, 100, 96, 864, 2520, 512},
-    KnownCard{"h100", "sm_90a", "NVIDIA H100 80GB HBM3", 132, 228, 50, 3352.32, 1980, 2048},
-    KnownCard{"h200", "sm_90a", "NVIDIA H200", 132, 228, 60, 4814.304, 1980, 2048},
-    KnownCard{"b200", "sm_100", "NVIDIA B200", 148, 228, 126, 7700, 1965, 4096},
-    KnownCard{"rtx5090", "sm_120", "NVIDIA GeForce RTX 5090", 170, 100, 96, 1792, 2407, 256},
-    KnownCard{"mi210", "gfx90a", "AMD Instinct MI210", 104, 64, 8, 1638, 1700, 512},
-    KnownCard{"mi300x", "gfx942", "AMD Instinct MI300X", 304, 64, 32, 5300, 2100, 1024},
-    KnownCard{"mi355x", "gfx950", "AMD Instinct MI355X", 256, 160, 32, 8000, 2400, 2048},
+constexpr auto known_cards = std::to_array<KnownCard>({
+    {"a100", "sm_80", "NVIDIA A100", 108, 164, 40, 2039, 1410, {1024, 64, 32, 64}},
+    {"a40", "sm_86", "NVIDIA A40", 84, 100, 6, 696, 1740, {512, 128, 2, 2}},
+    {"l40s", "sm_89", "NVIDIA L40S", 142, 100, 96, 864, 2520, {512, 128, 2, 2}},
+    {"h100", "sm_90a", "NVIDIA H100 80GB HBM3", 132, 228, 50, 3352.32, 1980, {2048, 128, 64, 128}},
+    {"h200", "sm_90a", "NVIDIA H200", 132, 228, 60, 4814.304, 1980, {2048, 128, 64, 128}},
+    {"b200", "sm_100", "NVIDIA B200", 148, 228, 126, 7700, 1965, {4096, 128, 64, 64}},
+    {"rtx5090", "sm_120", "NVIDIA GeForce RTX 5090", 170, 100, 96, 1792, 2407, {256, 128, 2, 2}},
+    {"mi210", "gfx90a", "AMD Instinct MI210", 104, 64, 8, 1638, 1700, {512, 128, 64, 128}},
+    {"mi300x", "gfx942", "AMD Instinct MI300X", 304, 64, 32, 5300, 2100, {1024, 128, 64, 128}},
+    {"mi355x", "gfx950", "AMD Instinct MI355X", 256, 160, 32, 8000, 2400, {2048, 128, 64, 64}},
     // On RDNA, an SM is a pair of compute units.
-    KnownCard{"rx7900xtx", "gfx1100", "AMD Radeon RX 7900 XTX", 48, 64, 6, 960, 2500, 512},
-    KnownCard{"rx7800xt", "gfx1101", "AMD Radeon RX 7800 XT", 30, 64, 4, 624, 2430, 512},
-    KnownCard{"rx7600", "gfx1102", "AMD Radeon RX 7600", 16, 64, 2, 288, 2655, 512},
-    KnownCard{"rx9060xt", "gfx1200", "AMD Radeon RX 9060 XT", 16, 64, 4, 320, 3130, 1024},
-    KnownCard{"rx9070xt", "gfx1201", "AMD Radeon RX 9070 XT", 32, 64, 8, 640, 2970, 1024},
-};
+    {"rx7900xtx", "gfx1100", "AMD Radeon RX 7900 XTX", 48, 64, 6, 960, 2500, {512, 128, 4, 4}},
+    {"rx7800xt", "gfx1101", "AMD Radeon RX 7800 XT", 30, 64, 4, 624, 2430, {512, 128, 4, 4}},
+    {"rx7600", "gfx1102", "AMD Radeon RX 7600", 16, 64, 2, 288, 2655, {512, 128, 4, 4}},
+    {"rx9060xt", "gfx1200", "AMD Radeon RX 9060 XT", 16, 64, 4, 320, 3130, {1024, 128, 4, 4}},
+    {"rx9070xt", "gfx1201", "AMD Radeon RX 9070 XT", 32, 64, 8, 640, 2970, {1024, 128, 4, 4}},
+});
 
 constexpr int kib = 1024;
 // NVIDIA's driver keeps this much of each block's shared memory.
 constexpr int reserved_shared_bytes = kib;
 // Datasheets state Hopper's rate at 1830 MHz, and not at the highest clock.
 constexpr double hopper_datasheet_clock = 1830e6;
+
+const Rates& rates_of(const DeviceDescription& device) {
+  const auto* card = std::ranges::find(known_cards, device.arch, &KnownCard::arch);
+  if (card != known_cards.end()) return card->rates;
+  // The first of the same generation, as sm_100 is for sm_103.
+  card = std::ranges::find_if(known_cards, [&](const KnownCard& known) {
+    return device.arch.starts_with(known.arch.substr(0, known.arch.size() - 1));
+  });
+  return (card != known_cards.end() ? *card : known_cards[0]).rates;
+}
 
 }  // namespace
 
@@ -84,10 +102,15 @@ int resident_clusters(const DeviceDescription& device, int size, int blocks_per_
 }
 
 double multiply_adds_per_sm_cycle(const DeviceDescription& device, DataType input) {
-  const auto* card = std::ranges::find(known_cards, device.arch, &KnownCard::arch);
-  const int on_16_bits =
-      (card != known_cards.end() ? *card : known_cards[0]).multiply_adds_per_sm_cycle;
-  return 2.0 * on_16_bits / size_of(input);
+  return 2.0 * rates_of(device).tensor_16_bit / size_of(input);
+}
+
+double wide_multiply_adds_per_sm_cycle(const DeviceDescription& device, DataType input) {
+  return input == DataType::f64 ? rates_of(device).best_f64 : rates_of(device).f32;
+}
+
+double plain_multiply_adds_per_sm_cycle(const DeviceDescription& device, DataType input) {
+  return input == DataType::f64 ? rates_of(device).plain_f64 : rates_of(device).f32;
 }
 
 double peak_multiply_adds(const DeviceDescription& device) {

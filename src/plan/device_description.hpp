@@ -35,8 +35,11 @@ int resident_clusters(const DeviceDescription& device, int size, int blocks_per_
 // On the tensor cores, where f32 stands for tf32.
 double multiply_adds_per_sm_cycle(const DeviceDescription& device, DataType input);
 
-// What the f32 units of a multiprocessor do, and the f64 tensor cores of a data-centre card.
-inline constexpr double wide_multiply_adds_per_sm_cycle = 128;
+// For whole f32 or f64, by the fastest instructions.
+double wide_multiply_adds_per_sm_cycle(const DeviceDescription& device, DataType input);
+
+// Without matrix instructions. Narrow types are summed as f32 is.
+double plain_multiply_adds_per_sm_cycle(const DeviceDescription& device, DataType input);
 
 // Dense multiply-adds a second on 16-bit inputs, by the datasheet.
 double peak_multiply_adds(const DeviceDescription& device);

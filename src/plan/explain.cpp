@@ -48,7 +48,7 @@ std::string workspace_line(const Workspace& workspace, kernels::RepackMode mode)
 std::string reasons(const Config& config, const Problem& problem, const DeviceDescription& device) {
   const Estimate time = estimate(config, problem, device);
   const double longest = std::max({time.multiply, time.load, time.memory, time.power, time.extra});
-  const char* limit = longest == time.multiply ? "the tensor cores"
+  const char* limit = longest == time.multiply ? "arithmetic"
                       : longest == time.memory ? "device memory"
                       : longest == time.power  ? "power"
                       : longest == time.load   ? "loads through L2"

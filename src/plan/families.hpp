@@ -8,13 +8,15 @@
 #include "plan/hopper/options.hpp"
 #include "plan/portable/constants.hpp"
 #include "plan/portable/options.hpp"
+#include "plan/thin/constants.hpp"
+#include "plan/thin/options.hpp"
 
 namespace tegula::plan {
 
 // A batch-invariant product keeps to the first that can run it.
-using FamilyOptions = std::variant<hopper::Options, portable::Options>;
+using FamilyOptions = std::variant<hopper::Options, portable::Options, thin::Options>;
 
 // All the constants of the cost model, in the same order.
-struct Calibration : cost::Constants, hopper::Constants, portable::Constants {};
+struct Calibration : cost::Constants, hopper::Constants, portable::Constants, thin::Constants {};
 
 }  // namespace tegula::plan

@@ -48,6 +48,10 @@ class Family {
                                 const DeviceDescription& device) const = 0;
 
   virtual Operands operands(const Config& config, const Problem& problem) const = 0;
+
+  // The matrices of a batch that one tile spans.
+  virtual int bundle(const Config& /*config*/) const { return 1; }
+
   virtual Resources resources(const Config& config, const Problem& problem,
                               const DeviceDescription& device) const = 0;
 

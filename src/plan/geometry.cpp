@@ -37,7 +37,7 @@ TileOrder order_of(const Config& config, const Problem& problem) {
   const bool cuts_rows = problem.grouping == Grouping::m;
   const int64_t starts = cuts_rows ? std::min(problem.batch, problem.m) : 1;
   return {
-      .batch = cuts_rows ? 1 : problem.batch,
+      .batch = cuts_rows ? 1 : ceil_div(problem.batch, config.family().bundle(config)),
       .rows = static_cast<int>((problem.m + starts * (height - 1)) / height),
       .columns = static_cast<int>(ceil_div(int64_t{problem.n}, config.tile_n * config.cluster.n)),
       .band = config.band,
@@ -159,7 +159,7 @@ Workspace workspace_of(const Config& config, const Problem& problem, const Sched
     workspace.row_tile_bytes = (schedule.order.rows + 1) * int64_t{sizeof(kernels::RowTile)};
   if (const int streamed = schedule.order.count() - schedule.whole_tiles; streamed > 0) {
     const int64_t slots = schedule.partial_slot(schedule.workers - 1, streamed, 0);
-    workspace.partial_bytes = slots * config.tile_m * config.tile_n * int64_t{sizeof(float)};
+    workspace.partial_bytes = slots * config.tile_m * config.tile_n * sum_bytes(problem);
   }
   return workspace;
 }

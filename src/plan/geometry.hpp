@@ -24,6 +24,8 @@ constexpr Operand untransposed(const Operand& operand) {
   return {.order = Order::strided, .aligned = false, .broadcast = operand.broadcast};
 }
 
+inline int sum_bytes(const Problem& problem) { return size_of(detail::sum_type(problem.input())); }
+
 constexpr bool is_power_of_two(int value, int least, int most) {
   return value >= least && value <= most && std::has_single_bit(static_cast<unsigned>(value));
 }

@@ -39,7 +39,6 @@ const char* broken_schedule_rule(const Config& config, const Problem& whole,
 
   const Schedule schedule = schedule_of(config, problem, limit);
   if (config.stream > 1) {
-    if (problem.input() == DataType::f64) return "f64 sums are not split";
     if (problem.grouping != Grouping::none)
       return "only the device knows how many tiles groups have";
     if (schedule.streamed_steps == 0 && problem == whole)
@@ -129,8 +128,10 @@ void Menu::add_schedules(Config config) {
   if (config.cluster.sharing_operands() <= 2) add(config);
 
   // After whole waves, the power that the idle SMs save makes up for much of the last one.
-  constexpr int most_waves = 5;
-  constexpr int least_k = 4096;
+  // Whole f32 and f64 are far from the power limit, and their steps are long.
+  const bool is_slow = size_of(problem.input()) > 2 && !tile_of(config, problem).is_tf32();
+  const int most_waves = is_slow ? 10 : 5;
+  const int least_k = is_slow ? 256 : 4096;
   const int64_t tiles = tile_count(config, problem);
   const int64_t left_over = tiles % workers;
   if (left_over == 0 || config.cluster.k > 1) return;

@@ -70,7 +70,7 @@ Workspace workspace_of(const Config& config, const Problem& problem, int worker_
   // A piece at the edge may stream more tiles than the first.
   if (config.stream > 1 && piece != problem) {
     workspace.partial_bytes = int64_t{2} * worker_limit * config.cluster.size() * config.tile_m *
-                              config.tile_n * int64_t{sizeof(float)};
+                              config.tile_n * sum_bytes(problem);
   }
   return workspace;
 }

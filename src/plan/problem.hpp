@@ -14,7 +14,7 @@ namespace tegula::plan {
 enum class Order {
   k_major,   // K is contiguous; for D, N is
   mn_major,  // M or N is contiguous
-  strided,   // neither, or M or N is and no kernel can transpose the operand
+  strided,   // neither
 };
 
 struct Operand {

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/fail.hpp"
+#include "plan/geometry.hpp"
 
 namespace tegula::plan {
 namespace {
@@ -13,11 +14,18 @@ constexpr int format_version = 2;
   fail(ErrorCode::io, "{}.\n  Move it away, or choose another folder.", reason);
 }
 
+// What suits any strides, and what is best without the epilogue, are fair guesses.
 TunedTable::const_iterator entry_for(const TunedTable& table, Problem problem) {
-  if (const auto entry = table.find(to_string(problem)); entry != table.end()) return entry;
-  // What is best without the epilogue is a fair guess.
-  problem.epilogue.clear();
-  return table.find(to_string(problem));
+  if (table.empty()) return table.end();
+  for (int tries = problem.epilogue.empty() ? 1 : 2; tries > 0; --tries, problem.epilogue.clear()) {
+    for (const int strided : {0, 1, 2, 3}) {
+      Problem guess = problem;
+      if ((strided & 1) != 0) guess.a = untransposed(guess.a);
+      if ((strided & 2) != 0) guess.b = untransposed(guess.b);
+      if (const auto entry = table.find(to_string(guess)); entry != table.end()) return entry;
+    }
+  }
+  return table.end();
 }
 
 std::string flaw_of(std::string_view entry, const Problem& problem,

@@ -39,9 +39,12 @@ class Repeater {
  public:
   Repeater(const Workbench& workbench, const Contender& contender, const GraphLength& length) {
     if (const Device device = workbench.device(); !device.name().starts_with("cuda:")) {
-      replay_ = [&contender, device, args = workbench.args()](int count) {
+      replay_ = [&workbench, &contender, device, args = workbench.args()](int count) {
         const auto start = std::chrono::steady_clock::now();
-        for (int i = 0; i < count; ++i) contender(args);
+        for (int i = 0; i < count; ++i) {
+          contender(args);
+          workbench.space(args.stream);
+        }
         device.synchronize();
         return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
       };
@@ -53,6 +56,7 @@ class Repeater {
           GemmArgs args = workbench.args(call);
           args.stream = stream;
           contender(args);
+          workbench.space(stream);
         }
       });
       replay_ = [timer](int count) { return timer->replay(count); };

@@ -22,7 +22,7 @@ TuneResult tune(const GemmArgs& args, const TuneOptions& options) {
   if (ops::writes_nothing(args)) {
     fail(ErrorCode::invalid_argument, "tune: D is empty, so there is nothing to measure.");
   }
-  tuning::Workbench workbench(device);
+  tuning::Workbench workbench(device, options.back_to_back);
   workbench.load(args);
   const plan::Problem problem = ops::problem_of(workbench.args());
   const plan::DeviceDescription& description = device.backend().description();

@@ -72,10 +72,12 @@ std::vector<int32_t> uneven_offsets(int64_t count, int64_t extent) {
   return offsets;
 }
 
-Workbench::Workbench(Device device)
+Workbench::Workbench(Device device, bool back_to_back)
     : Workbench(device, device.backend().uses_host_memory()
                             ? make_host_checker()
-                            : make_kernel_checker(device.backend())) {}
+                            : make_kernel_checker(device.backend())) {
+  if (!back_to_back && !device.backend().uses_host_memory()) spacer_.emplace(device.backend());
+}
 
 Workbench::Workbench(Device device, std::shared_ptr<Checker> checker)
     : device_(device),

@@ -3,12 +3,14 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include <tegula/gemm.hpp>
 
 #include "tune/reference.hpp"
+#include "tune/spacer.hpp"
 
 namespace tegula::tuning {
 
@@ -23,7 +25,8 @@ std::vector<int32_t> uneven_offsets(int64_t count, int64_t extent);
 class Workbench {
  public:
   // Checks on the host where the device's memory is the host's, and by kernels elsewhere.
-  explicit Workbench(Device device);
+  // On a GPU, timed calls are spaced unless they go `back_to_back`.
+  explicit Workbench(Device device, bool back_to_back = false);
   Workbench(Device device, std::shared_ptr<Checker> checker);
 
   // Makes tensors with the types, extents, strides and alignment of those in `model`, whose memory
@@ -41,6 +44,11 @@ class Workbench {
   // The loaded product, on the copy whose turn it is at that call.
   GemmArgs args(int call = 0) const;
 
+  // What follows each timed call.
+  void space(Stream stream) const {
+    if (spacer_) spacer_->launch(stream);
+  }
+
   // Fills the outputs with NaN, runs the contender and compares every element with the reference.
   // See sum_error() for `extra_roundoff`.
   Verdict check(const Contender& contender, double extra_roundoff = 0);
@@ -48,6 +56,7 @@ class Workbench {
  private:
   Device device_;
   std::shared_ptr<Checker> checker_;
+  std::optional<Spacer> spacer_;
   Reference reference_;
   Scratch tensors_;
   Scratch offsets_;

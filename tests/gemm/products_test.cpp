@@ -68,7 +68,8 @@ TEST_P(Products, PackedOddSizes) {
     GemmArgs args = args_of(x);
     args.a.data = args.b.data = args.c.data = args.d.data = nullptr;
     args.options.device = device();
-    EXPECT_THAT(describe(args), testing::ContainsRegex("repack|element loads")) << to_string(x);
+    EXPECT_THAT(describe(args), testing::ContainsRegex("repack|element loads|kernel: +thin"))
+        << to_string(x);
   }
 }
 

@@ -169,6 +169,20 @@ TEST(Planner, GivesBlockScalesATileWhoseColumnsShareThem) {
   }
 }
 
+TEST(CostModel, GivesEachCardItsOwnRateOfF64) {
+  const Problem problem = {.m = 4096,
+                           .n = 4096,
+                           .k = 4096,
+                           .a_format = {DataType::f64},
+                           .b_format = {DataType::f64},
+                           .output = DataType::f64};
+  const auto seconds = [&](const char* card) {
+    return rank(problem, describe_architecture(card)).front().seconds;
+  };
+  EXPECT_GT(seconds("rtx5090"), 20 * seconds("h100"));
+  EXPECT_GT(seconds("a100"), 2 * seconds("h100"));
+}
+
 // The third tile starts at column 192, so its second panel lies wholly outside 256 columns.
 TEST(CostModel, CountsThePanelsThatOverhangAnOperand) {
   const auto load_time = [](int n) {

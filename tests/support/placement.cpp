@@ -11,8 +11,8 @@
 namespace tegula::test {
 
 std::string to_string(const Placement& p) {
-  return fmt::format("{{{}, {}, {}, {}, {}, {}, {}}}", p.column_major, p.pitch_multiple, p.padding,
-                     p.offset, p.step, p.broadcast, p.single);
+  return fmt::format("{{{}, {}, {}, {}, {}, {}, {}, {}}}", p.column_major, p.pitch_multiple,
+                     p.padding, p.offset, p.step, p.broadcast, p.single, p.end_to_end);
 }
 
 size_t page_bytes() { return sysconf(_SC_PAGESIZE); }
@@ -25,7 +25,8 @@ Matrix Placer::add(DataType type, int64_t batch, int64_t rows, int64_t columns,
   const int64_t lines = placement.column_major ? columns : rows;
   const int64_t length = (placement.column_major ? rows : columns) * std::abs(placement.step);
   const int64_t pitch = detail::round_up(length, placement.pitch_multiple) + placement.padding;
-  const int64_t batch_stride = placement.broadcast ? 0 : (lines + 1) * pitch;
+  const int64_t batch_stride =
+      placement.broadcast ? 0 : (lines + (placement.end_to_end ? 0 : 1)) * pitch;
   const int64_t first = placement.offset + (placement.step < 0 ? length : 0);
   const auto reach = [](int64_t extent, int64_t stride) {
     return std::max<int64_t>(extent - 1, 0) * std::max<int64_t>(stride, 0);

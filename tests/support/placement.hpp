@@ -16,12 +16,13 @@ inline constexpr std::byte guard_byte{0xff};
 // How a test lays a matrix out. Sizes count elements.
 struct Placement {
   bool column_major = false;
-  int pitch_multiple = 8;  // the leading dimension is rounded up to this
-  int padding = 0;         // and then this is added
-  int offset = 0;          // of the first element from an aligned address
-  int step = 1;            // between the elements of a line; a negative one reverses it
-  bool broadcast = false;  // the batch stride is 0
-  bool single = false;     // the batch is 1
+  int pitch_multiple = 8;   // the leading dimension is rounded up to this
+  int padding = 0;          // and then this is added
+  int offset = 0;           // of the first element from an aligned address
+  int step = 1;             // between the elements of a line; a negative one reverses it
+  bool broadcast = false;   // the batch stride is 0
+  bool single = false;      // the batch is 1
+  bool end_to_end = false;  // no gap lies between the matrices
 };
 
 // These suit TMA whatever the type.

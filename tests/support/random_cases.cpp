@@ -14,7 +14,9 @@ namespace {
 using enum DataType;
 using Axis = Groups::Axis;
 
-auto kernel_of(const plan::Config& x) {
+// The thin kernel's tile is a run-time value.
+auto kernel_of(plan::Config x) {
+  if (std::holds_alternative<plan::thin::Options>(x.options)) x.tile_m = x.tile_n = x.tile_k = 0;
   const auto* own = std::get_if<plan::hopper::Options>(&x.options);
   const plan::hopper::Options hopper = own != nullptr ? *own : plan::hopper::Options{};
   return std::tuple(x.options.index(), x.tile_m, x.tile_n, x.tile_k, hopper.consumers,
@@ -125,11 +127,15 @@ void CaseFamily::draw_sizes(GemmCase& x) {
     x.m = draw_size(700);
     x.n = draw_size(600);
     x.k = draw_size(chance(3) ? 3000 : 600);
+    const bool is_thin = chance(4);
+    if (is_thin) (chance(2) ? x.m : x.n) = 1 + below(chance(2) ? 4 : 64);
+    const bool is_tiny = is_thin && chance(2);
+    if (is_tiny) std::tie(x.m, x.n, x.k) = std::tuple{1 + x.m % 40, 1 + x.n % 40, 1 + x.k % 40};
     if (has_whole_vectors_) {
       int& length = x.d.column_major ? x.m : x.n;
       length = detail::round_up(length, 16 / size_of(x.output));
     }
-    x.batch = !x.axis && chance(4) ? 2 + below(4) : 1;
+    x.batch = !x.axis && (is_tiny || chance(4)) ? 2 + below(is_tiny ? 200 : 4) : 1;
     if (x.axis) x.offsets.resize(1 + below(chance(8) ? 150 : 8));
   } while (cost_of(x, static_cast<double>(x.offsets.size())) > budget);
 }
@@ -157,6 +163,8 @@ void CaseFamily::vary(Placement& placement, bool is_input) {
   if (is_ragged && placement.step == 1 && chance(8)) placement.step = one_of({2, -1, -3});
   placement.broadcast = is_input && chance(8);
   placement.single = is_input && chance(8);
+  placement.end_to_end = chance(2);
+  if (is_ragged && chance(2)) placement.padding = 0;
 }
 
 GemmCase CaseFamily::draw() {

@@ -18,13 +18,10 @@ kernels::RepackJob repack_job(GlobalMatrix<const void>& matrix, const plan::Oper
                               const plan::Repacked& copy, const plan::Problem& problem, int parts,
                               std::byte* destination) {
   if (copy.bytes == 0) return {};
-  const auto [begin, end] =
-      byte_span({matrix.data, problem.input(), matrix.rows, matrix.columns, matrix.row_stride,
-                 matrix.column_stride, problem.batch, matrix.batch_stride});
-  const auto start = reinterpret_cast<uint64_t>(matrix.data);
+  const auto [begin, end] = address_range(matrix, problem.input(), problem.batch);
   kernels::RepackJob job = {.source = matrix,
-                            .source_begin = start + begin,
-                            .source_end = start + end,
+                            .source_begin = begin,
+                            .source_end = end,
                             .destination = destination,
                             .is_k_major = major_of(operand) == Major::k,
                             .transposes = matrix.row_stride == 1 && matrix.column_stride != 1,
@@ -109,6 +106,13 @@ void add_partial_sums(const runtime::Kernel& kernel, Call& call) {
   kernels::FixUpParams params = {call.product.output, call.schedule, tile, 1};
   if (params.pieces > resident_blocks)
     params = {call.product.output, call.schedule, tile, kernels::FixUpParams::most_together};
+  // With few sums and many parts, threads share the parts so that each waits for memory once.
+  const int parts = detail::ceil_div(call.schedule.steps, call.schedule.streamed_steps);
+  while (params.together == 1 && 2 * params.pieces <= resident_blocks &&
+         params.sharers < params.most_sharers &&
+         static_cast<int>(params.sharers) * params.parts_at_once < parts) {
+    params = {call.product.output, call.schedule, tile, 1, 2 * params.sharers};
+  }
   launch(kernel, call.helper(params.pieces, kernels::fix_up_threads), params, call.fused());
 }
 
@@ -167,6 +171,15 @@ kernels::FusedParams Call::fused() const {
               .epilogue = product.epilogue};
   }
   return params;
+}
+
+std::pair<uint64_t, uint64_t> address_range(const GlobalMatrix<const void>& matrix, DataType type,
+                                            int batch) {
+  const auto [begin, end] =
+      byte_span({matrix.data, type, matrix.rows, matrix.columns, matrix.row_stride,
+                 matrix.column_stride, batch, matrix.batch_stride});
+  const auto start = reinterpret_cast<uint64_t>(matrix.data);
+  return {start + begin, start + end};
 }
 
 const Launcher& main_launcher(const Config& config) {

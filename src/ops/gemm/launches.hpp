@@ -48,6 +48,10 @@ inline runtime::KernelSource gemm_source(const plan::Problem& problem, const pla
 std::vector<runtime::KernelSource> kernel_sources(const plan::Problem& problem,
                                                   const plan::Config& config);
 
+// From the lowest byte of a batch to past its highest.
+std::pair<uint64_t, uint64_t> address_range(const GlobalMatrix<const void>& matrix, DataType type,
+                                            int batch);
+
 // A kernel reads only as many arguments as it has parameters.
 template <class... Params>
 void launch(const runtime::Kernel& kernel, const runtime::Launch& how, const Params&... params) {

@@ -112,7 +112,7 @@ void PreparedGemm::enqueue_pieces(const Product& product, const GemmArgs& args,
 
 void PreparedGemm::enqueue(Call call) const {
   turn_to_suit(call.product, operands_of(config_, problem_));
-  call.schedule.partials = reinterpret_cast<float*>(call.workspace + workspace_.scratch_offset());
+  call.schedule.partials = call.workspace + workspace_.scratch_offset();
   call.main.grid.x = call.schedule.workers * call.main.cluster;
   call.main.dependent = call.args.options.dependent_launch;
   call.main.stream = call.args.stream;

@@ -62,16 +62,6 @@ int pitch_alignment(const GlobalMatrix<Void>& matrix, DataType type) {
   return static_cast<int>(std::gcd(matrix.row_stride * size_of(type), swizzle_bytes));
 }
 
-// Only 16-bit types, and tf32 that TMA has loaded, are transposed on their way out of shared
-// memory.
-Order order_for_kernel(const ConstMatrix& lines_by_k, const plan::Problem& problem) {
-  const Order order = order_of(lines_by_k);
-  if (order != Order::mn_major || size_of(problem.input()) == 2) return order;
-  const bool is_gathered = problem.a_format.multiplied == Multiplied::tf32 &&
-                           is_aligned(tidied(lines_by_k.transposed()), problem.input());
-  return is_gathered ? order : Order::strided;
-}
-
 GlobalMatrix<const void> as_in_memory(const ConstMatrix& lines_by_k, Order order) {
   return tidied(order == Order::mn_major ? lines_by_k.transposed() : lines_by_k);
 }
@@ -93,14 +83,14 @@ void set_operands(Product& product, const ConstMatrix& a, const ConstMatrix& b,
                   const ConstMatrix& gate) {
   plan::Problem& problem = product.problem;
   problem.k = static_cast<int>(a.columns);
-  Order order = order_for_kernel(a, problem);
+  Order order = order_of(a);
   // A group of rows may start anywhere in a column, and a wide load cannot.
   if (problem.grouping == Grouping::m && order == Order::mn_major) order = Order::strided;
   product.a = as_in_memory(a, order);
   problem.a = operand_of(product.a, order, problem);
 
-  order = order_for_kernel(b, problem);
-  if (problem.gated && order_for_kernel(gate, problem) != order) order = Order::strided;
+  order = order_of(b);
+  if (problem.gated && order_of(gate) != order) order = Order::strided;
   product.b = as_in_memory(b, order);
   problem.b = operand_of(product.b, order, problem);
   if (!problem.gated) return;

@@ -65,7 +65,7 @@ struct Run {
 
   double tensor_cycles(double multiply_adds) const {
     if (size_of(problem.input()) > 2 && !tile.is_tf32())
-      return multiply_adds / wide_multiply_adds_per_sm_cycle;
+      return multiply_adds / wide_multiply_adds_per_sm_cycle(device, problem.input());
     // Two parts of each float make three products.
     return (tile.is_split() ? 1.5 : 1) * multiply_adds /
            multiply_adds_per_sm_cycle(device, problem.input());
@@ -83,7 +83,7 @@ struct Run {
   }
 
   double tile_sum_bytes() const {
-    return 1.0 * std::min(tile.m, problem.m) * tile.n * sizeof(float);
+    return 1.0 * std::min(tile.m, problem.m) * tile.n * sum_bytes(problem);
   }
 
   double partial_bytes() const { return parts() * config.cluster.size() * tile_sum_bytes(); }

@@ -27,12 +27,13 @@ std::vector<Word> HopperFamily::words(Config& config) const {
                    {"early_launch", &own.early_launch}});
 }
 
-// Only wgmma's rows can be transposed tf32, since only they may come from registers.
+// wgmma transposes 16-bit types. Its rows may come from registers, so they may be transposed tf32.
 Operands HopperFamily::operands(const Config& config, const Problem& problem) const {
   const kernels::Multiplied multiplied = problem.a_format.multiplied;
   const auto found = [&](const Operand& operand, bool gives_rows) {
     const bool is_readable =
-        multiplied != kernels::Multiplied::tf32 || (gives_rows && operand.aligned);
+        size_of(problem.input()) == 2 ||
+        (multiplied == kernels::Multiplied::tf32 && gives_rows && operand.aligned);
     return is_readable ? operand : untransposed(operand);
   };
   const bool swapped = options_of(config).swapped;

@@ -23,10 +23,19 @@ constexpr int amd_sum_registers = 64;
 
 bool is_large(const Config& config) { return config.tile_m * config.tile_n >= 128 * 128; }
 
-// Plain multiply-adds run fastest with 128 sums a thread, so a large tile suits four warps too.
+// With 128 sums a thread, a large tile suits four warps too. Two such blocks fill each other's
+// gaps.
 bool large_blocks_pair_up(const Config& config, const Problem& problem) {
-  return problem.input() == DataType::f32 && problem.a_format.multiplied != Multiplied::tf32 &&
-         config.tile_m * config.tile_n == 128 * 128;
+  const bool has_one_set = problem.input() != DataType::f64 && !detail::is_fp8(problem.input()) &&
+                           !problem.scales_change_along_k();
+  return has_one_set && config.tile_m * config.tile_n == 128 * 128;
+}
+
+// On NVIDIA GPUs, whole f32 and f64 reach the registers by ordinary loads, which take any order.
+bool gains_by_either_order(const Problem& problem, const DeviceDescription& device) {
+  return !device.is_amd() && size_of(problem.input()) > 2 &&
+         problem.a_format.multiplied != Multiplied::tf32 &&
+         (problem.a.order == Order::mn_major || problem.b.order == Order::mn_major);
 }
 
 bool sums_fit(const Config& config, const Problem& problem, const DeviceDescription& device) {
@@ -63,7 +72,7 @@ std::vector<Config> kernels_for(const Problem& problem, const DeviceDescription&
   const int half = shared_bytes_available(device, 2);
   std::vector<Config> kernels;
   for (const TileShape& tile : tiles) {
-    Config config = {.options = Options{},
+    Config config = {.options = Options{gains_by_either_order(problem, device)},
                      .tile_m = tile.m,
                      .tile_n = problem.gated && tile.m == 16 ? least_gated_width : tile.n,
                      .tile_k = swizzle_bytes / size_of(problem.input())};
@@ -91,6 +100,8 @@ void PortableFamily::propose(Menu& menu) const {
 const char* PortableFamily::objection(const Config& config, const Problem& problem,
                                       const DeviceDescription& device) const {
   if (config.cluster.size() > 1) return "the portable kernel has no clusters";
+  if (std::get<Options>(config.options).either_order && !gains_by_either_order(problem, device))
+    return "either_order is for a transposed operand of whole f32 or f64, on an NVIDIA GPU";
   if (!is_power_of_two(config.tile_m, 16, 128) || !is_power_of_two(config.tile_n, 64, 256) ||
       config.tile_k * size_of(problem.input()) != swizzle_bytes) {
     return "a portable tile is 16 to 128 by 64 to 256 by 128 bytes, in powers of two";
@@ -105,11 +116,17 @@ const char* PortableFamily::objection(const Config& config, const Problem& probl
   return nullptr;
 }
 
-// It transposes no tf32, and multiplies whole floats where they could be split.
-Operands PortableFamily::operands(const Config& /*config*/, const Problem& problem) const {
-  if (problem.a_format.multiplied != Multiplied::tf32)
-    return {problem.a, problem.b, Multiplied::as_stored};
-  return {untransposed(problem.a), untransposed(problem.b), Multiplied::tf32};
+// ldmatrix transposes only 16-bit types. It multiplies whole floats where they could be split.
+Operands PortableFamily::operands(const Config& config, const Problem& problem) const {
+  const Multiplied multiplied =
+      problem.a_format.multiplied == Multiplied::tf32 ? Multiplied::tf32 : Multiplied::as_stored;
+  if (size_of(problem.input()) == 2 || std::get<Options>(config.options).either_order)
+    return {problem.a, problem.b, multiplied};
+  return {untransposed(problem.a), untransposed(problem.b), multiplied};
+}
+
+std::vector<Word> PortableFamily::words(Config& config) const {
+  return words_of(config, {{"either_order", &std::get<Options>(config.options).either_order}});
 }
 
 Resources PortableFamily::resources(const Config& config, const Problem& problem,

@@ -16,6 +16,7 @@ class PortableFamily final : public Family {
     return nullptr;
   }
 
+  std::vector<Word> words(Config& config) const override;
   void propose(Menu& menu) const override;
   const char* objection(const Config& config, const Problem& problem,
                         const DeviceDescription& device) const override;

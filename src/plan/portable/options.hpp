@@ -4,10 +4,12 @@
 
 namespace tegula::plan::portable {
 
-// The tile, the stages and the blocks for each SM decide all else.
 struct Options {
   static const Family& family();
   static const ops::Launcher& launcher();
+
+  // Operands of f32 or f64 are loaded in the order in which they lie. Otherwise always along K.
+  bool either_order = false;
 
   bool operator==(const Options&) const = default;
 };

@@ -15,6 +15,7 @@
   __attribute__((global)) void __attribute__((launch_bounds(threads, blocks_per_sm)))
 #endif
 #define TEGULA_UNROLL _Pragma("unroll")
+#define TEGULA_UNROLL_4 _Pragma("unroll 4")
 #define TEGULA_NO_UNROLL _Pragma("unroll 1")
 #else
 #define TEGULA_DEVICE inline
@@ -22,6 +23,7 @@
 #define TEGULA_NOT_INLINED __attribute__((noinline))
 #define TEGULA_KERNEL(threads, blocks_per_sm) void
 #define TEGULA_UNROLL
+#define TEGULA_UNROLL_4
 #define TEGULA_NO_UNROLL
 #endif
 

@@ -30,7 +30,6 @@ struct WarpAccumulator : MmaSums<T, Rows, Columns> {
     }
   }
 
- private:
   template <OperandLayout Layout>
   TEGULA_DEVICE static auto load_block(SharedOperand<Layout> operand, int line, int k) {
     auto block = operand.load_block(line, k);
@@ -42,6 +41,7 @@ struct WarpAccumulator : MmaSums<T, Rows, Columns> {
     return block;
   }
 
+ private:
   template <bool Promotes>
   TEGULA_DEVICE static void multiply_atom(typename Mma::D& d, const typename Mma::A& a,
                                           const typename Mma::B& b) {

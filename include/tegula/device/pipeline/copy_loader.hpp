@@ -18,8 +18,46 @@ TEGULA_DEVICE auto gather_vector(const GlobalMatrix<const void>& matrix, int bat
   return values;
 }
 
+// For elements of 4 or 8 bytes at any alignment, by a cp.async for each.
+template <class T, int Threads, OperandLayout Layout>
+TEGULA_DEVICE void copy_elements(fragment::SharedOperand<Layout> tile,
+                                 const GlobalMatrix<const void>& matrix, int batch,
+                                 Coordinate origin) {
+  constexpr OperandLayout layout = Layout;
+  constexpr int width = layout.panel_columns();
+  constexpr int rows_per_pass = Threads / width;
+  static_assert(layout.panel_rows() % rows_per_pass == 0);
+  const uint32_t thread = arch::thread_index();
+  const Coordinate own = {static_cast<int>(thread / width), static_cast<int>(thread % width)};
+  // Only a K-major operand, which has one panel, may have strided rows.
+  const T* source =
+      matrix.address<const T>(batch, origin.row + own.row, origin.column + own.column);
+  const auto copy_where = [&](auto is_inside) {
+    TEGULA_UNROLL
+    for (int row = 0; row < layout.panel_rows(); row += rows_per_pass) {
+      const int phase = row % swizzle_rows;
+      const arch::SharedAddress target =
+          tile.address({own.row + phase, own.column}) + (row - phase) * swizzle_bytes;
+      TEGULA_UNROLL
+      for (int panel = 0; panel < layout.panels(); ++panel) {
+        arch::copy_async<sizeof(T)>(target + panel * layout.panel_bytes(), source + panel * width,
+                                    is_inside(row, panel * width));
+      }
+      source += rows_per_pass * matrix.row_stride;
+    }
+  };
+  const Coordinate left = {matrix.rows - origin.row, matrix.columns - origin.column};
+  if (left.row >= layout.panel_rows() && left.column >= layout.panels() * width) {
+    copy_where([](int, int) { return true; });
+  } else {
+    copy_where([&](int row, int column) {
+      return row < left.row - own.row && column < left.column - own.column;
+    });
+  }
+}
+
 // All of a block's threads load the tile whose first element is at (line, k), with zeros outside
-// the matrix. If it is Aligned they use cp.async, and the caller commits and waits.
+// the matrix. They may use cp.async, so the caller commits and waits.
 template <class T, int Threads, bool Aligned, OperandLayout Layout>
 TEGULA_DEVICE void copy_tile(fragment::SharedOperand<Layout> tile,
                              const GlobalMatrix<const void>& matrix, int batch, int line, int k) {
@@ -56,6 +94,8 @@ TEGULA_DEVICE void copy_tile(fragment::SharedOperand<Layout> tile,
       copy_rows(left.row - first_row,
                 detail::max(0, detail::min(width, left.column - column)) * sizeof(T));
     }
+  } else if constexpr (sizeof(T) >= sizeof(uint32_t)) {
+    copy_elements<T, Threads>(tile, matrix, batch, origin);
   } else {
     TEGULA_NO_UNROLL
     for (int row = first_row; row < layout.panel_rows(); row += rows_per_pass) {

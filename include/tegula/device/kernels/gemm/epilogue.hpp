@@ -120,6 +120,19 @@ struct Epilogue {
       write(output(index), runs[index], tile.batch, {row, column});
   }
 
+  // The same for one sum, which lies inside D, in a product with no gate.
+  TEGULA_DEVICE void store_one(Part sum, int batch, Coordinate at) const {
+    const Output c =
+        reads_c ? arch::load_global(params.c.address<const Output>(batch, at.row, at.column))
+                : Output{};
+    const Values values = finish(static_cast<Sum>(sum), 0, c, batch, at);
+    TEGULA_UNROLL
+    for (int index = 0; index < outputs; ++index) {
+      arch::store_global(output(index).template address<Output>(batch, at.row, at.column),
+                         Output(values.of[index]));
+    }
+  }
+
   TEGULA_DEVICE Values finish(Sum sum, Sum gate, Output c, int batch, Coordinate at) const {
     // What lies outside D is not stored, but must not be read from outside the tensors.
     at = {detail::min(at.row, params.d.rows - 1), detail::min(at.column, params.d.columns - 1)};
@@ -157,7 +170,12 @@ struct Epilogue {
                            int batch, Coordinate at) const {
     Output* const target = matrix.address<Output>(batch, at.row, at.column);
     if (params.d_is_aligned && at.column + N <= params.d.columns) {
-      arch::store_global(reinterpret_cast<Vector<Output, N>*>(target), run);
+      using Access = Vector<Output, detail::min<int>(N, vector_bytes / sizeof(Output))>;
+      constexpr int count = sizeof(run) / sizeof(Access);
+      const auto accesses = detail::bit_cast<Vector<Access, count>>(run);
+      TEGULA_UNROLL
+      for (int i = 0; i < count; ++i)
+        arch::store_global(reinterpret_cast<Access*>(target) + i, accesses[i]);
       return;
     }
     TEGULA_UNROLL

@@ -56,9 +56,10 @@ class Scheduler {
   }
 
   // Where the sums of streamed work go.
-  TEGULA_DEVICE float* partial_tile(const Work& work, int floats) const {
+  template <class Sum>
+  TEGULA_DEVICE Sum* partial_tile(const Work& work, int sums) const {
     const int slot = schedule_.partial_slot(worker_, work.tile - schedule_.whole_tiles, rank_);
-    return schedule_.partials + static_cast<int64_t>(slot) * floats;
+    return static_cast<Sum*>(schedule_.partials) + static_cast<int64_t>(slot) * sums;
   }
 
  private:

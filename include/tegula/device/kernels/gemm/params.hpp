@@ -122,7 +122,7 @@ struct Schedule {
   int whole_tiles;
   int streamed_steps;  // for each worker
   // A worker's run leaves one partial tile for each tile that it touches, for the fix-up kernel.
-  float* partials;
+  void* partials;
 
   detail::TileWalk<detail::Divisor> walk{order};
   detail::Divisor cluster_size = cluster.size();
@@ -149,17 +149,21 @@ inline constexpr int fix_up_threads = 128;
 
 struct FixUpParams {
   static constexpr int most_together = 4;
+  static constexpr int most_sharers = 16;
+  static constexpr int parts_at_once = 17;  // that a thread of one quad loads
 
   OutputParams output;
   Schedule schedule;
   Coordinate tile;  // its size in D
   // The quads of sums that a thread takes at once: one of many parts, or `most_together` of few.
   int together;
+  // Neighbouring threads that take turns at the parts of one quad: a power of two.
+  detail::Divisor sharers = 1;
 
   detail::Divisor streamed_steps = schedule.streamed_steps;
   detail::Divisor quads_per_row = tile.column / 4;
-  detail::Divisor pieces_per_tile =
-      detail::ceil_div(tile.row * tile.column / 4, together* fix_up_threads);
+  detail::Divisor pieces_per_tile = detail::ceil_div(
+      tile.row * tile.column / 4 * static_cast<int>(sharers), together* fix_up_threads);
   uint32_t pieces =
       (schedule.order.count() - schedule.whole_tiles) * schedule.cluster_size * pieces_per_tile;
 };

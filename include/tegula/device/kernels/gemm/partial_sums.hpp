@@ -1,19 +1,20 @@
-// Joins the sums of a streamed tile. Parts are added in the order of K, so that results
+// Joins the sums of a streamed tile. Parts are added in a fixed order, so that results
 // repeat bit for bit.
 #pragma once
 
 #include <tegula/device/core/data_type.hpp>
+#include <tegula/device/fragment/shuffle.hpp>
 #include <tegula/device/kernels/gemm/epilogue.hpp>
 #include <tegula/device/kernels/gemm/jobs.hpp>
 
 namespace tegula::kernels {
 
 // Leaves a streamed tile's sums for fix_up(). Only the first `rows` rows lie inside D.
-template <int TileN, class Accumulator>
-TEGULA_DEVICE void store_partial(const Accumulator& accumulator, float* partial, int rows) {
+template <int TileN, class Accumulator, class Sum>
+TEGULA_DEVICE void store_partial(const Accumulator& accumulator, Sum* partial, int rows) {
   accumulator.for_each_run([&]<class Run>(Coordinate at, const Run& sums) {
-    // Counted in floats, the address would lose its alignment, and the store its width.
-    constexpr int width = sizeof(Run) / sizeof(float);
+    // Counted in sums, the address would lose its alignment, and the store its width.
+    constexpr int width = sizeof(Run) / sizeof(Sum);
     auto* const target = reinterpret_cast<Run*>(partial) + at.row * (TileN / width) +
                          static_cast<int>(static_cast<uint32_t>(at.column) / width);
     if (at.row < rows) arch::store_global(target, sums);
@@ -21,6 +22,18 @@ TEGULA_DEVICE void store_partial(const Accumulator& accumulator, float* partial,
   // The stores above diverge. Unless the warp visibly reconverges, ptxas keeps the main loop's
   // addresses in each thread's registers, and not in the warp's uniform ones.
   arch::sync_warp();
+}
+
+template <class Sum>
+TEGULA_DEVICE Vector<Sum, 4> load_quad(const Vector<Sum, 4>* quad) {
+  if constexpr (sizeof(*quad) <= vector_bytes) {
+    return arch::load_global(quad);
+  } else {
+    const auto* const halves = reinterpret_cast<const Vector<Sum, 2>*>(quad);
+    const Vector<Sum, 2> low = arch::load_global(halves);
+    const Vector<Sum, 2> high = arch::load_global(halves + 1);
+    return {low[0], low[1], high[0], high[1]};
+  }
 }
 
 // Adds up and stores one piece of a streamed tile: `Together` quads of sums for each thread.
@@ -39,9 +52,14 @@ TEGULA_DEVICE void fix_up_piece(const FixUpParams& params, const Epilogue& epilo
   const uint32_t quads_per_row = params.quads_per_row;
   const int quads =
       detail::min(params.tile.row, d.rows - origin.row) * static_cast<int>(quads_per_row);
-  const int first = (piece - block_tile * params.pieces_per_tile) * Together * fix_up_threads +
-                    arch::thread_index();
-  if (first >= quads) return;
+  const uint32_t thread =
+      (piece - block_tile * params.pieces_per_tile) * Together * fix_up_threads +
+      arch::thread_index();
+  const int sharers = Together == 1 ? +params.sharers : 1;
+  const int first = Together == 1 ? params.sharers.divide(thread) : thread;
+  const int turn = thread - first * sharers;
+  // Sharers shuffle, which takes the whole warp.
+  if (first >= quads && sharers == 1) return;
   Coordinate at[Together];
   TEGULA_UNROLL
   for (int i = 0; i < Together; ++i) {
@@ -67,27 +85,33 @@ TEGULA_DEVICE void fix_up_piece(const FixUpParams& params, const Epilogue& epilo
   }
 
   // Loads are slow to return, so those of several parts are issued before the first is used.
-  constexpr int parts_at_once = (Together == 1 ? 17 : 4) / halves;
+  constexpr int parts_at_once = (Together == 1 ? FixUpParams::parts_at_once : 4) / halves;
   const int parts = last_worker - first_worker + 1;
   FourSums sums[count] = {};
   TEGULA_NO_UNROLL
-  for (int added = 0; added < parts; added += parts_at_once) {
+  for (int added = turn; added < parts + turn; added += parts_at_once * sharers) {
     // Inside the loop, so that the addresses are worked out while the GEMM still runs.
     arch::wait_for_prior_kernel();
     FourSums loaded[parts_at_once * count];
     TEGULA_UNROLL
     for (int i = 0; i < parts_at_once * count; ++i) {
-      const int part = added + i / count;
-      loaded[i] = part < parts ? arch::load_global(first_parts[i % count] + part * part_stride)
-                               : FourSums{};
+      const int part = added + i / count * sharers;
+      loaded[i] =
+          part < parts ? load_quad(first_parts[i % count] + part * part_stride) : FourSums{};
     }
     TEGULA_UNROLL
     for (int i = 0; i < parts_at_once * count * 4; ++i)
       sums[i / 4 % count][i % 4] += loaded[i / 4][i % 4];
   }
+  TEGULA_NO_UNROLL
+  for (int distance = 1; distance < sharers; distance *= 2) {
+    TEGULA_UNROLL
+    for (int i = 0; i < count * 4; ++i)
+      sums[i / 4][i % 4] += fragment::shuffled(sums[i / 4][i % 4], arch::lane_index() ^ distance);
+  }
   TEGULA_UNROLL
   for (int i = 0; i < Together; ++i) {
-    if (first + i * fix_up_threads < quads && origin.column + at[i].column < d.columns)
+    if (turn == 0 && first + i * fix_up_threads < quads && origin.column + at[i].column < d.columns)
       epilogue.store(sums[i * halves], sums[i * halves + halves - 1], origin, at[i]);
   }
 }

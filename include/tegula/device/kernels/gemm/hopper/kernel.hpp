@@ -116,9 +116,10 @@ class HopperGemm {
       multiply(accumulator, job, reader, turns, store);
 
       if (!is_grouped && jobs.is_streamed(job.work)) {
-        store_partial<Shape.tile.n>(accumulator,
-                                    jobs.partial_tile(job.work, tile_rows() * Shape.tile.n),
-                                    tile.end_row - tile.row);
+        store_partial<Shape.tile.n>(
+            accumulator,
+            jobs.template partial_tile<SumsOf<Shape.tile>>(job.work, tile_rows() * Shape.tile.n),
+            tile.end_row - tile.row);
       } else if (!Shape.ping_pong && place_.shape.k > 1) {
         // Such a cluster has only this tile, so the ring is free once every consumer is done.
         arch::sync_named(all_consumers_barrier, threads_per_tile);

@@ -28,8 +28,9 @@ class PortableGemm {
     for (Job job; jobs.next(job);) {
       const Sums sums = multiply(job);
       if (can_stream && jobs.is_streamed(job.work)) {
-        sums.leave_at(jobs.partial_tile(job.work, Shape.tile.m * Shape.tile.n),
-                      job.tile.end_row - job.tile.row);
+        sums.leave_at(
+            jobs.template partial_tile<SumsOf<Shape.tile>>(job.work, Shape.tile.m * Shape.tile.n),
+            job.tile.end_row - job.tile.row);
       } else {
         sums.for_each_run([&](Coordinate at, const auto& run, const auto& gates) {
           epilogue.store(run, gates, job.tile, at);
@@ -42,8 +43,7 @@ class PortableGemm {
   using Stage = PortableStage<Shape>;
   using Sums = PortableSums<Shape>;
   static constexpr int steps_ahead = Shape.stages - 1;
-  static constexpr bool can_stream =
-      Shape.tile.input() != DataType::f64 && Shape.tile.grouping == Grouping::none;
+  static constexpr bool can_stream = Shape.tile.grouping == Grouping::none;
 
   // A warp stalls while it queues its copies, so the other warp of its scheduler should be
   // multiplying then.
@@ -67,7 +67,7 @@ class PortableGemm {
           copy.start(params_, fused_, job, step + steps_ahead);
         }
       };
-      copy_in(0);
+      if (step < 0 || !Sums::starts_first) copy_in(0);
       if (step >= 0) sums.multiply(Stage(step), job, step, copy_in);
       arch::commit_copies();
       copy.finish();

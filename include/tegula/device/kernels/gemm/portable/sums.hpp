@@ -2,7 +2,7 @@
 // visits its sums in a fixed order.
 #pragma once
 
-#include <tegula/device/fragment/warp_accumulator.hpp>
+#include <tegula/device/fragment/staggered_accumulator.hpp>
 #include <tegula/device/kernels/gemm/partial_sums.hpp>
 #include <tegula/device/kernels/gemm/portable/stage.hpp>
 
@@ -71,9 +71,18 @@ class PortableSums {
   static constexpr bool is_float = !arch::is_amd && detail::is_same<InputOf<tile>, float>;
   static constexpr bool is_double = !arch::is_amd && tile.input() == DataType::f64;
 
+  // For data-centre Blackwell, ptxas would spill a large tile's second set of operands.
+  static constexpr bool has_room =
+      TEGULA_SM < 100 || TEGULA_SM >= 120 || tile.m * tile.n < 128 * 128;
+  static constexpr bool is_staggered = has_room && !arch::is_amd && !is_float && !is_double &&
+                                       !tile.gated && !tile.promotes &&
+                                       !detail::is_fp8(tile.input());
+
  public:
-  // How many places in a step suit other work. Only the steps of slow types are long enough.
-  static constexpr int turns = is_float ? tile.k / swizzle_rows : is_double ? 2 : 1;
+  // How many places in a step suit other work.
+  static constexpr int turns = is_float ? tile.k / swizzle_rows : is_double || is_staggered ? 2 : 1;
+  // The first comes inside multiply(), once the tensor cores have work.
+  static constexpr bool starts_first = is_staggered;
 
   TEGULA_DEVICE explicit PortableSums(const FusedParams* fused) : fused_(fused) {
     const int warp = arch::warp_index();
@@ -81,7 +90,7 @@ class PortableSums {
     of_gate_.origin = of_b_.origin;
   }
 
-  // Calls pause(turn) for each turn but the first, which comes before this call.
+  // Calls pause(turn) for each turn. The first comes before this call, unless it `starts_first`.
   template <class Pause>
   TEGULA_DEVICE void multiply(const PortableStage<Shape>& stage, const Job& job, int step,
                               Pause pause) {
@@ -96,6 +105,10 @@ class PortableSums {
     } else if constexpr (is_float) {
       of_b_.multiply(stage.a, stage.b, pause);
       if constexpr (tile.gated) of_gate_.multiply(stage.a, stage.gate, [](int) {});
+    } else if constexpr (is_staggered) {
+      of_b_.multiply(stage.a, stage.b, [&](int blocks) {
+        if (blocks % 2 == 1) pause(blocks / 2);
+      });
     } else {
       of_b_.template multiply<tile.promotes>(stage.a, stage.b);
       if constexpr (tile.gated) of_gate_.template multiply<tile.promotes>(stage.a, stage.gate);
@@ -105,7 +118,7 @@ class PortableSums {
 
   // After the last step.
   TEGULA_DEVICE void finish() {
-    if constexpr (is_double) of_b_.finish();
+    if constexpr (is_double || is_staggered) of_b_.finish();
     if constexpr (is_double && tile.gated) of_gate_.finish();
   }
 
@@ -126,7 +139,7 @@ class PortableSums {
   }
 
   // For fix_up(). Only the first `rows_inside` rows lie inside D.
-  TEGULA_DEVICE void leave_at(float* partial, int rows_inside) const {
+  TEGULA_DEVICE void leave_at(SumsOf<tile>* partial, int rows_inside) const {
     store_partial<tile.n>(of_b_, partial, rows_inside);
     if constexpr (tile.gated) store_partial<tile.n>(of_gate_, partial + tile.n / 2, rows_inside);
   }
@@ -136,7 +149,9 @@ class PortableSums {
   static constexpr int rows = tile.m / Shape.warps_m;
   static constexpr int columns = tile.d_columns() / Shape.warps_n;
   static constexpr int count = rows * columns / arch::warp_size;
-  using Plain = fragment::WarpAccumulator<InputOf<tile>, rows, columns>;
+  using Plain = detail::conditional<is_staggered,
+                                    fragment::StaggeredAccumulator<InputOf<tile>, rows, columns>,
+                                    fragment::WarpAccumulator<InputOf<tile>, rows, columns>>;
   using Accumulator =
       detail::conditional<is_scaled, ScaledAccumulator<Plain, count, tile.scaling()>, Plain>;
 

@@ -1,0 +1,140 @@
+// The thin kernel is bound by its SM's issue slots or banks, by one block's chain of waits, or by
+// memory. It is far from the power limit.
+#include <array>
+
+#include "plan/cost/run.hpp"
+#include "plan/thin/family.hpp"
+
+namespace tegula::plan::thin {
+namespace {
+
+using cost::slowest;
+using kernels::ThinShape;
+
+constexpr int lanes = 32;
+
+// The passes over the banks that the first warp needs to load one element of an operand.
+double bank_passes(const Block& block, const Staged& operand, const kernels::ThreadAxis& axis,
+                   int element) {
+  constexpr int banks = 32;
+  const int word_bytes = std::max(element, 4);
+  const int count = std::min(lanes, block.threads.active);
+  std::array<int, lanes> words = {};
+  for (int lane = 0; lane < count; ++lane) {
+    words.at(lane) = (block.threads.matrices.of(lane) * operand.layout.matrix_pitch +
+                      block.threads.slices.of(lane) * operand.k_pitch(operand.layout, element) +
+                      axis.of(lane) * operand.line_pitch(operand.layout, element)) /
+                     word_bytes;
+  }
+  std::ranges::sort(words);
+  std::array<int, banks> uses = {};
+  for (int i = 0; i < lanes; ++i) {
+    if (i == 0 || words.at(i) != words.at(i - 1)) ++uses.at(words.at(i) % (banks * 4 / word_bytes));
+  }
+  return std::ranges::max(uses);
+}
+
+double runs_of(const Staged& operand) {
+  return operand.layout.run == RunKind::box ? 1
+                                            : operand.box.matrices * operand.layout.runs_per_matrix;
+}
+
+double pieces_of(const Staged& operand) { return runs_of(operand) * operand.layout.pieces_per_run; }
+
+}  // namespace
+
+Estimate ThinFamily::estimate(const Config& config, const Problem& problem,
+                              const DeviceDescription& device, const Calibration& fitted) const {
+  const Block block(config, problem);
+  const kernels::GemmTile own = shape_of(problem).tile;
+  const Schedule schedule = schedule_of(config, problem, worker_limit(config, problem, device));
+  const int element = size_of(problem.input());
+
+  // Of the busiest block, and of its SM.
+  const double waves = std::ceil(1.0 * schedule.whole_tiles / schedule.workers);
+  const double streamed = schedule.streamed_steps;
+  const double parts = streamed == 0 ? 0
+                                     : 1 + (schedule.order.count() > 1 &&
+                                            schedule.steps % schedule.streamed_steps != 0);
+  const double crowd = std::ceil(1.0 * schedule.workers / device.sm_count);
+  const double whole_on_sm =
+      std::ceil(1.0 * schedule.whole_tiles / std::min(schedule.workers, device.sm_count));
+  const double tiles_on_sm = whole_on_sm + crowd * parts;
+  const double steps_on_sm = whole_on_sm * schedule.steps + crowd * streamed;
+
+  // Of one step, and of one tile.
+  const double slices = block.threads.slices.count;
+  const double turns = std::ceil(block.depth / slices);
+  const double warp_turns = std::ceil(1.0 * block.threads.active / lanes) * turns;
+  const double outputs = block.tile.matrices * block.tile.rows * block.tile.columns;
+  const double warps = ThinShape::threads / double{lanes};
+  double copy = 0;
+  double copy_wait = 0;
+  double read = 0;
+  for (const Staged* operand : {&block.a, &block.b}) {
+    const bool is_strided = operand->layout.run == RunKind::element;
+    const bool is_plain =
+        operand->layout.run > RunKind::row || (!is_strided && operand->box.matrices == 1);
+    const double passes = std::ceil(pieces_of(*operand) / ThinShape::threads);
+    copy += std::ceil(pieces_of(*operand) / lanes) *
+            (is_plain ? fitted.thin_piece_cycles : fitted.thin_element_cycles);
+    copy_wait += passes * (is_strided ? fitted.thin_step_latency / 2 : fitted.thin_piece_latency);
+    read += pieces_of(*operand) * (is_strided ? 32 : vector_bytes) +
+            runs_of(*operand) * fitted.thin_run_bytes;
+  }
+  const int widenings = own.is_tf32() || element == 1 ? 3 : element == 2 ? 1 : 0;
+  const double turn =
+      (own.m + own.n) * (fitted.thin_load_cycles + widenings * fitted.thin_widen_cycles) +
+      fitted.thin_multiply_slowdown * own.m * own.n * lanes /
+          plain_multiply_adds_per_sm_cycle(device, problem.input());
+  const double passes = own.m * bank_passes(block, block.a, block.threads.rows, element) +
+                        own.n * bank_passes(block, block.b, block.threads.columns, element);
+  const double multiply = warp_turns * slowest({turn, passes * fitted.thin_bank_cycles}, 4);
+  const bool is_flat = streamed == 0 && problem.epilogue.empty() && !problem.reads_c &&
+                       !problem.scaling().any() &&
+                       (block.tile.columns == problem.n || block.tile.rows == 1);
+  const double finish = std::ceil(outputs / lanes) *
+                        ((is_flat ? fitted.thin_flat_output_cycles : fitted.thin_output_cycles) +
+                         (slices - 1) * fitted.thin_slice_cycles +
+                         (problem.epilogue_work().instructions + (problem.reads_c ? 8 : 0)) / 4.0);
+  const double issue = steps_on_sm * (copy + multiply + warps * fitted.thin_step_cycles) +
+                       tiles_on_sm * (finish + warps * fitted.thin_tile_cycles);
+
+  const double chain =
+      (waves * schedule.steps + streamed) *
+          (fitted.thin_step_latency + copy_wait + turns * fitted.thin_turn_latency) +
+      (waves + parts) *
+          (fitted.thin_tile_latency + std::ceil(outputs / ThinShape::threads) *
+                                          (fitted.thin_output_latency * (is_flat ? 0.25 : 1) +
+                                           slices * fitted.thin_slice_latency));
+
+  const auto bytes_of = [&](const Operand& operand, int lines) {
+    return 1.0 * (operand.broadcast ? 1 : problem.batch) * lines * problem.k * element;
+  };
+  const double output_bytes =
+      size_of(problem.output) * (1 + problem.saves() + (problem.reads_c ? 1 : 0));
+  const double memory = fitted.thin_memory_slowdown *
+                        (bytes_of(problem.a, problem.m) + bytes_of(problem.b, problem.n) +
+                         output_bytes * problem.batch * problem.m * problem.n) /
+                        (device.memory_bandwidth / device.clock_rate);
+  const double load =
+      (steps_on_sm * read + tiles_on_sm * outputs * output_bytes) / fitted.thin_sm_bytes_per_cycle;
+  const double extra =
+      fitted.thin_launch_cycles +
+      (streamed == 0 ? 0
+                     : fitted.thin_fix_up_cycles + crowd * parts * block.tile.rows * config.tile_n *
+                                                       sum_bytes(problem) /
+                                                       fitted.thin_partial_bytes_per_sm_cycle);
+
+  const double cycle = 1 / device.clock_rate;
+  const double seconds =
+      (extra + slowest({issue, chain, load, memory}, fitted.thin_sharpness)) * cycle;
+  return {.seconds = seconds,
+          .unthrottled = seconds,
+          .multiply = issue * cycle,
+          .load = std::max(load, chain) * cycle,
+          .memory = memory * cycle,
+          .extra = extra * cycle};
+}
+
+}  // namespace tegula::plan::thin
