@@ -104,6 +104,21 @@ TEST_P(Nvrtc, GatheringTf32SerialisesNoWgmma) {
   expect_clean();
 }
 
+TEST_P(Nvrtc, TheThinKernelTakesEveryType) {
+  using enum DataType;
+  for (const auto& [input, output] :
+       {std::pair{bf16, bf16}, {f32, f32}, {f64, f64}, {e4m3, f16}, {i8, i32}})
+    add({.batch = 9000,
+         .m = 7,
+         .n = 9,
+         .k = 11,
+         .a_format = {input},
+         .b_format = {input},
+         .output = output},
+        1);
+  expect_clean();
+}
+
 TEST_P(Nvrtc, TheLargestTilesOfF32AndF64HaveNoSpills) {
   for (const DataType type : {DataType::f32, DataType::f64}) {
     plan::Problem problem = {

@@ -3,12 +3,15 @@
 #include <tegula/device/arch/arch.hpp>
 #include <tegula/device/core/run_layout.hpp>
 #include <tegula/device/core/shared_layout.hpp>
+#include <tegula/device/fragment/shuffle.hpp>
 
 namespace tegula::pipeline {
 
 // Copies boxes of a batch of matrices to shared memory. A box is known by its first byte.
-template <class T, int Threads>
+template <int ElementBytes, int Threads>
 struct RunCopy {
+  using T = fragment::Bits<ElementBytes>;
+
   const RunSource& source;
 
   // Where the box's first element lands, in memory that starts at `target`.

@@ -85,7 +85,7 @@ class ThinGemm {
 
     // Returns where the step's first element lands, and moves on.
     TEGULA_DEVICE arch::SharedAddress load(int depth, arch::SharedAddress target) {
-      const pipeline::RunCopy<Input, threads> copy = {operand.source};
+      const pipeline::RunCopy<sizeof(Input), threads> copy = {operand.source};
       copy.start(first,
                  {matrices, operand.is_k_major ? lines : depth, operand.is_k_major ? depth : lines},
                  target);
