@@ -1,27 +1,19 @@
-// Fits the cost model's constants to the output of `tegula tune --csv`, and rewrites
-// src/plan/cost/calibration.hpp.
-//
-//   bench_calibrate h100 brief.csv sustained.csv [h200 ...]
-//
-// Rounds of a millisecond or two stay below the power limit, and show all the other limits. Rounds
-// of 60 ms or more show that one.
+// Fits the cost model's constants to bench/timings, and rewrites them in src/plan.
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <cmath>
 #include <regex>
 #include <span>
-#include <stdexcept>
 #include <vector>
 
 #include <fmt/core.h>
 #include <Eigen/Cholesky>
 
 #include "base/files.hpp"
-#include "ops/gemm/prepared.hpp"
-#include "plan/cost/estimate.hpp"
-#include "tools/csv.hpp"
+#include "plan/family.hpp"
 #include "tools/shape_file.hpp"
+#include "tools/timings.hpp"
 #include "tune/parallel.hpp"
 
 namespace tegula::bench {
@@ -31,32 +23,7 @@ using Constants = std::array<double, sizeof(plan::Calibration) / sizeof(double)>
 // The logarithm of each constant over its present value, which keeps it positive.
 using Change = Eigen::VectorXd;
 
-// One product on one card, and the logarithms of its configurations' times.
-struct Sweep {
-  plan::DeviceDescription device;
-  plan::Problem problem;
-  bool is_brief;
-  std::vector<plan::Config> configs = {};
-  std::vector<double> measured = {};
-};
-
-void read_sweeps(const char* card, const char* path, bool is_brief, std::vector<Sweep>& sweeps) {
-  const std::string text = read_file(path, tools::largest_shape_file);
-  std::string_view rest = text;
-  const std::vector<std::string> headings = tools::take_record(rest, ',');
-  const size_t column = std::ranges::find(headings, "measured_us") - headings.begin();
-  const size_t first = sweeps.size();
-  for (const tools::Shape& shape : tools::parse_shapes(text, path).shapes) {
-    const plan::Problem problem = ops::problem_of(model_of(shape));
-    const std::string microseconds = tools::take_record(rest, ',').at(column);
-    const bool is_new = sweeps.size() == first || sweeps.back().problem != problem;
-    if (is_new) sweeps.push_back({plan::describe_architecture(card), problem, is_brief});
-    // A product's first round finds the card rested, and is too fast to count as sustained.
-    if ((is_new && !is_brief) || microseconds.empty()) continue;
-    sweeps.back().configs.push_back(tools::parse_config("config", shape.config));
-    sweeps.back().measured.push_back(std::log(std::stod(microseconds) / 1e6));
-  }
-}
+using tools::Sweep;
 
 Constants changed(const Change& change) {
   auto constants = std::bit_cast<Constants>(plan::Calibration{});
@@ -64,18 +31,19 @@ Constants changed(const Change& change) {
   return constants;
 }
 
-Eigen::ArrayXd predicted(const Sweep& sweep, const Change& change) {
-  const auto calibration = std::bit_cast<plan::Calibration>(changed(change));
+plan::Calibration calibration_of(const Change& change) {
+  return std::bit_cast<plan::Calibration>(changed(change));
+}
+
+// This and the next give logarithms.
+Eigen::ArrayXd predicted(const Sweep& sweep, const plan::Calibration& calibration) {
   Eigen::ArrayXd times(sweep.configs.size());
-  std::ranges::transform(sweep.configs, times.begin(), [&](const plan::Config& config) {
-    const plan::Estimate time = estimate(config, sweep.problem, sweep.device, calibration);
-    return std::log(sweep.is_brief ? time.unthrottled : time.seconds);
-  });
+  for (int i = 0; i < times.size(); ++i) times[i] = std::log(sweep.predicted(i, calibration));
   return times;
 }
 
 Eigen::ArrayXd measured(const Sweep& sweep) {
-  return Eigen::ArrayXd::Map(sweep.measured.data(), std::ssize(sweep.measured));
+  return Eigen::ArrayXd::Map(sweep.seconds.data(), std::ssize(sweep.seconds)).log();
 }
 
 // The planner needs the order of a product's fastest configurations, so those weigh most, and an
@@ -89,9 +57,10 @@ Eigen::VectorXd residuals(std::span<const Sweep> sweeps, const Change& change, d
   constexpr double sustained_weight = 2;  // they are few, and most work runs that way
   constexpr double inertia = 0.2;         // holds the constants that the sweeps say nothing about
 
+  const plan::Calibration calibration = calibration_of(change);
   std::vector<double> all;
   for (const Sweep& sweep : sweeps) {
-    const Eigen::ArrayXd times = predicted(sweep, change);
+    const Eigen::ArrayXd times = predicted(sweep, calibration);
     const Eigen::ArrayXd loss = measured(sweep) - measured(sweep).minCoeff();
     const Eigen::ArrayXd weights = (-emphasis * loss).exp().max(0.1);
     Eigen::ArrayXd errors = times - measured(sweep);
@@ -108,29 +77,27 @@ Eigen::VectorXd residuals(std::span<const Sweep> sweeps, const Change& change, d
   return Eigen::VectorXd::Map(all.data(), std::ssize(all));
 }
 
-void report(std::span<const Sweep> sweeps, const Change& change) {
-  constexpr double notable_loss = 0.08;
-  double losses = 0;
-  double errors = 0;
+void list_bad_choices(std::span<const Sweep> sweeps, const plan::Calibration& calibration) {
+  constexpr double notable_loss = 1.15;
   for (const Sweep& sweep : sweeps) {
-    const Eigen::ArrayXd times = predicted(sweep, change);
+    const Eigen::ArrayXd times = predicted(sweep, calibration);
     const auto choice = std::ranges::min_element(times) - times.begin();
-    const auto best = std::ranges::min_element(sweep.measured) - sweep.measured.begin();
-    const double loss = sweep.measured[choice] - sweep.measured[best];
-    losses += loss;
-    errors += std::abs(times[choice] - sweep.measured[choice]);
-    if (loss < notable_loss) continue;
+    const auto best = std::ranges::min_element(sweep.seconds) - sweep.seconds.begin();
+    if (sweep.seconds[choice] < notable_loss * sweep.seconds[best]) continue;
     fmt::print("{}\n", to_string(sweep.problem));
     for (const auto i : {choice, best}) {
-      fmt::print("  {:.1f} us, predicted {:.1f}: {}\n", 1e6 * std::exp(sweep.measured[i]),
+      fmt::print("  {:.1f} us, predicted {:.1f}: {}\n", 1e6 * sweep.seconds[i],
                  1e6 * std::exp(times[i]), to_string(sweep.configs[i]));
     }
   }
-  const auto percent = [&](double sum) {
-    return 100 * std::expm1(sum / static_cast<double>(sweeps.size()));
-  };
-  fmt::print("The model's choice is {:.2f}% slower than the best, and predicted within {:.1f}%.\n",
-             percent(losses), percent(errors));
+}
+
+void report(const char* name, std::span<const Sweep> sweeps, const plan::Calibration& calibration) {
+  const auto [loss, worst_loss, error] = score(sweeps, calibration);
+  fmt::print(
+      "{}: the choice is {:.2f}% slower than the best, at worst {:.0f}%, and predicted within "
+      "{:.1f}%.\n",
+      name, 100 * (loss - 1), 100 * (worst_loss - 1), 100 * (error - 1));
 }
 
 // Levenberg-Marquardt.
@@ -162,41 +129,44 @@ Change fit(std::span<const Sweep> sweeps) {
   return change;
 }
 
-void rewrite(const std::filesystem::path& header, const Constants& constants) {
+// Returns the constants that are left for later headers.
+std::span<const double> rewrite(const std::filesystem::path& header,
+                                std::span<const double> constants) {
   const std::regex number("= [-+.e0-9]+;");
   std::string rest = read_file(header, tools::largest_shape_file);
   std::string text;
-  for (const double constant : constants) {
-    std::smatch match;
-    if (!std::regex_search(rest, match, number))
-      throw std::runtime_error(header.string() + " lacks a line with `= number;` for a constant.");
-    text += fmt::format("{}= {:.4g};", match.prefix().str(), constant);
+  for (std::smatch match; !constants.empty() && std::regex_search(rest, match, number);
+       constants = constants.subspan(1)) {
+    text += fmt::format("{}= {:.4g};", match.prefix().str(), constants.front());
     rest = match.suffix().str();
   }
   write_file_atomically(header, text + rest);
+  return constants;
 }
 
-void calibrate(std::span<char*> arguments) {
-  std::vector<Sweep> sweeps;
-  for (size_t i = 0; i < arguments.size(); i += 3) {
-    read_sweeps(arguments[i], arguments[i + 1], true, sweeps);
-    read_sweeps(arguments[i], arguments[i + 2], false, sweeps);
-  }
-  std::erase_if(sweeps, [](const Sweep& sweep) { return sweep.configs.empty(); });
+void calibrate(const std::filesystem::path& root) {
+  const std::filesystem::path timings = root / "bench/timings";
+  std::vector<Sweep> sweeps = tools::read_sweeps(timings, "brief");
+  std::ranges::move(tools::read_sweeps(timings, "sustained"), std::back_inserter(sweeps));
+  const std::vector<Sweep> unseen = tools::read_sweeps(timings, "unseen");
   const Change change = fit(sweeps);
-  report(sweeps, change);
-  rewrite(TEGULA_SOURCE_DIR "/src/plan/cost/calibration.hpp", changed(change));
+  list_bad_choices(sweeps, calibration_of(change));
+  report("fitted shapes, before", sweeps, {});
+  report("fitted shapes, after ", sweeps, calibration_of(change));
+  report("unseen shapes, before", unseen, {});
+  report("unseen shapes, after ", unseen, calibration_of(change));
+
+  const Constants constants = changed(change);
+  std::span<const double> left = rewrite(root / "src/plan/cost/constants.hpp", constants);
+  for (const plan::Config& blank : plan::blank_configs())
+    left = rewrite(root / "src/plan" / blank.family().name() / "constants.hpp", left);
 }
 
 }  // namespace
 }  // namespace tegula::bench
 
-int main(int count, char** arguments) try {
-  if (count < 4 || count % 3 != 1) {
-    std::fputs("usage: bench_calibrate CARD BRIEF.csv SUSTAINED.csv [CARD ...]\n", stderr);
-    return 2;
-  }
-  tegula::bench::calibrate({arguments + 1, arguments + count});
+int main() try {
+  tegula::bench::calibrate(TEGULA_SOURCE_DIR);
 
 } catch (const std::exception& error) {
   std::fputs(error.what(), stderr);

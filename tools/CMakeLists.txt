@@ -1,7 +1,7 @@
 # What the command and the benchmarks share, and the library has no need of.
 add_library(tegula_tools STATIC
   baseline.cpp console.cpp csv.cpp gate_kernel.cpp random_shapes.cpp
-  shape.cpp shape_file.cpp shape_text.cpp)
+  shape.cpp shape_file.cpp shape_text.cpp timings.cpp)
 target_include_directories(tegula_tools PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(tegula_tools PUBLIC tegula_core)
 

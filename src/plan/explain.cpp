@@ -64,10 +64,9 @@ std::string reasons(const Config& config, const Problem& problem, const DeviceDe
   const auto rival = std::ranges::find_if(ranked, [&](const Candidate& other) {
     return other.config.tile_m != config.tile_m || other.config.tile_n != config.tile_n;
   });
-  text +=
-      fmt::format("\n           {} {} candidates",
-                  ranked.front().config == config ? "the fastest of" : "chosen over the model's",
-                  ranked.size());
+  text += fmt::format("\n           {} {} candidates",
+                      ranked.front().config == config ? "the best of" : "chosen over the model's",
+                      ranked.size());
   if (rival != ranked.end()) {
     text += fmt::format("; the best other tile, {}x{}, would take {:.1f} us", rival->config.tile_m,
                         rival->config.tile_n, rival->seconds / microsecond);

@@ -1,6 +1,6 @@
 #include "plan/planner.hpp"
 
-#include <algorithm>
+#include <map>
 #include <set>
 #include <utility>
 
@@ -41,10 +41,10 @@ double handicap(const Config& config, const Problem& problem, const DeviceDescri
 }  // namespace
 
 std::vector<Candidate> rank(const Problem& problem, const DeviceDescription& device) {
-  std::vector<Candidate> ranked;
+  std::multimap<double, Candidate> by_merit;
   const auto add = [&](const Config& config, const Problem& piece) {
     const double seconds = estimate(config, problem, device).seconds;
-    ranked.push_back({config, seconds * handicap(config, piece, device)});
+    by_merit.emplace(seconds * handicap(config, piece, device), Candidate{config, seconds});
   };
   const Problem piece = piece_of(problem);
   const bool is_cut = piece != problem;
@@ -54,8 +54,10 @@ std::vector<Candidate> rank(const Problem& problem, const DeviceDescription& dev
   for (const Config& config : is_cut ? candidates(piece, device) : std::vector<Config>()) {
     if (config.repack && broken_rule(config, problem, device) == nullptr) add(config, piece);
   }
-  if (ranked.empty()) fail_for_lack_of_candidates(problem, device);
-  std::ranges::stable_sort(ranked, {}, &Candidate::seconds);
+  if (by_merit.empty()) fail_for_lack_of_candidates(problem, device);
+  std::vector<Candidate> ranked;
+  ranked.reserve(by_merit.size());
+  for (const auto& [merit, candidate] : by_merit) ranked.push_back(candidate);
   return ranked;
 }
 

@@ -15,7 +15,8 @@ struct Candidate {
   double seconds = 0;  // predicted
 };
 
-// Every configuration that can run the problem, the fastest first. Never empty: if a pinned tile
+// Every configuration that can run the problem, the best first: that is the fastest, but for near
+// ties. Never empty: if a pinned tile
 // leaves none, it throws an Error that lists the tiles there are.
 std::vector<Candidate> rank(const Problem& problem, const DeviceDescription& device);
 

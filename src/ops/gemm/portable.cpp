@@ -10,11 +10,12 @@ namespace {
 
 runtime::KernelSource source(const plan::Problem& problem, const plan::Config& config) {
   const kernels::PortableShape shape = plan::portable::shape_of(config, problem);
-  return gemm_source(
-      "Portable", shape.tile,
-      fmt::format(".warps_m = {}, .warps_n = {}, .stages = {}, .a_aligned = {}, .b_aligned = {}",
-                  shape.warps_m, shape.warps_n, shape.stages, shape.a_aligned, shape.b_aligned),
-      problem);
+  return gemm_source("Portable", shape.tile,
+                     fmt::format(".warps_m = {}, .warps_n = {}, .stages = {}, .a_aligned = {}, "
+                                 ".b_aligned = {}, .blocks_per_sm = {}",
+                                 shape.warps_m, shape.warps_n, shape.stages, shape.a_aligned,
+                                 shape.b_aligned, shape.blocks_per_sm),
+                     problem);
 }
 
 void enqueue(const runtime::Kernel& kernel, Call& call) {

@@ -44,17 +44,21 @@ RunSource source_of(const GlobalMatrix<const void>& matrix, const thin::Staged& 
 }
 
 kernels::ThinOperand operand_of(const GlobalMatrix<const void>& matrix, const thin::Staged& staged,
-                                int depth, const plan::Problem& problem) {
+                                const thin::Block& block, const plan::Problem& problem) {
   const int element = size_of(problem.input());
   const RunSource source = source_of(matrix, staged, problem);
   const bool is_k_major = staged.is_k_major;
+  const int turn =
+      staged.k_pitch(source.layout, element) * static_cast<int>(block.threads.slices.count);
   return {.source = source,
           .is_k_major = is_k_major,
           .batch_stride = matrix.batch_stride * element,
           .line_stride = (is_k_major ? matrix.row_stride : matrix.column_stride) * element,
-          .step_stride = (is_k_major ? matrix.column_stride : matrix.row_stride) * element * depth,
+          .step_stride =
+              (is_k_major ? matrix.column_stride : matrix.row_stride) * element * block.depth,
           .line_pitch = staged.line_pitch(source.layout, element),
-          .k_pitch = staged.k_pitch(source.layout, element)};
+          .k_pitch = staged.k_pitch(source.layout, element),
+          .turn_offsets = {turn, 2 * turn, 3 * turn, 4 * turn}};
 }
 
 bool is_flat(const GlobalMatrix<void>& d, MatrixBox tile) {
@@ -69,8 +73,8 @@ void enqueue(const runtime::Kernel& kernel, Call& call) {
   const Product& product = call.product;
   const plan::Problem& problem = product.problem;
   const thin::Block block(call.config, problem);
-  const kernels::ThinParams params = {.a = operand_of(product.a, block.a, block.depth, problem),
-                                      .b = operand_of(product.b, block.b, block.depth, problem),
+  const kernels::ThinParams params = {.a = operand_of(product.a, block.a, block, problem),
+                                      .b = operand_of(product.b, block.b, block, problem),
                                       .output = product.output,
                                       .schedule = call.schedule,
                                       .threads = block.threads,

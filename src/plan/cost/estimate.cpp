@@ -12,10 +12,6 @@ using cost::LoopCost;
 using cost::Run;
 using cost::slowest;
 
-// A fit cannot tell these from the rates that they multiply.
-constexpr double power_sharpness = 16;
-constexpr double sm_friction = 0.1;
-
 // Queues for L2 grow with its load, so they hardly delay a kernel that is far from that limit.
 double l2_queueing(const Run& run, double busy) {
   const double l2 = l2_time(run);
@@ -25,9 +21,8 @@ double l2_queueing(const Run& run, double busy) {
 // When some of the SMs read a large operand alone, the time varies by up to a third with where
 // their blocks land. A near tie should go to a configuration that fills the device.
 double caution(const Run& run, double memory) {
-  // Blocks that fit two to an SM sometimes crowd onto half of them. A fit sees only the usual case.
-  constexpr double crowding_margin = 0.06;
-  if (run.two_fit && run.crowd == 1 && run.busy_share() > 0.5) return crowding_margin * memory;
+  if (run.two_fit && run.crowd == 1 && run.busy_share() > 0.5)
+    return run.fitted.crowding_penalty * memory;
   const bool splits_k = run.config.cluster.k > 1 || run.config.stream > 1;
   return !splits_k && run.busy_share() <= 0.6 ? run.fitted.half_busy_penalty * memory : 0;
 }
@@ -77,7 +72,12 @@ double fix_up_time(const Run& run) {
 
 double repack_time(const Run& run) {
   if (!run.config.repack) return 0;
-  const auto bytes = static_cast<double>(run.workspace.scratch_offset());
+  const auto weighted = [&](const Operand& found, int64_t bytes) {
+    return static_cast<double>(bytes) *
+           (found.order == Order::strided ? run.fitted.transposing_slowdown : 1);
+  };
+  const double bytes = weighted(run.operands.a, run.workspace.a.bytes) +
+                       weighted(run.operands.b, run.workspace.b.bytes + run.workspace.gate.bytes);
   return run.fitted.repack_cycles + run.fitted.repack_slowdown * 2 * bytes / run.memory_rate();
 }
 
@@ -135,19 +135,20 @@ Estimate cost::estimate_of(const Run& run, const LoopCost& loop) {
       slowest(
           {loop.launch + loop.busy + reduce + fix_up + exposed_partials(run), memory + memory_idle},
           run.fitted.memory_sharpness) +
-      l2_queueing(run, loop.busy) + run.fitted.memory_friction * memory + sm_friction * loop.busy +
-      caution(run, memory);
+      l2_queueing(run, loop.busy) + run.fitted.memory_friction * memory +
+      run.fitted.sm_friction * loop.busy + caution(run, memory);
   const double throttled =
       unthrottled * std::pow(power / unthrottled, run.fitted.throttle_exponent);
   const double repack = repack_time(run);
   const double cycle = 1 / run.device.clock_rate;
-  return {.seconds = (repack + slowest({unthrottled, throttled}, power_sharpness)) * cycle,
-          .unthrottled = (repack + unthrottled) * cycle,
-          .multiply = loop.multiply * cycle,
-          .load = loop.load * cycle,
-          .memory = memory * cycle,
-          .power = power * cycle,
-          .extra = (loop.launch + reduce + fix_up + repack) * cycle};
+  return {
+      .seconds = (repack + slowest({unthrottled, throttled}, run.fitted.power_sharpness)) * cycle,
+      .unthrottled = (repack + unthrottled) * cycle,
+      .multiply = loop.multiply * cycle,
+      .load = loop.load * cycle,
+      .memory = memory * cycle,
+      .power = power * cycle,
+      .extra = (loop.launch + reduce + fix_up + repack) * cycle};
 }
 
 Estimate estimate(const Config& config, const Problem& problem, const DeviceDescription& device,

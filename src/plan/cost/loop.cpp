@@ -38,9 +38,10 @@ double load_bytes(const Run& run) {
 }
 
 double transfer_time(const Run& run, double slowdown, int loads, bool is_lone) {
-  const double instructions_per_cycle = is_lone ? 80 : 110;
-  constexpr int instructions_per_load = 10;  // with the time that it waits
-  const int instructions = run.problem.epilogue_work().instructions + instructions_per_load * loads;
+  const double instructions_per_cycle =
+      is_lone ? run.fitted.lone_instructions_per_cycle : run.fitted.instructions_per_cycle;
+  const double instructions =
+      run.problem.epilogue_work().instructions + run.fitted.instructions_per_load * loads;
   return slowest({run.tile_output_bytes() * slowdown / run.fitted.store_bytes_per_cycle,
                   1.0 * run.tile.m * run.tile.d_columns() * instructions / instructions_per_cycle},
                  2);
@@ -51,10 +52,8 @@ double with_stores_between(const Run& run, double loop, double tile, double tran
 }
 
 double with_stores_beside(const Run& run, double loop, double tile, double transfer, double last) {
-  // Stores matter most where K is tiny. Fitted to those timings, this would hide too little.
-  constexpr double sharpness = 3;
   const double hidden = run.crowd * run.waves - last;
-  return slowest({loop, hidden * std::max(transfer, tile / 2)}, sharpness) +
+  return slowest({loop, hidden * std::max(transfer, tile / 2)}, run.fitted.store_sharpness) +
          tile * (last + hidden * run.fitted.exposed_store_share);
 }
 

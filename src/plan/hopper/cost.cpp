@@ -39,13 +39,15 @@ double sharing(const Run& run) {
   return 1 + run.fitted.pairing * std::min(1.0, 2 * run.blocks / run.device.sm_count);
 }
 
-// What the tensor cores wait while sums are promoted. These rates are measured, not fitted.
+// What the tensor cores wait while sums are promoted.
 double promotion_step(const Run& run) {
   if (!run.tile.promotes) return 0;
-  // Columns that do not share a scale pass theirs from lane to lane.
   const bool shuffles =
       run.tile.scaling().any() && shape_of(run.config, run.problem).columns_sharing_a_scale() == 1;
-  const double sums_per_cycle = shuffles ? 16 : options_of(run.config).swapped ? 120 : 170;
+  const double sums_per_cycle = shuffles ? run.fitted.shuffled_promoted_per_cycle
+                                : options_of(run.config).swapped
+                                    ? run.fitted.swapped_promoted_per_cycle
+                                    : run.fitted.promoted_per_cycle;
   return 1.0 * run.tile.m * run.tile.n * run.tile.k * size_of(run.problem.input()) / swizzle_bytes /
          sums_per_cycle;
 }
@@ -54,8 +56,8 @@ double promotion_step(const Run& run) {
 double gathering_step(const Run& run) {
   const OperandLayout rows = options_of(run.config).swapped ? run.tile.b() : run.tile.a();
   if (!run.tile.is_tf32() || rows.major == Major::k) return 0;
-  constexpr double bytes_per_cycle = 145;  // measured, not fitted
-  return (shared_read_bytes(run) + rows.bytes() + run.loaded.stage_bytes()) / bytes_per_cycle;
+  return (shared_read_bytes(run) + rows.bytes() + run.loaded.stage_bytes()) /
+         run.fitted.gathering_bytes_per_cycle;
 }
 
 double multiply_step(const Run& run) {
@@ -99,27 +101,15 @@ double with_stores(const Run& run, double loop) {
   if (run.config.cluster.k > 1 || run.waves == 0) return loop;
   const double transfer =
       transfer_time(run, run.problem.d.aligned ? 1 : run.fitted.plain_store_slowdown,
-                    loads_along_accumulator(run.config, run.problem), is_lone(run));
+                    loads_along_accumulator(run.config, run.problem), is_lone(run)) +
+      (run.problem.d.aligned ? 0 : run.fitted.plain_store_sum_cycles * run.tile.m * run.tile.n);
   const bool is_narrow = shape_of(run.config, run.problem).staging().span_bytes < swizzle_bytes;
   const double tile = run.fitted.store_cycles + small_box_time(run) +
                       transfer * (is_narrow ? run.fitted.narrow_store_slowdown : 1);
   if (options_of(run.config).ping_pong || run.crowd > 1)
     return with_stores_beside(run, loop, tile, transfer, 1);
-  // Only a plain epilogue holds chunks back for the next tile. This share is measured.
-  const double unheld = run.problem.epilogue.empty() ? 0 : 0.25;
+  const double unheld = run.problem.epilogue.empty() ? 0 : run.fitted.unheld_share;
   return with_stores_between(run, loop, tile, transfer) + (run.waves - 1) * transfer * unheld;
-}
-
-// Measured over predicted time, for the kinds of run on which the fit errs to one side.
-double bias(const Run& run, const Estimate& predicted) {
-  const Config& config = run.config;
-  const bool is_memory_bound = predicted.memory > std::max(predicted.multiply, predicted.load);
-  if (is_memory_bound && config.blocks_per_sm > 1 && config.cluster.size() == 1) return 0.975;
-  if (run.problem.gated && options_of(config).ping_pong && run.tile.m * run.tile.n <= 128 * 128)
-    return 1.03;
-  // At a lowered clock, the latency of multicast hides behind the longer steps.
-  const bool is_throttled = predicted.seconds > 1.05 * predicted.unthrottled;
-  return is_throttled && run.problem.k >= 4096 && config.cluster.sharing_operands() > 1 ? 0.985 : 1;
 }
 
 }  // namespace
@@ -137,7 +127,7 @@ Estimate HopperFamily::estimate(const Config& config, const Problem& problem,
 
   const double multiply = sharing(run) * run.steps * multiply_step(run);
   const double load = load_time(run);
-  Estimate predicted = estimate_of(
+  return estimate_of(
       run, {.multiply = multiply,
             .load = load,
             .busy = with_stores(run, slowest({multiply, load}, fitted.loop_sharpness)),
@@ -146,8 +136,6 @@ Estimate HopperFamily::estimate(const Config& config, const Problem& problem,
             // Prefetching keeps memory busy for much of the time between two kernels.
             .memory_idle = fitted.memory_idle_cycles + fitted.memory_idle_set_up_cycles * set_up,
             .shared_read_bytes = shared_read_bytes(run)});
-  predicted.seconds *= bias(run, predicted);
-  return predicted;
 }
 
 }  // namespace tegula::plan::hopper

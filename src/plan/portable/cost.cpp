@@ -8,7 +8,7 @@ namespace {
 using cost::Run;
 using cost::slowest;
 
-// Whether f32 or f64 runs on an NVIDIA GPU, for which the costs are measured and not fitted.
+// Whether f32 or f64 runs on an NVIDIA GPU.
 bool has_wide_steps(const Run& run) {
   return !run.device.is_amd() && size_of(run.problem.input()) > 2 && !run.tile.is_tf32();
 }
@@ -28,49 +28,61 @@ double multiply_step(const Run& run) {
          run.fitted.portable_step_cycles / run.crowd;
 }
 
+// Those of a step that are not copied 16 bytes at a time.
+int lone_elements(const Run& run) {
+  const kernels::PortableShape shape = shape_of(run.config, run.problem);
+  const kernels::GemmTile staged = shape.staged();
+  return run.tile.k * ((shape.a_aligned && staged.a_major == run.tile.a_major ? 0 : run.tile.m) +
+                       (shape.b_aligned && staged.b_major == run.tile.b_major ? 0 : run.tile.n));
+}
+
 // For f32 and f64, whose steps are so long that a block left alone on its SM ends much sooner.
 double wide_multiply_time(const Run& run) {
-  // Cycles of each step, measured on an H200, less the friction that the model adds. The stall is
-  // that of a block with one warp for each scheduler, when no other block fills it.
-  struct Costs {
-    double step;
-    double shared_read_byte;
-    double stall;
+  const Calibration& x = run.fitted;
+  const bool is_f32 = run.problem.input() == DataType::f32;
+  const double warps = shape_of(run.config, run.problem).warps();
+  const TileOrder& order = run.schedule.order;
+  const double inside = 1.0 * (run.problem.m / run.tile.m) * (run.problem.n / run.tile.n) /
+                        order.rows / order.columns;
+  const double work =
+      (is_f32 ? x.f32_slowdown : x.f64_slowdown) *
+          run.tensor_cycles(1.0 * run.tile.m * run.tile.n * run.tile.k) +
+      (is_f32 ? x.f32_warp_step_cycles : x.f64_warp_step_cycles) * warps +
+      (is_f32 ? x.f32_read_byte_cycles : x.f64_read_byte_cycles) * shared_read_bytes(run) +
+      x.wide_element_cycles * lone_elements(run) + x.wide_edge_cycles * (1 - inside);
+  const double stalls =
+      (work * (is_f32 ? x.f32_stall_share : x.f64_stall_share) + x.wide_stall_cycles) * 4 / warps;
+  // With so many blocks on the SM.
+  const auto step = [&](double blocks) {
+    return blocks == 0 ? 0 : blocks * work + stalls / std::pow(blocks, x.wide_sharpness - 1);
   };
-
-  constexpr double slowdown = 1.03;
-  const Costs costs =
-      run.problem.input() == DataType::f32 ? Costs{540, 0.007, 550} : Costs{130, 0, 300};
-  const double step = slowdown * run.tensor_cycles(1.0 * run.tile.m * run.tile.n * run.tile.k) +
-                      costs.step + costs.shared_read_byte * shared_read_bytes(run);
-  const double stall = shape_of(run.config, run.problem).warps() <= 4 ? costs.stall : 0;
+  const int whole_waves = run.schedule.whole_tiles / run.schedule.workers;
   const int last_wave = run.schedule.whole_tiles % run.schedule.workers;
-  const double lone_steps = run.crowd == 1                                      ? run.steps
-                            : last_wave > 0 && last_wave <= run.device.sm_count ? run.schedule.steps
-                                                                                : 0;
-  return (run.steps - lone_steps) * run.crowd * step + lone_steps * (step + stall);
+  return (1.0 * whole_waves * run.schedule.steps + run.schedule.streamed_steps) * step(run.crowd) +
+         run.schedule.steps * step(std::ceil(1.0 * last_wave / run.device.sm_count));
 }
 
 double load_time(const Run& run) {
-  const kernels::PortableShape shape = shape_of(run.config, run.problem);
-  const int elements =
-      run.tile.k * ((shape.a_aligned ? 0 : run.tile.m) + (shape.b_aligned ? 0 : run.tile.n));
+  const bool is_async = size_of(run.problem.input()) > 2 && !run.device.is_amd();
+  const double elements = run.steps * lone_elements(run);
   return slowest({l2_time(run), run.steps * run.fitted.load_latency / (run.config.stages - 1),
-                  run.crowd * run.steps * load_bytes(run) / run.fitted.copy_bytes_per_cycle},
+                  run.crowd * (run.steps * load_bytes(run) / run.fitted.copy_bytes_per_cycle +
+                               (is_async ? elements / run.fitted.async_elements_per_cycle : 0))},
                  run.fitted.loop_sharpness) +
-         run.steps * elements / run.fitted.elements_per_cycle;
+         (is_async ? 0 : elements / run.fitted.elements_per_cycle);
 }
 
 double with_stores(const Run& run, double loop) {
-  constexpr double wide_slowdown = 1.8;  // a lane stores 16 bytes of f32 or f64 at once
   const bool is_wide = has_wide_steps(run);
+  const double slowdown =
+      is_wide ? run.fitted.wide_store_slowdown : run.fitted.portable_store_slowdown;
   if (is_wide && run.schedule.streamed_steps > 0)
-    loop += run.crowd * run.tile_sum_bytes() * wide_slowdown / run.fitted.store_bytes_per_cycle;
+    loop += run.crowd * run.tile_sum_bytes() * slowdown / run.fitted.store_bytes_per_cycle;
   if (run.waves == 0) return loop;
   const double transfer =
-      transfer_time(run, is_wide ? wide_slowdown : run.fitted.portable_store_slowdown,
-                    run.problem.epilogue_work().column_loads, false);
-  const double tile = run.fitted.store_cycles + transfer;
+      transfer_time(run, slowdown, run.problem.epilogue_work().column_loads, false) +
+      run.fitted.portable_store_sum_cycles * run.tile.m * run.tile.n;
+  const double tile = run.fitted.portable_tile_cycles + transfer;
   if (run.crowd == 1) return with_stores_between(run, loop, tile, transfer);
   // Blocks that take turns at the same multipliers end together.
   return with_stores_beside(run, loop, tile, transfer, is_wide ? run.crowd : 1);

@@ -21,6 +21,11 @@ constexpr int amd_stages = 2;
 // Of a lane's 256 there. The rest are for operands, addresses and the epilogue.
 constexpr int amd_sum_registers = 64;
 
+// Whole f32 or f64.
+bool is_slow(const Problem& problem) {
+  return size_of(problem.input()) > 2 && problem.a_format.multiplied != Multiplied::tf32;
+}
+
 bool is_large(const Config& config) { return config.tile_m * config.tile_n >= 128 * 128; }
 
 // With 128 sums a thread, a large tile suits four warps too. Two such blocks fill each other's
@@ -33,8 +38,7 @@ bool large_blocks_pair_up(const Config& config, const Problem& problem) {
 
 // On NVIDIA GPUs, whole f32 and f64 reach the registers by ordinary loads, which take any order.
 bool gains_by_either_order(const Problem& problem, const DeviceDescription& device) {
-  return !device.is_amd() && size_of(problem.input()) > 2 &&
-         problem.a_format.multiplied != Multiplied::tf32 &&
+  return !device.is_amd() && is_slow(problem) &&
          (problem.a.order == Order::mn_major || problem.b.order == Order::mn_major);
 }
 
@@ -65,7 +69,8 @@ kernels::PortableShape shape_of(const Config& config, const Problem& problem) {
           .warps_n = warps / warps_m,
           .stages = config.stages,
           .a_aligned = operands.a.aligned || config.repack,
-          .b_aligned = operands.b.aligned || config.repack};
+          .b_aligned = operands.b.aligned || config.repack,
+          .blocks_per_sm = config.blocks_per_sm > 2 ? config.blocks_per_sm : 1};
 }
 
 std::vector<Config> kernels_for(const Problem& problem, const DeviceDescription& device) {
@@ -84,6 +89,17 @@ std::vector<Config> kernels_for(const Problem& problem, const DeviceDescription&
     config.blocks_per_sm = 2;
     if (two_fit && !device.is_amd() && large_blocks_pair_up(config, problem))
       kernels.push_back(config);
+  }
+  if (device.is_amd() || !is_slow(problem)) return kernels;
+  // Their steps are long, and their operands wait in registers, so more warps keep the units
+  // busier.
+  for (const auto& [m, n, blocks] : {std::array{32, 64, 4}, {64, 64, 3}, {128, 64, 2}}) {
+    kernels.push_back({.options = kernels.front().options,
+                       .tile_m = m,
+                       .tile_n = n,
+                       .tile_k = kernels.front().tile_k,
+                       .stages = 4,
+                       .blocks_per_sm = blocks});
   }
   return kernels;
 }

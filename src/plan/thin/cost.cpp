@@ -78,15 +78,16 @@ Estimate ThinFamily::estimate(const Config& config, const Problem& problem,
     const double passes = std::ceil(pieces_of(*operand) / ThinShape::threads);
     copy += std::ceil(pieces_of(*operand) / lanes) *
             (is_plain ? fitted.thin_piece_cycles : fitted.thin_element_cycles);
-    copy_wait += passes * (is_strided ? fitted.thin_step_latency / 2 : fitted.thin_piece_latency);
+    copy_wait += passes * (is_strided ? fitted.memory_latency / 2 : fitted.thin_piece_latency);
     read += pieces_of(*operand) * (is_strided ? 32 : vector_bytes) +
             runs_of(*operand) * fitted.thin_run_bytes;
   }
-  const int widenings = own.is_tf32() || element == 1 ? 3 : element == 2 ? 1 : 0;
-  const double turn =
-      (own.m + own.n) * (fitted.thin_load_cycles + widenings * fitted.thin_widen_cycles) +
-      fitted.thin_multiply_slowdown * own.m * own.n * lanes /
-          plain_multiply_adds_per_sm_cycle(device, problem.input());
+  const double widening = own.is_tf32() || detail::is_fp8(own.input()) ? fitted.thin_convert_cycles
+                          : element <= 2                               ? fitted.thin_widen_cycles
+                                                                       : 0;
+  const double turn = (own.m + own.n) * (fitted.thin_load_cycles + widening) +
+                      fitted.thin_multiply_slowdown * own.m * own.n * lanes /
+                          plain_multiply_adds_per_sm_cycle(device, problem.input());
   const double passes = own.m * bank_passes(block, block.a, block.threads.rows, element) +
                         own.n * bank_passes(block, block.b, block.threads.columns, element);
   const double multiply = warp_turns * slowest({turn, passes * fitted.thin_bank_cycles}, 4);
@@ -103,10 +104,10 @@ Estimate ThinFamily::estimate(const Config& config, const Problem& problem,
   const double chain =
       (waves * schedule.steps + streamed) *
           (fitted.thin_step_latency + copy_wait + turns * fitted.thin_turn_latency) +
-      (waves + parts) *
-          (fitted.thin_tile_latency + std::ceil(outputs / ThinShape::threads) *
-                                          (fitted.thin_output_latency * (is_flat ? 0.25 : 1) +
-                                           slices * fitted.thin_slice_latency));
+      (waves + parts) * (fitted.thin_tile_latency + std::ceil(outputs / ThinShape::threads) *
+                                                        ((is_flat ? fitted.thin_flat_output_latency
+                                                                  : fitted.thin_output_latency) +
+                                                         slices * fitted.thin_slice_latency));
 
   const auto bytes_of = [&](const Operand& operand, int lines) {
     return 1.0 * (operand.broadcast ? 1 : problem.batch) * lines * problem.k * element;

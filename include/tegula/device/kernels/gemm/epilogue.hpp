@@ -120,7 +120,24 @@ struct Epilogue {
       write(output(index), runs[index], tile.batch, {row, column});
   }
 
-  // The same for one sum, which lies inside D, in a product with no gate.
+  // Whether a tile of that size lies wholly inside D, whose rows are contiguous.
+  TEGULA_DEVICE bool is_inside(const TileOrigin& tile, Coordinate size) const {
+    return tile.end_row - tile.row >= size.row && params.d.columns - tile.column >= size.column &&
+           params.d.column_stride == 1;
+  }
+
+  // A much shorter store() for such a tile, if the epilogue is plain.
+  template <int N>
+  TEGULA_DEVICE void store_plain(const Vector<Sum, N>& sums, Output* target) const {
+    Vector<Output, N> run;
+    TEGULA_UNROLL
+    for (int i = 0; i < N; ++i) run[i] = Output(scaled<false>(static_cast<Value>(sums[i]), {}));
+    if (params.d_is_aligned) return write_aligned(run, target);
+    TEGULA_UNROLL
+    for (int i = 0; i < N; ++i) arch::store_global(target + i, run[i]);
+  }
+
+  // store() for one sum, which lies inside D, in a product with no gate.
   TEGULA_DEVICE void store_one(Part sum, int batch, Coordinate at) const {
     const Output c =
         reads_c ? arch::load_global(params.c.address<const Output>(batch, at.row, at.column))
@@ -166,18 +183,20 @@ struct Epilogue {
   }
 
   template <int N>
+  TEGULA_DEVICE static void write_aligned(const Vector<Output, N>& run, Output* target) {
+    using Access = Vector<Output, detail::min<int>(N, vector_bytes / sizeof(Output))>;
+    constexpr int count = sizeof(run) / sizeof(Access);
+    const auto accesses = detail::bit_cast<Vector<Access, count>>(run);
+    TEGULA_UNROLL
+    for (int i = 0; i < count; ++i)
+      arch::store_global(reinterpret_cast<Access*>(target) + i, accesses[i]);
+  }
+
+  template <int N>
   TEGULA_DEVICE void write(const GlobalMatrix<void>& matrix, const Vector<Output, N>& run,
                            int batch, Coordinate at) const {
     Output* const target = matrix.address<Output>(batch, at.row, at.column);
-    if (params.d_is_aligned && at.column + N <= params.d.columns) {
-      using Access = Vector<Output, detail::min<int>(N, vector_bytes / sizeof(Output))>;
-      constexpr int count = sizeof(run) / sizeof(Access);
-      const auto accesses = detail::bit_cast<Vector<Access, count>>(run);
-      TEGULA_UNROLL
-      for (int i = 0; i < count; ++i)
-        arch::store_global(reinterpret_cast<Access*>(target) + i, accesses[i]);
-      return;
-    }
+    if (params.d_is_aligned && at.column + N <= params.d.columns) return write_aligned(run, target);
     TEGULA_UNROLL
     for (int i = 0; i < N; ++i) {
       if (at.column + i < params.d.columns)

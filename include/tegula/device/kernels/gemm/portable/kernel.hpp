@@ -13,7 +13,7 @@ template <PortableShape Shape, class Epilogue>
 class PortableGemm {
  public:
   static constexpr int threads = Shape.warps() * arch::warp_size;
-  static constexpr int blocks_per_sm = 1;
+  static constexpr int blocks_per_sm = Shape.blocks_per_sm;
 
   TEGULA_DEVICE explicit PortableGemm(const PortableParams& params,
                                       const FusedParams* fused = nullptr)
@@ -31,6 +31,12 @@ class PortableGemm {
         sums.leave_at(
             jobs.template partial_tile<SumsOf<Shape.tile>>(job.work, Shape.tile.m * Shape.tile.n),
             job.tile.end_row - job.tile.row);
+      } else if (Epilogue::is_plain && epilogue.is_inside(job.tile, {Shape.tile.m, Shape.tile.n})) {
+        auto* const first = params_.output.d.address<typename Epilogue::Output>(
+            job.tile.batch, job.tile.row, job.tile.column);
+        sums.for_each_run([&](Coordinate at, const auto& run, const auto& /*gates*/) {
+          epilogue.store_plain(run, first + at.row * params_.output.d.row_stride + at.column);
+        });
       } else {
         sums.for_each_run([&](Coordinate at, const auto& run, const auto& gates) {
           epilogue.store(run, gates, job.tile, at);

@@ -14,6 +14,8 @@ struct PortableShape {
   // An aligned operand is copied 16 bytes at a time. The others are read element by element.
   bool a_aligned;
   bool b_aligned;
+  // Registers are limited so that so many blocks fit. Two always do, where the rules allow them.
+  int blocks_per_sm = 1;
 
   TEGULA_HOST_DEVICE constexpr int warps() const { return warps_m * warps_n; }
 

@@ -59,10 +59,21 @@ class ThinGemm {
     MatrixBox size;    // within D
   };
 
-  // A thread's places in any tile, in bytes: of its lines at its first K, and of its first sum.
-  struct Own {
+  struct Lines {
     Vector<uint32_t, rows> a;
     Vector<uint32_t, columns> b;
+
+    TEGULA_DEVICE void move(uint32_t a_offset, uint32_t b_offset) {
+      TEGULA_UNROLL
+      for (uint32_t& line : a.values) line += a_offset;
+      TEGULA_UNROLL
+      for (uint32_t& line : b.values) line += b_offset;
+    }
+  };
+
+  // A thread's places in any tile, in bytes: of its lines at its first K, and of its first sum.
+  struct Own {
+    Lines lines;
     arch::SharedAddress sums;
     Coordinate room;  // from that sum to the end of the tile
     int slice;
@@ -104,13 +115,13 @@ class ThinGemm {
   struct Sums {
     Sum of[rows][columns] = {};
 
-    TEGULA_DEVICE void add(const Own& own, const Stage& at) {
+    TEGULA_DEVICE void add(const Lines& at, int a_offset, int b_offset) {
       Sum right[columns];
       TEGULA_UNROLL
-      for (int j = 0; j < columns; ++j) right[j] = load(at.b + own.b[j]);
+      for (int j = 0; j < columns; ++j) right[j] = load(at.b[j] + b_offset);
       TEGULA_UNROLL
       for (int i = 0; i < rows; ++i) {
-        const Sum left = load(at.a + own.a[i]);
+        const Sum left = load(at.a[i] + a_offset);
         TEGULA_UNROLL
         for (int j = 0; j < columns; ++j) {
           if constexpr (detail::is_same<Sum, uint32_t>) {
@@ -163,8 +174,8 @@ class ThinGemm {
     const Coordinate first = {all.rows.of(thread), all.columns.of(thread)};
     const int line = all.matrices.of(thread) * params_.tile_m + first.row;
     const int tile_m = static_cast<int>(thread) < all.active ? +params_.tile_m : 0;
-    return {lines_of<rows>(params_.a, all.rows, params_.tile_m),
-            lines_of<columns>(params_.b, all.columns, params_.tile_n),
+    return {{lines_of<rows>(params_.a, all.rows, params_.tile_m),
+             lines_of<columns>(params_.b, all.columns, params_.tile_n)},
             arch::shared_memory() + all.slices.of(thread) * params_.slice_bytes +
                 (line * params_.tile_n + first.column) * sum_bytes,
             {tile_m - first.row, static_cast<int>(params_.tile_n) - first.column},
@@ -190,9 +201,7 @@ class ThinGemm {
       if (step == 0) continue;
       arch::wait_for_copies<1>();
       arch::sync_block();
-      // Whole warps take part or not, which keeps the stage's addresses in uniform registers.
-      if (arch::warp_index() * arch::warp_size < params_.threads.active)
-        add_step(sums, own, present);
+      if (arch::thread_index() < params_.threads.active) add_step(sums, own, present);
       arch::sync_block();
     }
     TEGULA_UNROLL
@@ -206,22 +215,27 @@ class ThinGemm {
     }
   }
 
-  TEGULA_DEVICE void add_step(Sums& sums, const Own& own, Stage stage) const {
+  TEGULA_DEVICE void add_step(Sums& sums, const Own& own, const Stage& stage) const {
+    // More would spill.
+    constexpr int together = sizeof(Sums) > 64 ? 2 : ThinOperand::turns_together;
     const int slices = params_.threads.slices.count;
-    const int a_turn = slices * params_.a.k_pitch;
-    const int b_turn = slices * params_.b.k_pitch;
-    const auto take_turn = [&] {
-      sums.add(own, stage);
-      stage = {stage.a + a_turn, stage.b + b_turn, stage.depth - slices};
-    };
-    constexpr int together = rows * columns > 8 ? 2 : 4;
+    const auto& a = params_.a.turn_offsets;
+    const auto& b = params_.b.turn_offsets;
+    Lines lines = own.lines;
+    lines.move(stage.a, stage.b);
+    int left = stage.depth - own.slice;
     TEGULA_NO_UNROLL
-    while (stage.depth >= together * slices) {
+    for (; left > (together - 1) * slices; left -= together * slices) {
+      sums.add(lines, 0, 0);
       TEGULA_UNROLL
-      for (int i = 0; i < together; ++i) take_turn();
+      for (int i = 0; i < together - 1; ++i) sums.add(lines, a[i], b[i]);
+      lines.move(a[together - 1], b[together - 1]);
     }
     TEGULA_NO_UNROLL
-    while (own.slice < stage.depth) take_turn();
+    for (; left > 0; left -= slices) {
+      sums.add(lines, 0, 0);
+      lines.move(a[0], b[0]);
+    }
   }
 
   // Calls visit(matrix of the bundle, coordinate, total). Neighbouring threads get neighbours in D.

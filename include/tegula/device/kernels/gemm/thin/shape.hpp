@@ -40,6 +40,8 @@ struct ThinThreads {
 };
 
 struct ThinOperand {
+  static constexpr int turns_together = 4;
+
   RunSource source;
   bool is_k_major;
   // In global memory, in bytes.
@@ -49,6 +51,8 @@ struct ThinOperand {
   // In shared memory, in bytes.
   int line_pitch;
   int k_pitch;
+  // How far a thread's K has moved after each turn. A load adds such a parameter for nothing.
+  int turn_offsets[turns_together];
 };
 
 struct ThinParams {
