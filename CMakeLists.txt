@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(tegula VERSION 0.1.0 LANGUAGES CXX)
+project(tegula VERSION 0.2.0 LANGUAGES CXX)
 
 option(TEGULA_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TEGULA_BUILD_CLI "Build the tegula command" ${PROJECT_IS_TOP_LEVEL})
@@ -37,12 +37,13 @@ set_target_properties(tegula_core PROPERTIES POSITION_INDEPENDENT_CODE ON VISIBI
 target_compile_options(tegula_core PRIVATE -fno-semantic-interposition)
 target_include_directories(tegula_core PUBLIC include src)
 target_link_libraries(tegula_core PUBLIC tegula_flags PRIVATE
-  Boost::context Eigen3::Eigen nlohmann_json::nlohmann_json tegula_xxhash ${CMAKE_DL_LIBS})
+  Boost::context nlohmann_json::nlohmann_json tegula_xxhash ${CMAKE_DL_LIBS})
 tegula_embed_headers(tegula_core)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
-list(FILTER sources EXCLUDE REGEX "/src/backends/(cuda|hip)/")
+list(FILTER sources EXCLUDE REGEX "/src/backends/(cuda|hip|cpu/eigen)/")
 target_sources(tegula_core PRIVATE ${sources})
+include(cmake/cpu_product.cmake)
 # A fiber's first frame never returns, and would stay on ThreadSanitizer's stack until that overflows.
 set_property(SOURCE src/backends/emulator/fiber.cpp PROPERTY COMPILE_OPTIONS -fno-sanitize=thread)
 

@@ -11,10 +11,10 @@
 #include <Eigen/Cholesky>
 
 #include "base/files.hpp"
+#include "base/parallel.hpp"
 #include "plan/family.hpp"
 #include "tools/shape_file.hpp"
 #include "tools/timings.hpp"
-#include "tune/parallel.hpp"
 
 namespace tegula::bench {
 namespace {
@@ -113,7 +113,7 @@ Change fit(std::span<const Sweep> sweeps) {
     const auto errors = [&](const Change& at) { return residuals(sweeps, at, loss_weight); };
     const Eigen::VectorXd now = errors(change);
     Eigen::MatrixXd slopes(now.size(), count);
-    tuning::parallel_for(count, [&](int64_t i) {
+    parallel_for(count, [&](int64_t i) {
       slopes.col(i) = (errors(change + nudge * Change::Unit(count, i)) - now) / nudge;
     });
     for (damping = std::min(damping / 4, 10.0); damping < 1e6; damping *= 4) {

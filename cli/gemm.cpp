@@ -32,7 +32,9 @@ int run_gemm(const ProductFlags& flags) {
   const double seconds = race(workbench, contender, rounds)[0];
   const double operations = 2 * tuning::multiply_adds(args);
   const double floor = device.backend().uses_host_memory() ? 0 : floor_seconds(shape, description);
-  say(fmt::format("time:      {} us on {}, {:.4g} TFLOP/s{}", microseconds(seconds), device.name(),
+  say(fmt::format("time:      {} us on {}{}, {:.4g} TFLOP/s{}", microseconds(seconds),
+                  device.name(),
+                  device.backend().uses_host_memory() ? "" : " with a small kernel after it",
                   operations / seconds / 1e12,
                   floor > 0 ? "; the datasheet's floor is " + microseconds(floor) + " us" : ""));
   return exit_fine;

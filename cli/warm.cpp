@@ -1,10 +1,10 @@
 #include "backends/registry.hpp"
 #include "base/fail.hpp"
+#include "base/parallel.hpp"
 #include "inputs.hpp"
 #include "ops/gemm/tuned_configs.hpp"
 #include "output.hpp"
 #include "tune/kernel_set.hpp"
-#include "tune/parallel.hpp"
 
 namespace tegula::cli {
 namespace {
@@ -44,7 +44,7 @@ std::vector<plan::Config> configs_of(const std::vector<Shape>& shapes,
     }
   }
   std::vector<plan::Config> configs(shapes.size());
-  tuning::parallel_for(std::ssize(shapes), [&](int64_t i) {
+  parallel_for(std::ssize(shapes), [&](int64_t i) {
     configs[i] = shapes[i].config.empty() ? ops::choose_config(tuned, problem_of(shapes[i]), device)
                                           : config_of(shapes[i], device);
   });

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include <tegula/device.hpp>
-#include <tegula/device/core/traits.hpp>
+#include <tegula/device/core/number_kind.hpp>
 
 namespace tegula {
 
@@ -26,6 +26,12 @@ class Kernel;
 namespace detail {
 // Launches with arguments that are known only at run time, as Python's are.
 struct KernelBinding;
+
+struct KernelArgument {
+  const void* data;
+  size_t bytes;
+  NumberKind kind;
+};
 }  // namespace detail
 
 struct LaunchArgs {
@@ -41,16 +47,18 @@ struct LaunchArgs {
 // A kernel loaded on one device. It is cheap to copy, and any thread may launch it.
 class Kernel {
  public:
-  // The arguments are copied bit for bit. Their number and sizes are checked, but not their types.
+  // The arguments are copied bit for bit. A wrong number or size is refused, and so is an
+  // integer for a floating-point parameter, or the reverse.
   template <class... Args>
   void launch(const LaunchArgs& launch, const Args&... args) const {
     static_assert(((std::is_trivially_copyable_v<Args> && !std::is_array_v<Args>)&&...),
                   "A kernel's arguments are copied bit for bit: pass a Buffer or an array as a "
                   "pointer to its data.");
-    std::array<const void*, sizeof...(Args)> pointers = {std::addressof(args)...};
-    // NOLINTNEXTLINE(bugprone-sizeof-expression): an argument may be a pointer.
-    const std::array<size_t, sizeof...(Args)> sizes = {sizeof(Args)...};
-    launch_erased(launch, pointers.data(), sizes);
+    // NOLINTBEGIN(bugprone-sizeof-expression): an argument may be a pointer.
+    const std::array<detail::KernelArgument, sizeof...(Args)> arguments = {
+        {{std::addressof(args), sizeof(Args), detail::number_kind<Args>}...}};
+    // NOLINTEND(bugprone-sizeof-expression)
+    launch_erased(launch, arguments);
   }
 
   // How many blocks of such a launch the device holds at once: the grid of a persistent kernel.
@@ -63,8 +71,8 @@ class Kernel {
 
   explicit Kernel(std::shared_ptr<const State> state) : state_(std::move(state)) {}
 
-  void launch_erased(const LaunchArgs& launch, const void** pointers,
-                     std::span<const size_t> sizes) const;
+  void launch_erased(const LaunchArgs& launch,
+                     std::span<const detail::KernelArgument> arguments) const;
 
   // False only for a pointer to const.
   bool may_write(size_t parameter) const;

@@ -29,7 +29,7 @@ enum {
 /* The cause and the fix of this thread's last failure, or "". It is valid until the next one. */
 const char* tegula_last_error(void);
 
-/* Such as "0.1.0". */
+/* Such as "0.2.0". */
 const char* tegula_version(void);
 
 typedef int32_t tegula_type;
@@ -55,7 +55,7 @@ tegula_status tegula_gemm(char trans_a, char trans_b, int64_t m, int64_t n, int6
                           void* stream);
 
 /* Element (i, j) of batch entry e is data[e * batch_stride + i * row_stride + j * column_stride].
- * A batch_stride of 0 repeats one matrix. An optional matrix is absent if its type is 0. */
+ * A batch_stride of 0 repeats one matrix. An optional matrix is absent if it is left zeroed. */
 typedef struct tegula_matrix {
   const void* data;
   tegula_type type;

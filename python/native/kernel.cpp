@@ -8,9 +8,9 @@
 namespace tegula::detail {
 
 struct KernelBinding {
-  static void launch(const Kernel& kernel, const LaunchArgs& args, const void** pointers,
-                     std::span<const size_t> sizes) {
-    kernel.launch_erased(args, pointers, sizes);
+  static void launch(const Kernel& kernel, const LaunchArgs& args,
+                     std::span<const KernelArgument> arguments) {
+    kernel.launch_erased(args, arguments);
   }
 
   static void launch(const tile::Kernel& kernel, const tile::LaunchArgs& args,
@@ -163,20 +163,21 @@ Device kernel_device(const Array& array) {
 void launch(const Kernel& kernel, const nb::list& arguments, std::optional<Dim3> grid,
             LaunchArgs args) {
   std::vector<Bits> values;
-  std::vector<const void*> pointers;
-  std::vector<size_t> sizes;
+  std::vector<detail::KernelArgument> erased;
   for (const nb::handle argument : arguments) {
-    if (nb::bytes bytes; nb::try_cast(argument, bytes)) {
+    auto kind = detail::NumberKind::other;
+    if (nb::isinstance<nb::tuple>(argument)) {
+      const auto bytes = nb::cast<nb::bytes>(argument[0]);
       values.push_back(bits_of(bytes.data(), bytes.size()));
+      kind = static_cast<detail::NumberKind>(nb::cast<int>(argument[1]));
     } else {
       values.push_back(bits_of(nb::cast<const Array&>(argument).data()));
     }
-    pointers.push_back(values.back().data());
-    sizes.push_back(values.back().size());
+    erased.push_back({values.back().data(), values.back().size(), kind});
   }
   const nb::gil_scoped_release unlocked;
   args.grid = grid ? *grid : Dim3{static_cast<uint32_t>(kernel.resident_blocks(args))};
-  KernelBinding::launch(kernel, args, pointers.data(), sizes);
+  KernelBinding::launch(kernel, args, erased);
 }
 
 void launch(const tile::Kernel& kernel, const nb::list& arguments, std::optional<Dim3> grid,

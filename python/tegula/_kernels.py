@@ -5,6 +5,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
+from numbers import Integral, Real
 from typing import Any, Generic, Literal, TypeVar
 
 from tegula import _native
@@ -92,6 +93,12 @@ class _CompiledOnUse(ABC, Generic[Loaded]):
             framework.finish(arrays[first])
 
 
+def _number_kind(value: Any) -> int:
+    """The library's NumberKind of a NumPy or ctypes scalar: 1 for an integer, 2 for a float."""
+    number = getattr(value, "value", value)
+    return 1 if isinstance(number, Integral) else 2 if isinstance(number, Real) else 0
+
+
 class Kernel(_CompiledOnUse[_native.Kernel]):
     """A kernel written for threads, such as one on the fragments of `<tegula/wmma.hpp>`.
 
@@ -109,7 +116,8 @@ class Kernel(_CompiledOnUse[_native.Kernel]):
     ) -> None:
         """Launches it on the arrays' current stream, or on `stream`.
 
-        Only the number and the sizes of the arguments can be checked.
+        Arguments are not converted. A wrong number or size is refused, and so is an integer for a
+        floating-point parameter, or the reverse.
 
         Args:
             arguments: an array becomes a pointer to its first element. Any other argument has its
@@ -132,7 +140,8 @@ class Kernel(_CompiledOnUse[_native.Kernel]):
 
     def _value(self, name: str, value: Any) -> Any:
         try:
-            return value.tobytes() if hasattr(value, "tobytes") else memoryview(value).tobytes()
+            data = value.tobytes() if hasattr(value, "tobytes") else memoryview(value).tobytes()
+            return data, _number_kind(value)
         except TypeError:
             raise TypeError(
                 f"{name} is a {type(value).__name__}, which has no C++ type.\n  Pass an array, or "

@@ -123,8 +123,8 @@ void Menu::add(Config config) {
 void Menu::add_schedules(Config config) {
   const int workers = worker_limit(config, problem, device);
   if (workers == 0) return;
-  // Large clusters leave SMs idle. That pays only where few tiles stream a long K, whose lines
-  // would otherwise be read from both halves of L2.
+  // Large clusters leave SMs idle. That pays only where few tiles stream a long K, whose cache
+  // lines would otherwise be read from both halves of L2.
   if (config.cluster.sharing_operands() <= 2) add(config);
 
   // After whole waves, the power that the idle SMs save makes up for much of the last one.

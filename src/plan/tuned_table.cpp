@@ -14,7 +14,8 @@ constexpr int format_version = 2;
   fail(ErrorCode::io, "{}.\n  Move it away, or choose another folder.", reason);
 }
 
-// What suits any strides, and what is best without the epilogue, are fair guesses.
+// Tries the exact key, then the key with transposed operands as strided, and then both without the
+// epilogue. What is best for those is a fair guess.
 TunedTable::const_iterator entry_for(const TunedTable& table, Problem problem) {
   if (table.empty()) return table.end();
   for (int tries = problem.epilogue.empty() ? 1 : 2; tries > 0; --tries, problem.epilogue.clear()) {

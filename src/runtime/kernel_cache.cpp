@@ -4,7 +4,6 @@
 #include <chrono>
 #include <map>
 
-#include <tegula/device/arch/read_only_parameters.hpp>
 #include <tegula/error.hpp>
 
 #include "base/fork.hpp"
@@ -31,11 +30,11 @@ Binary compile(const Compiler& compiler, const KernelSource& source) {
   return binary;
 }
 
-uint64_t read_only_parameters(std::string_view image) {
-  detail::ReadOnlyParameters found;
+detail::ParameterFacts parameter_facts(std::string_view image) {
+  detail::ParameterFacts found;
   const size_t start = image.find(std::string_view(found.tag, sizeof(found.tag)));
   if (start != std::string::npos) image.copy(reinterpret_cast<char*>(&found), sizeof(found), start);
-  return found.mask;
+  return found;
 }
 
 // A kernel's place in the memory cache. Whoever locks it first fills it, while the others wait.
@@ -111,8 +110,7 @@ std::shared_ptr<const LoadedKernel> load_with_parameters(Backend& backend,
   const std::lock_guard lock(slot->filling);
   if (!slot->loaded.kernel) {
     const Binary binary = compile_cached(compiler, source);
-    slot->loaded = {backend.load(binary), binary.parameter_sizes,
-                    read_only_parameters(binary.image)};
+    slot->loaded = {backend.load(binary), binary.parameter_sizes, parameter_facts(binary.image)};
   }
   return {slot, &slot->loaded};
 }

@@ -5,6 +5,8 @@
 #include <memory>
 #include <vector>
 
+#include <tegula/device/arch/parameter_facts.hpp>
+
 #include "runtime/backend.hpp"
 #include "runtime/disk_cache.hpp"
 
@@ -22,7 +24,7 @@ bool compile_into(const DiskCache& cache, const Compiler& compiler, const Kernel
 struct LoadedKernel {
   std::unique_ptr<Kernel> kernel;
   std::vector<int> parameter_sizes;
-  uint64_t read_only_parameters;  // a bit for each pointer to const, if the binary says
+  detail::ParameterFacts parameter_facts;
 };
 
 // Threads that ask for the same kernel at once share one compile.

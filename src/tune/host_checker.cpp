@@ -1,8 +1,8 @@
 #include <numeric>
 #include <vector>
 
+#include "base/parallel.hpp"
 #include "tune/checker.hpp"
-#include "tune/parallel.hpp"
 
 namespace tegula::tuning {
 namespace {

@@ -4,9 +4,9 @@
 
 #include <fmt/core.h>
 
+#include "base/parallel.hpp"
 #include "runtime/kernel_cache.hpp"
 #include "tune/checker.hpp"
-#include "tune/parallel.hpp"
 
 namespace tegula::tuning {
 namespace {

@@ -3,9 +3,9 @@
 #include <atomic>
 
 #include "base/fail.hpp"
+#include "base/parallel.hpp"
 #include "ops/gemm/prepared.hpp"
 #include "runtime/kernel_cache.hpp"
-#include "tune/parallel.hpp"
 
 namespace tegula::tuning {
 

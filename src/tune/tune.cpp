@@ -5,12 +5,12 @@
 
 #include "backends/registry.hpp"
 #include "base/fail.hpp"
+#include "base/parallel.hpp"
 #include "ops/gemm/checks.hpp"
 #include "ops/gemm/cpu.hpp"
 #include "ops/gemm/prepared.hpp"
 #include "ops/gemm/tuned_configs.hpp"
 #include "tune/kernel_set.hpp"
-#include "tune/parallel.hpp"
 #include "tune/tuner.hpp"
 
 namespace tegula {
@@ -76,7 +76,7 @@ size_t warm(std::span<const GemmArgs> products, const WarmOptions& options) {
     const auto [tuned, is_new] = tuned_by_model.try_emplace(device.model);
     if (is_new) tuned->second = ops::read_tuned(folder, device);
   }
-  tuning::parallel_for(
+  parallel_for(
       std::ssize(jobs),
       [&](int64_t index) {
         Job& job = jobs[index];

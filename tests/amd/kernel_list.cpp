@@ -119,6 +119,7 @@ class Lister {
       add_features(row, features);
       if (size_of(types[row].input) == 1) add_features(row, features_of_bytes);
     }
+    add_thin();
     add_examples();
     return std::move(listed_);
   }
@@ -158,6 +159,28 @@ class Lister {
       GemmCase x = product_of(types.at(row));
       choices[i](x);
       add_largest(types.at(row), x);
+    }
+  }
+
+  // They have no matrix instructions to look for. Each architecture takes another type.
+  void add_thin() {
+    for (const auto& [batch, m, n, k] : {std::array{9000, 12, 12, 7}, {1, 3, 5, 900000}}) {
+      const Type& type = types.at((2 * column_ + batch) % types.size());
+      const plan::Problem problem = ops::problem_of(args_of({.m = m,
+                                                             .n = n,
+                                                             .k = k,
+                                                             .batch = batch,
+                                                             .input = type.input,
+                                                             .output = type.output,
+                                                             .precision = type.precision}));
+      const auto is_thin = [](const plan::Candidate& x) {
+        return x.config.family().name() == "thin";
+      };
+      const std::vector<plan::Candidate> ranked = rank(problem, card_);
+      const plan::Config& config =
+          ranked.at(std::ranges::find_if(ranked, is_thin) - ranked.begin()).config;
+      for (const runtime::KernelSource& source : ops::kernel_sources(problem, config))
+        listed_.push_back({fmt::format("{}: {}", source.entry, to_string(problem)), source});
     }
   }
 

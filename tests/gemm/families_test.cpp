@@ -1,4 +1,6 @@
 // One small product for each kind of kernel and schedule, for scripts/sanitize-kernels to watch.
+#include <algorithm>
+
 #include "ops/gemm/prepared.hpp"
 #include "support/devices.hpp"
 #include "support/gemm_data.hpp"
@@ -91,6 +93,22 @@ TEST_P(Families, Hopper) {
 TEST_P(Families, Portable) {
   std::vector<GemmCase> cases = cases_of("portable");
   add_each_schedule(cases, "portable tile=64x64x64 stages=3");
+  expect_right(device(), cases);
+}
+
+TEST_P(Families, Thin) {
+  std::vector<GemmCase> cases;
+  for (const auto& [batch, m, n, k] :
+       {std::array{37, 7, 5, 3}, {1, 300, 1, 210}, {1, 5, 9, 9000}}) {
+    GemmCase x = {.m = m, .n = n, .k = k, .batch = batch, .a = ragged, .b = aligned_columns};
+    const auto ranked = plan::rank(ops::problem_of(args_of(x)), gpu());
+    const auto thin = std::ranges::find(ranked, "thin", [](const plan::Candidate& candidate) {
+      return candidate.config.family().name();
+    });
+    ASSERT_NE(thin, ranked.end());
+    x.config = to_string(thin->config);
+    cases.push_back(x);
+  }
   expect_right(device(), cases);
 }
 

@@ -50,7 +50,8 @@ target_include_directories(tegula_without_cuda PUBLIC ${PROJECT_SOURCE_DIR}/incl
   PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_sources(tegula_without_cuda PRIVATE
   $<FILTER:$<TARGET_OBJECTS:tegula_core>,EXCLUDE,src/backends/cuda/>)
-target_link_libraries(tegula_without_cuda PRIVATE tegula_flags Boost::context ${CMAKE_DL_LIBS})
+target_link_libraries(tegula_without_cuda PRIVATE tegula_flags tegula_cpu_product
+  Boost::context ${CMAKE_DL_LIBS})
 add_executable(test_without_cuda consumer/main.cpp)
 target_link_libraries(test_without_cuda PRIVATE tegula_without_cuda)
 add_test(NAME package_without_cuda COMMAND test_without_cuda)

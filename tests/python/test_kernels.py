@@ -144,3 +144,16 @@ def test_autograd_sees_what_a_kernel_may_write_and_nothing_else(name):
     copy(other, saved, grid=1, block=1)
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         loss.backward()
+
+
+@pytest.mark.parametrize("name", ["numpy", "torch-cuda"])
+def test_an_integer_is_not_taken_for_a_float(name):
+    arrays = framework(name)
+    fill = tegula.Kernel('extern "C" __global__ void fill(float* y, float x) { *y = x; }', "fill")
+    out = arrays.make(np.ones(1, "float32"), "float32")
+    for three in (np.int32(3), ctypes.c_int(3)):
+        with pytest.raises(ValueError, match="an integer, and the parameter is a floating-point"):
+            fill(out, three, grid=1, block=1)
+    for value in (np.float32(3), ctypes.c_float(4), np.float32(5).tobytes(), np.int32(0)):
+        fill(out, value, grid=1, block=1)
+        assert float(out[0]) == np.frombuffer(value, "float32")[0]

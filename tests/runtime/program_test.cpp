@@ -33,6 +33,9 @@ TEST_P(Programs, RefuseAWrongLaunch) {
   int* const none = nullptr;
   EXPECT_TRUE(fails_with(invalid, "takes 2, and was given 1", [&] { kernel.launch({}, none); }));
   EXPECT_TRUE(fails_with(invalid, "argument 2", [&] { kernel.launch({}, none, size_t{0}); }));
+  EXPECT_TRUE(fails_with(invalid, "it is a floating-point number, and the parameter is an integer",
+                         [&] { kernel.launch({}, none, 1.0F); }));
+  kernel.launch({}, none, 0.0F);
   const auto refuses = [&](std::string_view text, const LaunchArgs& launch) {
     return fails_with(invalid, text, [&] { kernel.launch(launch, none, 0U); });
   };

@@ -8,6 +8,7 @@
 #include <tegula/tune.hpp>
 
 #include "base/files.hpp"
+#include "base/parallel.hpp"
 #include "ops/gemm/prepared.hpp"
 #include "ops/gemm/tuned_configs.hpp"
 #include "runtime/disk_cache.hpp"
@@ -17,7 +18,6 @@
 #include "support/seeds.hpp"
 #include "tools/shape_file.hpp"
 #include "tune/kernel_set.hpp"
-#include "tune/parallel.hpp"
 #include "tune/tuner.hpp"
 
 namespace tegula::tuning {

@@ -1,35 +1,23 @@
 #include "ops/gemm/cpu.hpp"
 
-#include <algorithm>
-
-#include <Eigen/Core>
+#include <cstdlib>
+#include <optional>
+#include <vector>
 
 #include <tegula/device/kernels/gemm/operations.hpp>
 
+#include "backends/cpu/dense.hpp"
+#include "base/parallel.hpp"
+#include "ops/gemm/cpu_blocks.hpp"
 #include "ops/gemm/tensors.hpp"
 
 namespace tegula::ops {
 namespace {
 
-// Operands are widened a block at a time, which bounds the memory that takes.
-constexpr int64_t block_size = 768;
+using backends::cpu::Dense;
 
-struct Range {
-  int64_t begin;
-  int64_t end;
-
-  int64_t size() const { return end - begin; }
-};
-
-template <class Visit>
-void for_each_block(const Range& range, Visit visit) {
-  for (int64_t begin = range.begin; begin < range.end; begin += block_size) {
-    visit(Range{begin, std::min(begin + block_size, range.end)});
-  }
-}
-
-// A part of one group, or of one matrix of a batch.
-struct Block {
+// A rectangle of one matrix of a batch.
+struct Part {
   int64_t entry;
   Range rows;
   Range columns;
@@ -50,70 +38,104 @@ float scale_of(const ConstMatrix& matrix, const ConstMatrix& scales, Position at
   return element<const float>(scales, at);
 }
 
+// The part where it lies, if its elements are T's and adjacent one way.
+template <class T, class Void>
+std::optional<Dense<T>> in_place(const BasicMatrix<Void>& matrix, const Part& part) {
+  if (matrix.type != data_type_of<std::remove_const_t<T>>) return std::nullopt;
+  const int64_t rows = part.rows.size();
+  const int64_t columns = part.columns.size();
+  T* const first = &element<T>(matrix, part.at(0, 0));
+  if (matrix.column_stride == 1 && columns > 1 && matrix.row_stride >= columns)
+    return Dense<T>{first, rows, columns, matrix.row_stride, true};
+  if (matrix.row_stride == 1 && (columns == 1 || matrix.column_stride >= rows))
+    return Dense<T>{first, rows, columns, std::max(matrix.column_stride, rows), false};
+  if (rows == 1 && (matrix.column_stride == 1 || columns == 1))
+    return Dense<T>{first, rows, columns, columns, true};
+  return std::nullopt;
+}
+
 template <class Sum>
 class Multiplier {
  public:
   explicit Multiplier(const GemmArgs& args) : args_(args) {}
 
-  void run(int64_t entry, const Range& all_rows, const Range& depth) {
-    for_each_block(all_rows, [&](const Range& rows) {
-      for_each_block({0, args_.d.columns}, [&](const Range& columns) {
-        run({entry, rows, columns}, depth);
-      });
+  void run(const Part& part, const Range& depth) {
+    const bool has_terms = args_.alpha != 0 && depth.size() > 0;
+    const bool has_gate = is_gated(args_);
+    const bool sums_are_d = args_.alpha == 1 && !reads_c(args_) && !has_gate &&
+                            epilogue_of(args_).steps().empty() && !args_.options.batch_invariant;
+    const auto d = sums_are_d ? in_place<Sum>(args_.d, part) : std::nullopt;
+    const Dense<Sum> sums = zeroed(d ? *d : held_in(sums_, part, true));
+    const Dense<Sum> gate_sums = has_gate ? zeroed(held_in(gate_sums_, part, true)) : Dense<Sum>{};
+    // K is taken in parts, which bounds the memory for widened operands.
+    const int64_t widest = std::max({part.rows.size(), part.columns.size(), int64_t{64}});
+    const int64_t step =
+        args_.options.batch_invariant ? most_widened / 1024 : most_widened / widest;
+    (has_terms ? depth : Range{}).for_each_part(step, [&](const Range& k) {
+      const auto a = operand(args_.a, args_.scale_a, {part.entry, part.rows, k}, a_);
+      const Part of_b = {part.entry, k, part.columns};
+      add_product(a, operand(args_.b, args_.scale_b, of_b, b_), sums);
+      if (has_gate) add_product(a, operand(args_.gate, args_.scale_gate, of_b, b_), gate_sums);
+    });
+    if (d) return;
+    detail::with_element(args_.d.type, [&]<class T>(T) {
+      if constexpr (!std::is_same_v<T, int8_t>) store<T>(part, has_terms ? args_.alpha : 0);
     });
   }
 
  private:
-  using Values = Eigen::MatrixX<Sum>;
+  static constexpr int64_t most_widened = int64_t{1} << 20;
 
-  void run(const Block& block, const Range& depth) {
-    const bool has_gate = is_gated(args_);
-    sums_.setZero(block.rows.size(), block.columns.size());
-    if (has_gate) gate_sums_.setZero(block.rows.size(), block.columns.size());
-    const bool has_terms = args_.alpha != 0 && depth.size() > 0;
-    for_each_block(has_terms ? depth : Range{}, [&](const Range& k) {
-      widen(args_.a, args_.scale_a, {block.entry, block.rows, k}, a_);
-      widen(args_.b, args_.scale_b, {block.entry, k, block.columns}, b_);
-      add_product(sums_);
-      if (!has_gate) return;
-      widen(args_.gate, args_.scale_gate, {block.entry, k, block.columns}, b_);
-      add_product(gate_sums_);
-    });
-    detail::with_element(args_.d.type, [&]<class T>(T) {
-      if constexpr (!std::is_same_v<T, int8_t>) store<T>(block, has_terms ? args_.alpha : 0);
-    });
+  static Dense<Sum> held_in(std::vector<Sum>& memory, const Part& part, bool is_row_major) {
+    const int64_t rows = part.rows.size();
+    const int64_t columns = part.columns.size();
+    memory.resize(rows * columns);
+    return {memory.data(), rows, columns, is_row_major ? columns : rows, is_row_major};
   }
 
-  static void widen(const ConstMatrix& matrix, const ConstMatrix& scales, const Block& block,
-                    Values& values) {
-    values.resize(block.rows.size(), block.columns.size());
+  static Dense<Sum> zeroed(const Dense<Sum>& matrix) {
+    const Dense<Sum> lines = matrix.is_row_major ? matrix : matrix.transposed();
+    for (int64_t line = 0; line < lines.rows; ++line)
+      std::fill_n(lines.data + line * lines.leading, lines.columns, Sum{0});
+    return matrix;
+  }
+
+  Dense<const Sum> operand(const ConstMatrix& matrix, const ConstMatrix& scales, const Part& part,
+                           std::vector<Sum>& memory) const {
+    // The order of a sum follows the layout, so batch-invariant products all get the same one.
+    const bool is_invariant = args_.options.batch_invariant;
     const bool has_scales = !is_absent(scales);
+    if (const auto as_is = in_place<const Sum>(matrix, part); as_is && !has_scales && !is_invariant)
+      return *as_is;
+    const bool by_rows =
+        is_invariant || std::abs(matrix.column_stride) <= std::abs(matrix.row_stride);
+    const Dense<Sum> widened = held_in(memory, part, by_rows);
     detail::with_element(matrix.type, [&]<class T>(T) {
-      for (int64_t column = 0; column < values.cols(); ++column) {
-        for (int64_t row = 0; row < values.rows(); ++row) {
-          const Position at = block.at(row, column);
+      Sum* next = widened.data;
+      for (int64_t line = 0; line < (by_rows ? widened.rows : widened.columns); ++line) {
+        for (int64_t i = 0; i < widened.leading; ++i) {
+          const Position at = by_rows ? part.at(line, i) : part.at(i, line);
           const auto value = static_cast<Sum>(element<const T>(matrix, at));
-          values(row, column) = has_scales ? value * scale_of(matrix, scales, at) : value;
+          *next++ = has_scales ? value * scale_of(matrix, scales, at) : value;
         }
       }
     });
+    return {widened.data, widened.rows, widened.columns, widened.leading, by_rows};
   }
 
-  void add_product(Values& sums) {
-    if (!args_.options.batch_invariant) {
-      sums.noalias() += a_ * b_;
-      return;
-    }
+  void add_product(const Dense<const Sum>& a, const Dense<const Sum>& b,
+                   const Dense<Sum>& sums) const {
+    if (!args_.options.batch_invariant) return backends::cpu::add_product(a, b, sums);
     // Eigen orders a sum by the number of rows and a row's place, so give it one at a time.
-    for (int64_t row = 0; row < a_.rows(); ++row) {
-      a_row_ = a_.row(row);
-      row_sums_.noalias() = a_row_ * b_;
-      sums.row(row) += row_sums_;
+    for (int64_t row = 0; row < a.rows; ++row) {
+      backends::cpu::add_product<Sum>(
+          {a.data + row * a.leading, 1, a.columns, a.leading, true}, b,
+          {sums.data + row * sums.leading, 1, sums.columns, sums.leading, true});
     }
   }
 
   template <class T>
-  void store(const Block& block, double factor) const {
+  void store(const Part& part, double factor) const {
     using Value = kernels::Scaled<T>;
     const auto alpha = static_cast<Value>(factor);
     const auto beta = static_cast<Value>(args_.beta);
@@ -125,16 +147,18 @@ class Multiplier {
       return wraps ? static_cast<Value>(static_cast<int32_t>(static_cast<int64_t>(sum)))
                    : static_cast<Value>(sum);
     };
-    for (int64_t row = 0; row < sums_.rows(); ++row) {
-      for (int64_t column = 0; column < sums_.cols(); ++column) {
-        const Position at = block.at(row, column);
-        const Value sum = narrowed(sums_(row, column));
-        Value value = reads_c(args_) ? kernels::scale<true, Value>(alpha, sum, beta,
-                                                                   element<const T>(args_.c, at))
-                                     : kernels::scale<false, Value>(alpha, sum, 0, 0);
+    const bool has_c = reads_c(args_);
+    const bool has_epilogue = !expression.steps().empty();
+    for (int64_t row = 0, index = 0; row < part.rows.size(); ++row) {
+      for (int64_t column = 0; column < part.columns.size(); ++column, ++index) {
+        const Position at = part.at(row, column);
+        const Value sum = narrowed(sums_[index]);
+        Value value =
+            has_c ? kernels::scale<true, Value>(alpha, sum, beta, element<const T>(args_.c, at))
+                  : kernels::scale<false, Value>(alpha, sum, 0, 0);
         if constexpr (std::is_floating_point_v<Value>) {
-          const Value gate = has_gate ? alpha * narrowed(gate_sums_(row, column)) : 0;
-          value = evaluate(expression, value, gate, at);
+          const Value gate = has_gate ? alpha * narrowed(gate_sums_[index]) : 0;
+          if (has_epilogue) value = evaluate(expression, value, gate, at);
         }
         element<T>(args_.d, at) = static_cast<T>(value);
       }
@@ -142,36 +166,24 @@ class Multiplier {
   }
 
   const GemmArgs& args_;
-  Values a_;
-  Values b_;
-  Values sums_;
-  Values gate_sums_;
-  Eigen::RowVectorX<Sum> a_row_;
-  Eigen::RowVectorX<Sum> row_sums_;
+  std::vector<Sum> a_;
+  std::vector<Sum> b_;
+  std::vector<Sum> sums_;
+  std::vector<Sum> gate_sums_;
 };
 
 template <class Sum>
 void multiply(const GemmArgs& args) {
-  Multiplier<Sum> multiplier(args);
-  const int64_t m = args.a.rows;
-  const int64_t k = args.a.columns;
-  Range rows = {0, is_grouped(args, Groups::Axis::m) ? 0 : m};
-  Range depth = {0, k};
-  for (int64_t entry = 0; entry < entries_of(args); ++entry) {
-    const auto offset = [&](int64_t group, int64_t least, int64_t most) {
-      return std::clamp<int64_t>(group < 0 ? 0 : args.groups->offsets[group], least, most);
-    };
-    if (is_grouped(args, Groups::Axis::m)) {
-      rows = {rows.end, offset(entry, rows.end, m)};
-    } else if (is_grouped(args, Groups::Axis::k)) {
-      depth.begin = offset(entry - 1, 0, k);
-      depth.end = offset(entry, depth.begin, k);
-    }
-    multiplier.run(entry, rows, depth);
-  }
+  const CpuBlocks work = cpu_blocks_of(args);
+  parallel_for(std::ssize(work.blocks), work.threads, [&](int64_t index) {
+    const CpuBlock& block = work.blocks[index];
+    Multiplier<Sum> multiplier(args);
+    for (int64_t entry = block.entries.begin; entry < block.entries.end; ++entry)
+      multiplier.run({entry, block.rows, block.columns}, block.depth);
+  });
   for_each_zeroed(args, [&](const Matrix& output) {
     detail::with_element(output.type, [&]<class T>(T) {
-      for (int64_t row = rows.end; row < m; ++row) {
+      for (int64_t row = work.end_row; row < args.a.rows; ++row) {
         for (int64_t column = 0; column < output.columns; ++column)
           element<T>(output, {0, row, column}) = T{};
       }

@@ -114,7 +114,7 @@ kernels::ScaleSpan set_scale(kernels::ScaleTensor& tensor, const ConstMatrix& sc
   // A kernel applies both operands' scales at the same place.
   if (scale.columns > 1)
     problem.a_format.scale_depth = problem.b_format.scale_depth = kernels::scale_block;
-  // One line's own scale keeps the kernel that more lines would have.
+  // A single line's scale counts as per line, so that M = 1 shares the kernel of a larger M.
   if (scale.rows == lines) return kernels::ScaleSpan::line;
   return scale.rows == 1 ? kernels::ScaleSpan::all : kernels::ScaleSpan::block;
 }

@@ -33,7 +33,7 @@ RunSource source_of(const GlobalMatrix<const void>& matrix, const thin::Staged& 
       .runs_per_pass = static_cast<int>(threads / threads_per_run)};
   if (layout.run == RunKind::element || (is_by_rows && layout.matrix_pitch != 0)) return source;
 
-  // Only a box at an end of the batch that is not a vector's can leave it.
+  // 16-byte loads can leave the batch's memory only at an end that is not 16-byte aligned.
   const GlobalMatrix<const void> box = {
       matrix.data, staged.box.rows, staged.box.columns, matrix.row_stride, 1, matrix.batch_stride};
   const auto [low, high] = address_range(box, type, staged.box.matrices);

@@ -64,19 +64,32 @@ runtime::Launch checked(const LaunchArgs& launch, const runtime::Backend& backen
           launch.shared_bytes, launch.dependent, launch.stream};
 }
 
-void require_arguments(std::string_view entry, std::span<const int> wanted,
-                       std::span<const size_t> given) {
-  if (given.size() != wanted.size()) {
+void require_arguments(std::string_view entry, const runtime::LoadedKernel& kernel,
+                       std::span<const detail::KernelArgument> given) {
+  using enum detail::NumberKind;
+  constexpr const char* advice = "Arguments are not converted: cast it to the parameter's type.";
+  const std::vector<int>& sizes = kernel.parameter_sizes;
+  if (given.size() != sizes.size()) {
     fail(ErrorCode::invalid_argument, "arguments: {} takes {}, and was given {}.", entry,
-         wanted.size(), given.size());
+         sizes.size(), given.size());
   }
   for (size_t i = 0; i < given.size(); ++i) {
-    if (given[i] != static_cast<size_t>(wanted[i])) {
+    const auto [data, bytes, kind] = given[i];
+    if (bytes != static_cast<size_t>(sizes[i])) {
       fail(ErrorCode::invalid_argument,
-           "argument {} of {}: it has {} bytes, and the parameter has {}.\n"
-           "  Arguments are not converted: cast it to the parameter's type.",
-           i + 1, entry, given[i], wanted[i]);
+           "argument {} of {}: it has {} bytes, and the parameter has {}.\n  {}", i + 1, entry,
+           bytes, sizes[i], advice);
     }
+    const auto wanted = i < detail::ParameterFacts::most ? kernel.parameter_facts.kinds[i] : other;
+    if (kind == wanted || kind == other || wanted == other) continue;
+    // Zero has the same bits as either.
+    if (std::ranges::count(std::span(static_cast<const char*>(data), bytes), 0) == sizes[i])
+      continue;
+    const auto name = [](auto of) {
+      return of == integer ? "an integer" : "a floating-point number";
+    };
+    fail(ErrorCode::invalid_argument, "argument {} of {}: it is {}, and the parameter is {}.\n  {}",
+         i + 1, entry, name(kind), name(wanted), advice);
   }
 }
 
@@ -88,9 +101,9 @@ struct Kernel::State {
   std::shared_ptr<const runtime::LoadedKernel> loaded;
 };
 
-void Kernel::launch_erased(const LaunchArgs& launch, const void** pointers,
-                           std::span<const size_t> sizes) const {
-  require_arguments(state_->entry, state_->loaded->parameter_sizes, sizes);
+void Kernel::launch_erased(const LaunchArgs& launch,
+                           std::span<const detail::KernelArgument> arguments) const {
+  require_arguments(state_->entry, *state_->loaded, arguments);
   const runtime::Launch valid = checked(launch, *state_->backend);
   require_within("grid", launch.grid, runtime::max_grid);
   if (launch.grid.x % launch.cluster != 0) {
@@ -99,11 +112,14 @@ void Kernel::launch_erased(const LaunchArgs& launch, const void** pointers,
          launch.grid.x, launch.cluster);
   }
   if (launch.grid.x == 0 || launch.grid.y == 0 || launch.grid.z == 0) return;
-  state_->loaded->kernel->launch(valid, const_cast<void**>(pointers));
+  std::vector<void*> pointers(arguments.size());
+  for (size_t i = 0; i < arguments.size(); ++i) pointers[i] = const_cast<void*>(arguments[i].data);
+  state_->loaded->kernel->launch(valid, pointers.data());
 }
 
 bool Kernel::may_write(size_t parameter) const {
-  return parameter >= 64 || (state_->loaded->read_only_parameters >> parameter & 1) == 0;
+  return parameter >= detail::ParameterFacts::most ||
+         !state_->loaded->parameter_facts.is_read_only[parameter];
 }
 
 int Kernel::resident_blocks(const LaunchArgs& launch) const {

@@ -72,9 +72,9 @@ runtime::KernelSource prepared(runtime::KernelSource source) {
     source.defines.emplace_back("TEGULA_TILE_KERNEL");
   } else if (!source.entry.empty()) {
     source.text += fmt::format(
-        "\n\n#include <tegula/device/arch/read_only_parameters.hpp>\n#line 1 \"{}\"\n"
-        "TEGULA_KEPT_IN_BINARY const auto tegula_read_only_parameters = "
-        "tegula::detail::read_only_parameters(static_cast<decltype(&{})>(nullptr));\n",
+        "\n\n#include <tegula/device/arch/parameter_facts.hpp>\n#line 1 \"{}\"\n"
+        "TEGULA_KEPT_IN_BINARY const auto tegula_parameter_facts = "
+        "tegula::detail::parameter_facts(static_cast<decltype(&{})>(nullptr));\n",
         runtime::entry_file_name, source.entry);
   }
   if (!own.empty()) source.text = with_macros(source.text, own);

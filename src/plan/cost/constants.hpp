@@ -42,7 +42,7 @@ struct Constants {
   double imbalance_share = 0.2517;  // of the busiest SM's excess work, which memory waits for
   double short_run_bytes = 71.96;  // a ring that holds so much of each row would read at half speed
   double short_panel_bytes = 0.2992;  // the same, where K runs down the rows
-  double shared_read_penalty = 0.2505;  // when several clusters wait for the same lines
+  double shared_read_penalty = 0.2505;  // when several clusters wait for the same cache lines
   double streamed_read_penalty = 0.5175;  // and when those lie far apart in the grid
   double crossing_bytes_per_sm_cycle = 37.71;  // between the two halves of L2
   double half_busy_penalty = 0.0387;  // when so few SMs read that their places matter

@@ -5,7 +5,7 @@ namespace {
 
 constexpr int sector_bytes = 32;
 
-// Other requests for the same lines are merged on their way, the more so the more there are.
+// Other requests for the same cache lines are merged on their way, the more so the more there are.
 double l2_bytes(const Run& run) {
   const auto unmerged = [&](int multicast, int sharers, bool are_neighbours) {
     if (multicast > 1 || !run.merges_requests) return 1.0;

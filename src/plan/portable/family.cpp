@@ -21,7 +21,7 @@ constexpr int amd_stages = 2;
 // Of a lane's 256 there. The rest are for operands, addresses and the epilogue.
 constexpr int amd_sum_registers = 64;
 
-// Whole f32 or f64.
+// f64, or f32 without tf32.
 bool is_slow(const Problem& problem) {
   return size_of(problem.input()) > 2 && problem.a_format.multiplied != Multiplied::tf32;
 }

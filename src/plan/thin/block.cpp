@@ -28,7 +28,7 @@ Staged staged(const Operand& operand, int lines, MatrixBox tile, int tile_lines,
   const Coordinate whole = is_k_major ? Coordinate{lines, problem.k} : Coordinate{problem.k, lines};
   const MatrixBox box = {operand.broadcast ? 1 : tile.matrices, is_k_major ? tile_lines : depth,
                          is_k_major ? depth : tile_lines};
-  // The likeliest strides. An address of 1 is as unaligned as any.
+  // The planner has no pointers. Assume packed strides, with the address 1 for any unaligned one.
   const int64_t pitch =
       operand.aligned ? round_up(int64_t{whole.column}, vector_bytes / element) : whole.column;
   const GlobalMatrix<const void> likely = {reinterpret_cast<const void*>(operand.aligned ? 0 : 1),

@@ -61,7 +61,7 @@ inline constexpr int split_run = 16;
 // The parts are those of half the float, since the largest floats would round up to infinity.
 inline constexpr float split_scale = 0.5F;
 
-// Promoted sums pass through registers of their own, so a wide accumulator takes two turns.
+// Promoted sums pass through registers of their own, so a wide accumulator goes in two halves.
 TEGULA_HOST_DEVICE constexpr int promoted_columns(int accumulator_columns) {
   return accumulator_columns > 192 ? accumulator_columns / 2 : accumulator_columns;
 }

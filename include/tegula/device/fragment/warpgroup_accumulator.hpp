@@ -11,20 +11,20 @@ TEGULA_DEVICE constexpr Coordinate oriented(int row, int column) {
   return Swapped ? Coordinate{column, row} : Coordinate{row, column};
 }
 
-// The first of the 16 rows that this thread's warp has in every band.
+// The first of the 16 rows that this thread's warp has in every slab.
 TEGULA_DEVICE int warp_row() { return (arch::thread_index() >> 5 & 3) * 16; }
 
-// One warpgroup's part of a tile, summed by wgmma in bands of 64 rows. When Swapped, it holds the
+// One warpgroup's part of a tile, summed by wgmma in slabs of 64 rows. When Swapped, it holds the
 // transposed product: its rows are lines of B, and its columns are lines of A.
 template <class T, int Rows, int Columns, bool Swapped = false, class Sum = SumOf<T>>
 struct WarpgroupAccumulator {
   static_assert(Rows % wgmma_rows == 0, "A warpgroup's rows are a multiple of 64.");
-  static constexpr int bands = Rows / wgmma_rows;
-  static constexpr int count = Columns / 2;  // of one thread's sums in a band
+  static constexpr int slabs = Rows / wgmma_rows;
+  static constexpr int count = Columns / 2;  // of one thread's sums in a slab
   static constexpr int instruction_depth = 32 / sizeof(Stored<T>);
 
   int first_row;  // within the tile
-  Sum sums[bands][count];
+  Sum sums[slabs][count];
 
   TEGULA_DEVICE explicit WarpgroupAccumulator(int first_row) : first_row(first_row) {}
 
@@ -41,20 +41,20 @@ struct WarpgroupAccumulator {
 
   TEGULA_DEVICE void clear() {
     TEGULA_UNROLL
-    for (int i = 0; i < bands * count; ++i) sums[i / count][i % count] = 0;
+    for (int i = 0; i < slabs * count; ++i) sums[i / count][i % count] = 0;
   }
 
   // Waits for every multiply. Only then may the sums be used.
   TEGULA_DEVICE void finish() {
     arch::wgmma_wait<0>();
     TEGULA_UNROLL
-    for (auto& band : sums) arch::wgmma_collect(band);
+    for (auto& slab : sums) arch::wgmma_collect(slab);
   }
 
-  // Where sums[band][index] lies in the tile.
-  TEGULA_DEVICE Coordinate coordinate(int band, int index) const {
+  // Where sums[slab][index] lies in the tile.
+  TEGULA_DEVICE Coordinate coordinate(int slab, int index) const {
     const Coordinate at = accumulator_coordinate(arch::lane_index(), index);
-    return oriented<Swapped>(first_row + band * wgmma_rows + warp_row() + at.row, at.column);
+    return oriented<Swapped>(first_row + slab * wgmma_rows + warp_row() + at.row, at.column);
   }
 
   // Calls visit(coordinate in the tile, Vector<Sum, N>) for this thread's runs of sums in a
@@ -63,13 +63,13 @@ struct WarpgroupAccumulator {
   TEGULA_DEVICE void for_each_run(Visit visit) const {
     constexpr int run = Swapped ? 1 : 2;
     TEGULA_UNROLL
-    for (int band = 0; band < bands; ++band) {
+    for (int slab = 0; slab < slabs; ++slab) {
       TEGULA_UNROLL
       for (int index = 0; index < count; index += run) {
         Vector<Sum, run> values;
         TEGULA_UNROLL
-        for (int i = 0; i < run; ++i) values[i] = sums[band][index + i];
-        visit(coordinate(band, index), values);
+        for (int i = 0; i < run; ++i) values[i] = sums[slab][index + i];
+        visit(coordinate(slab, index), values);
       }
     }
   }
@@ -84,16 +84,16 @@ struct WarpgroupAccumulator {
     TEGULA_UNROLL
     for (int k = 0; k < RowOperand::depth; k += run * instruction_depth) {
       TEGULA_UNROLL
-      for (int band = 0; band < bands; ++band) {
+      for (int slab = 0; slab < slabs; ++slab) {
         arch::MatrixDescriptor of_rows[run];
         arch::MatrixDescriptor of_columns[run];
         TEGULA_UNROLL
         for (int i = 0; i < run; ++i) {
-          of_rows[i] = row_tile + RowOperand::offset(band * wgmma_rows, k + i * instruction_depth);
+          of_rows[i] = row_tile + RowOperand::offset(slab * wgmma_rows, k + i * instruction_depth);
           of_columns[i] = column_tile + ColumnOperand::offset(0, k + i * instruction_depth);
         }
         arch::wgmmas<T, RowOperand::is_transposed, ColumnOperand::is_transposed>(
-            reinterpret_cast<Sum(&)[Width / 2]>(sums[band]), of_rows, of_columns,
+            reinterpret_cast<Sum(&)[Width / 2]>(sums[slab]), of_rows, of_columns,
             accumulate || k > 0);
       }
     }

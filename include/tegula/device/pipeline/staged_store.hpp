@@ -77,18 +77,18 @@ struct ChunkWriter {
   }
 };
 
-// The warpgroup has `Bands` bands of 64 rows by the layout's columns, as wgmma leaves them. The
+// The warpgroup has `Slabs` slabs of 64 rows by the layout's columns, as wgmma leaves them. The
 // last `Held` chunks wait in registers for flush(), by which time the others have left shared
 // memory.
-template <class T, StagingLayout Layout, int Bands, int Held>
+template <class T, StagingLayout Layout, int Slabs, int Held>
 class StagedStore {
  public:
   // `staging` has Layout.bytes(), and `barrier` is a named barrier of this warpgroup's own.
   TEGULA_DEVICE StagedStore(arch::SharedAddress staging, int barrier)
       : staging_(staging), barrier_(barrier) {}
 
-  // Stores value(band, index among this thread's sums in it, element of C, place in D) for the
-  // bands that start at `origin`. With ReadsC, each chunk of `params.c` passes through the buffer
+  // Stores value(slab, index among this thread's sums in it, element of C, place in D) for the
+  // slabs that start at `origin`. With ReadsC, each chunk of `params.c` passes through the buffer
   // that the result then takes, so it is read in whole rows whatever the sums' layout.
   template <bool ReadsC, class Sink, class Output, class Value>
   TEGULA_DEVICE void store(const Sink& sink, TileOrigin origin, const Output& params,
@@ -99,7 +99,7 @@ class StagedStore {
       const Chunk chunk = chunk_of(origin, number);
       const auto element = [&](int i, T c) {
         const Coordinate own = Writer::in_chunk(i);
-        return value(number / chunks_per_band, number % chunks_per_band * chunk_columns / 2 + i, c,
+        return value(number / chunks_per_slab, number % chunks_per_slab * chunk_columns / 2 + i, c,
                      Coordinate{chunk.origin.row + own.row, chunk.origin.column + own.column});
       };
       if (number < chunks - Held) {
@@ -146,12 +146,12 @@ class StagedStore {
   static constexpr int columns = Layout.accumulator_columns;
   static constexpr int chunk_columns = Layout.chunk_columns();
   static constexpr int chunk_bytes = Layout.chunk_bytes();
-  static constexpr int chunks_per_band = detail::ceil_div(columns, chunk_columns);
-  static constexpr int chunks = Bands * chunks_per_band;
+  static constexpr int chunks_per_slab = detail::ceil_div(columns, chunk_columns);
+  static constexpr int chunks = Slabs * chunks_per_slab;
 
   TEGULA_DEVICE Chunk chunk_of(TileOrigin origin, int number) const {
-    const int first = number % chunks_per_band * chunk_columns;
-    const Coordinate at = Writer::oriented(number / chunks_per_band * wgmma_rows, first);
+    const int first = number % chunks_per_slab * chunk_columns;
+    const Coordinate at = Writer::oriented(number / chunks_per_slab * wgmma_rows, first);
     const Coordinate size =
         Writer::oriented(wgmma_rows, detail::min(columns - first, +chunk_columns));
     const int row = origin.row + at.row;

@@ -210,7 +210,7 @@ struct Part {
   int columns;
 
   // The rows of one instruction.
-  TEGULA_HOST_DEVICE constexpr int band_rows() const {
+  TEGULA_HOST_DEVICE constexpr int slab_rows() const {
     return summer == Summer::warpgroups ? wgmma_rows : Atom::m;
   }
 };
@@ -229,25 +229,25 @@ TEGULA_HOST_DEVICE constexpr Part part_of(Dims dims) {
   return {Summer::warps, rows, columns};
 }
 
-// A thread's registers go through an instruction's sums, then along a band, then down the bands.
+// A thread's registers go through an instruction's sums, then along a slab, then down the slabs.
 TEGULA_HOST_DEVICE constexpr Layout accumulator_layout(Dims dims) {
   const int row = dims.columns();
   const auto weight_of = [&](Coordinate at) { return at.row * row + at.column; };
   const Part part = part_of(dims);
-  const int band_rows = part.band_rows();
+  const int slab_rows = part.slab_rows();
 
   Layout layout{.summer = part.summer};
   for (int index = 1; index < Atom::m * Atom::n / arch::warp_size; index *= 2) {
     layout.registers.add(weight_of(Atom::d_coordinate(0, index)));
   }
   layout.registers.add_range(Atom::n, part.columns);
-  layout.registers.add_range(band_rows * row, part.rows * row);
+  layout.registers.add_range(slab_rows * row, part.rows * row);
   layout.registers.add_range(dims.stride(batch_axis), dims.size());
 
   for (int lane = 1; lane < arch::warp_size; lane *= 2) {
     layout.threads.add(weight_of(Atom::d_coordinate(lane, 0)));
   }
-  layout.threads.add_range(Atom::m * row, band_rows * row);
+  layout.threads.add_range(Atom::m * row, slab_rows * row);
   layout.threads.add_range(part.columns, dims.columns());
   layout.threads.add_range(part.rows * row, rows_per_block(dims) * row);
   add_blocks(layout.threads, dims, rows_per_block(dims));

@@ -28,7 +28,7 @@ TEGULA_DEVICE void multiply_by_warpgroups(Sums& sums, int matrix, int warp,
   for (int i = 0; i < count; ++i) sum(i) = sums.registers[matrix * count + i];
   // The sums are complete before wgmma's fence, and not just before the wgmma.
   TEGULA_UNROLL
-  for (auto& band : own.sums) arch::wgmma_collect(band);
+  for (auto& slab : own.sums) arch::wgmma_collect(slab);
   own.multiply(a, fragment::SharedOperand<B>{b.start + b.offset(at.column, 0)}, true);
   own.finish();
   TEGULA_UNROLL
@@ -56,18 +56,18 @@ TEGULA_DEVICE void multiply_by_warps(Sums& sums, int matrix, int warp, A a, B b)
   for (int i = 0; i < count; ++i) sums.registers[matrix * count + i] = sum(i);
 }
 #else
-// By mma.sync, which can sum into wgmma's layout too: there a warp has 16 rows of each band.
+// By mma.sync, which can sum into wgmma's layout too: there a warp has 16 rows of each slab.
 template <class T, class Sums, class A, class B>
 TEGULA_DEVICE void multiply_by_warps(Sums& sums, int matrix, int warp, A a, B b) {
   constexpr Dims dims = Sums::shape_type::dims;
   constexpr Part part = part_of(dims);
-  constexpr int band_rows = part.band_rows();
-  constexpr int bands = part.rows / band_rows;
-  constexpr int atoms = part.columns / Atom::n;  // in a band
+  constexpr int slab_rows = part.slab_rows();
+  constexpr int slabs = part.rows / slab_rows;
+  constexpr int atoms = part.columns / Atom::n;  // in a slab
   constexpr int per_atom = sizeof(Atom::D) / sizeof(float);
   const Coordinate at = origin_of_warp<dims, Sums::layout>(warp);
-  const auto add = [&](int band, int atom, const Atom::A& rows, const Atom::B& columns) {
-    float* own = sums.registers + ((matrix * bands + band) * atoms + atom) * per_atom;
+  const auto add = [&](int slab, int atom, const Atom::A& rows, const Atom::B& columns) {
+    float* own = sums.registers + ((matrix * slabs + slab) * atoms + atom) * per_atom;
     Atom::D d = {own[0], own[1], own[2], own[3]};
     fragment::Mma16x8x16<T>::multiply(d, rows, columns);
     TEGULA_UNROLL
@@ -76,17 +76,17 @@ TEGULA_DEVICE void multiply_by_warps(Sums& sums, int matrix, int warp, A a, B b)
 
   TEGULA_UNROLL
   for (int k = 0; k < A::depth; k += Atom::k) {
-    Atom::A rows[bands];
+    Atom::A rows[slabs];
     TEGULA_UNROLL
-    for (int band = 0; band < bands; ++band)
-      rows[band] = a.load_block(at.row + band * band_rows, k);
+    for (int slab = 0; slab < slabs; ++slab)
+      rows[slab] = a.load_block(at.row + slab * slab_rows, k);
     TEGULA_UNROLL
     for (int atom = 0; atom < atoms; atom += 2) {
       const auto two = b.load_block(at.column + atom * Atom::n, k);
       TEGULA_UNROLL
-      for (int band = 0; band < bands; ++band) {
-        add(band, atom, rows[band], {two[0], two[2]});
-        add(band, atom + 1, rows[band], {two[1], two[3]});
+      for (int slab = 0; slab < slabs; ++slab) {
+        add(slab, atom, rows[slab], {two[0], two[2]});
+        add(slab, atom + 1, rows[slab], {two[1], two[3]});
       }
     }
   }

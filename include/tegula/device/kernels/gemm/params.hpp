@@ -150,7 +150,8 @@ inline constexpr int fix_up_threads = 128;
 struct FixUpParams {
   static constexpr int most_together = 4;
   static constexpr int most_sharers = 16;
-  static constexpr int parts_at_once = 17;  // that a thread of one quad loads
+  // The partial sums that a thread loads before it adds, if it has one quad (four adjacent sums).
+  static constexpr int parts_at_once = 17;
 
   OutputParams output;
   Schedule schedule;

@@ -49,7 +49,7 @@ class BlockScales {
     if constexpr (Shape.tile.scaling().any()) {
       const int lane = arch::lane_index();
       TEGULA_UNROLL
-      for (int i = 0; i < 2 * bands; ++i) {
+      for (int i = 0; i < 2 * slabs; ++i) {
         const int row =
             first_row + i / 2 * wgmma_rows + fragment::warp_row() + i % 2 * 8 + lane / 4;
         start<!Shape.swapped>(rows_[i], fused->scales, job, row);
@@ -65,7 +65,7 @@ class BlockScales {
   // At the start of each step.
   TEGULA_DEVICE void begin_step() {
     TEGULA_UNROLL
-    for (int i = 0; i < 2 * bands; ++i) of_rows_[i] = scales_rows ? rows_[i].at(step_) : 1;
+    for (int i = 0; i < 2 * slabs; ++i) of_rows_[i] = scales_rows ? rows_[i].at(step_) : 1;
     TEGULA_UNROLL
     for (int i = 0; i < column_count; ++i)
       of_columns_[i] = scales_columns ? columns_[i].at(step_) : 1;
@@ -86,7 +86,7 @@ class BlockScales {
   }
 
   // For this thread's four sums among the eight columns from `column` on.
-  TEGULA_DEVICE Vector<float, 4> operator()(int band, int column) const {
+  TEGULA_DEVICE Vector<float, 4> operator()(int slab, int column) const {
     float left = of_columns_[column / column_run];
     float right = left;
     if constexpr (!columns_share) {
@@ -94,13 +94,13 @@ class BlockScales {
       right = fragment::shuffled(left, lane + 1);
       left = fragment::shuffled(left, lane);
     }
-    const float upper = of_rows_[2 * band];
-    const float lower = of_rows_[2 * band + 1];
+    const float upper = of_rows_[2 * slab];
+    const float lower = of_rows_[2 * slab + 1];
     return {upper * left, upper * right, lower * left, lower * right};
   }
 
  private:
-  static constexpr int bands = Shape.accumulator_rows() / wgmma_rows;
+  static constexpr int slabs = Shape.accumulator_rows() / wgmma_rows;
   static constexpr int lanes_per_row = 4;
   static constexpr int d_columns = Shape.tile.d_columns();
   static constexpr auto row_span = Shape.swapped ? Shape.tile.scaling().b : Shape.tile.scaling().a;
@@ -132,9 +132,9 @@ class BlockScales {
 
   int steps_;
   int step_ = 0;
-  ScaleCursor<lanes_per_row> rows_[2 * bands];
+  ScaleCursor<lanes_per_row> rows_[2 * slabs];
   ScaleCursor<columns_share ? lanes_per_row : 1> columns_[column_count];
-  float of_rows_[2 * bands] = {};
+  float of_rows_[2 * slabs] = {};
   float of_columns_[column_count] = {};
 };
 

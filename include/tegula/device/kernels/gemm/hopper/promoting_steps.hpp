@@ -1,5 +1,6 @@
 // The tensor cores sum only a short run of K at a time, and ordinary arithmetic adds that, times
-// its scales, to the sums. The consumer waits for each run, so another should use them meanwhile.
+// its scales, to the sums. The consumer waits for each run, so a second consumer should use the
+// tensor cores meanwhile.
 #pragma once
 
 #include <tegula/device/kernels/gemm/hopper/block_scales.hpp>
@@ -36,7 +37,7 @@ struct Steps<Shape, StepKind::promoting> {
   using T = InputOf<Shape.tile>;
   using Sum = SumsOf<Shape.tile>;
   static constexpr bool is_split = Shape.tile.is_split();
-  static constexpr int bands = AccumulatorOf<Shape>::bands;
+  static constexpr int slabs = AccumulatorOf<Shape>::slabs;
   static constexpr int accumulator_columns = Shape.accumulator_columns();
   static constexpr int instruction_depth = AccumulatorOf<Shape>::instruction_depth;
 
@@ -46,20 +47,20 @@ struct Steps<Shape, StepKind::promoting> {
     constexpr int width = promoted_columns(accumulator_columns);
     constexpr int turns = accumulator_columns / width;
     constexpr float unscale = is_split ? 1 / (split_scale * split_scale) : 1;
-    constexpr int pieces = RowOperand::depth / run * bands * turns;
+    constexpr int pieces = RowOperand::depth / run * slabs * turns;
     const arch::MatrixDescriptor row_tile = rows.descriptor(accumulator.first_row);
     const arch::MatrixDescriptor column_tile = columns.descriptor(0);
     fragment::SumOf<T> part[width / 2];
     TEGULA_UNROLL
     for (int piece = 0; piece < pieces; ++piece) {
       const int first_column = piece % turns * width;
-      const int band = piece / turns % bands;
-      const int first_k = piece / turns / bands * run;
+      const int slab = piece / turns % slabs;
+      const int first_k = piece / turns / slabs * run;
       const auto add_run = [&](int row_k, int column_k, int length, bool accumulate) {
         TEGULA_UNROLL
         for (int k = 0; k < length; k += instruction_depth) {
           arch::wgmma<T, false, false>(
-              part, row_tile + RowOperand::offset(band * wgmma_rows, row_k + k),
+              part, row_tile + RowOperand::offset(slab * wgmma_rows, row_k + k),
               column_tile + ColumnOperand::offset(first_column, column_k + k), accumulate || k > 0);
         }
       };
@@ -77,10 +78,10 @@ struct Steps<Shape, StepKind::promoting> {
       if (piece == pieces - 1) reader.release_last();
       TEGULA_UNROLL
       for (int first = 0; first < width / 2; first += 4) {
-        const Vector<float, 4> factor = factors(band, first_column + 2 * first);
+        const Vector<float, 4> factor = factors(slab, first_column + 2 * first);
         TEGULA_UNROLL
         for (int i = 0; i < 4; ++i) {
-          Sum& sum = accumulator.sums[band][first_column / 2 + first + i];
+          Sum& sum = accumulator.sums[slab][first_column / 2 + first + i];
           sum = arch::fma(static_cast<float>(part[first + i]), factor[i] * unscale, sum);
         }
       }

@@ -24,31 +24,31 @@ struct Steps<Shape, StepKind::from_registers> : Steps<Shape, StepKind::direct> {
 
  private:
   using Sum = SumsOf<Shape.tile>;
-  static constexpr int bands = AccumulatorOf<Shape>::bands;
+  static constexpr int slabs = AccumulatorOf<Shape>::slabs;
   static constexpr int instruction_depth = AccumulatorOf<Shape>::instruction_depth;
 
   template <int Width, class RowOperand, class ColumnOperand>
   TEGULA_DEVICE void issue(RowOperand rows, ColumnOperand columns, bool accumulate) {
     constexpr int run = 2;
-    constexpr int turns = RowOperand::depth / (run * instruction_depth) * bands;
+    constexpr int turns = RowOperand::depth / (run * instruction_depth) * slabs;
     static_assert(turns > 1, "The wait must end the last use of a turn's registers.");
     const arch::MatrixDescriptor column_tile = columns.descriptor(0);
     TEGULA_UNROLL
     for (int turn = 0; turn < turns; ++turn) {
-      const int band = turn % bands;
-      const int k = turn / bands * run * instruction_depth;
+      const int slab = turn % slabs;
+      const int k = turn / slabs * run * instruction_depth;
       arch::wgmma_wait<1>();
       Vector<uint32_t, 4> blocks[run];
       TEGULA_UNROLL
       for (int i = 0; i < run; ++i) {
         blocks[i] = rows.gather_block(accumulator.first_row + fragment::warp_row(),
-                                      band * wgmma_rows, k + i * instruction_depth);
+                                      slab * wgmma_rows, k + i * instruction_depth);
       }
       arch::wgmma_fence();
       TEGULA_UNROLL
       for (int i = 0; i < run; ++i) {
         arch::wgmma_from_registers(
-            reinterpret_cast<Sum(&)[Width / 2]>(accumulator.sums[band]), blocks[i],
+            reinterpret_cast<Sum(&)[Width / 2]>(accumulator.sums[slab]), blocks[i],
             column_tile + ColumnOperand::offset(0, k + i * instruction_depth),
             accumulate || k + i > 0);
       }

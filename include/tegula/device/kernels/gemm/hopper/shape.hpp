@@ -63,7 +63,7 @@ struct HopperShape {
     const ScaleSpan span = swapped ? tile.scaling().a : tile.scaling().b;
     const int width = swapped ? tile.m : tile.d_columns();
     if (span == ScaleSpan::none || span == ScaleSpan::all) return width;
-    // A group's rows start anywhere in a block.
+    // A group's rows start anywhere in a scale block.
     const bool is_aligned = !swapped && (width % scale_block == 0 || scale_block % width == 0);
     return span == ScaleSpan::block && is_aligned ? detail::min(width, +scale_block) : 1;
   }

@@ -27,9 +27,9 @@ class HopperStore {
     TileOrigin own = tile;
     (Shape.swapped ? own.column : own.row) += accumulator.first_row;
     staged_.template store<Epilogue::reads_c>(
-        sink(Index), own, params_.output, [&](int band, int i, Output c, Coordinate at) {
-          const auto gate = accumulator.sums[band + gate_band][i + gate_index];
-          return epilogue_.finish(accumulator.sums[band][i], gate, c, tile.batch, at).of[Index];
+        sink(Index), own, params_.output, [&](int slab, int i, Output c, Coordinate at) {
+          const auto gate = accumulator.sums[slab + gate_slab][i + gate_index];
+          return epilogue_.finish(accumulator.sums[slab][i], gate, c, tile.batch, at).of[Index];
         });
     if constexpr (Index < d_index) store<Index + 1>(accumulator, tile);
   }
@@ -46,9 +46,9 @@ class HopperStore {
  private:
   using Output = typename Epilogue::Output;
   static constexpr int d_index = Epilogue::outputs - 1;
-  static constexpr int bands = Shape.accumulator_rows() / wgmma_rows;
+  static constexpr int slabs = Shape.accumulator_rows() / wgmma_rows;
   // How far the gate's sum lies from B's.
-  static constexpr int gate_band = Shape.tile.gated && Shape.swapped ? bands / 2 : 0;
+  static constexpr int gate_slab = Shape.tile.gated && Shape.swapped ? slabs / 2 : 0;
   static constexpr int gate_index = Shape.tile.gated && !Shape.swapped ? Shape.tile.n / 4 : 0;
 
   // Staging has room for two chunks. A consumer that waited for them to leave would keep the tensor
@@ -61,7 +61,7 @@ class HopperStore {
     }
     const StagingLayout staging = Shape.staging();
     const int chunks =
-        bands * detail::ceil_div(staging.accumulator_columns, staging.chunk_columns());
+        slabs * detail::ceil_div(staging.accumulator_columns, staging.chunk_columns());
     const int spare =
         Shape.consumer_registers() - Shape.accumulator_registers() - working_registers;
     return detail::clamp(detail::min(chunks - 2, spare / (staging.chunk_columns() / 4)), 0, 2);
@@ -79,7 +79,7 @@ class HopperStore {
 
   const HopperParams& params_;
   const Epilogue& epilogue_;
-  pipeline::StagedStore<Output, Shape.staging(), bands - gate_band, held_chunks()> staged_;
+  pipeline::StagedStore<Output, Shape.staging(), slabs - gate_slab, held_chunks()> staged_;
 };
 
 }  // namespace tegula::kernels

@@ -71,7 +71,7 @@ class ThinGemm {
     }
   };
 
-  // A thread's places in any tile, in bytes: of its lines at its first K, and of its first sum.
+  // Where in shared memory this thread finds its first elements of A and B, and puts its first sum.
   struct Own {
     Lines lines;
     arch::SharedAddress sums;
@@ -216,7 +216,7 @@ class ThinGemm {
   }
 
   TEGULA_DEVICE void add_step(Sums& sums, const Own& own, const Stage& stage) const {
-    // More would spill.
+    // Unrolling further would spill registers.
     constexpr int together = sizeof(Sums) > 64 ? 2 : ThinOperand::turns_together;
     const int slices = params_.threads.slices.count;
     const auto& a = params_.a.turn_offsets;
@@ -254,7 +254,8 @@ class ThinGemm {
     }
   }
 
-  // It takes a fifth of the instructions, which decides where K is short.
+  // For a tile that is contiguous in D. It takes a fifth of for_each_total's instructions, which
+  // matters when K is short.
   TEGULA_DEVICE void store_flat(const Tile& tile) const {
     using Output = typename Epilogue::Output;
     const TileIndex& origin = tile.origin;

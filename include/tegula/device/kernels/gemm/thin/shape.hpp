@@ -51,7 +51,7 @@ struct ThinOperand {
   // In shared memory, in bytes.
   int line_pitch;
   int k_pitch;
-  // How far a thread's K has moved after each turn. A load adds such a parameter for nothing.
+  // Of a thread's next four k. As kernel parameters, they fold into a load's address.
   int turn_offsets[turns_together];
 };
 

@@ -1,0 +1,97 @@
+#include "ops/gemm/cpu_blocks.hpp"
+
+#include <charconv>
+#include <thread>
+
+#include "base/environment.hpp"
+#include "ops/gemm/checks.hpp"
+
+namespace tegula::ops {
+namespace {
+
+using detail::ceil_div;
+
+// Each block packs its operands anew, so small ones waste time. Large ones leave threads idle, and
+// take memory for their sums and widened operands.
+constexpr int64_t shortest_side = 192;
+constexpr int64_t longest_side = 1024;
+constexpr int64_t enough_blocks = 32;
+
+// In multiply-adds, which a core does about 30 of in a nanosecond.
+constexpr double cost_of_an_element = 4;
+constexpr double cost_of_a_matrix = 4e3;
+constexpr double worth_a_thread = 2e6;
+
+double cost_of(const CpuBlock& block) {
+  const auto m = static_cast<double>(block.rows.size());
+  const auto n = static_cast<double>(block.columns.size());
+  const auto k = static_cast<double>(block.depth.size());
+  return static_cast<double>(block.entries.size()) *
+         (m * n * k + cost_of_an_element * (m * k + k * n + m * n) + cost_of_a_matrix);
+}
+
+// OMP_NUM_THREADS is how users hold back their other numerical libraries.
+int64_t most_threads() {
+  const std::string_view asked = environment("OMP_NUM_THREADS");
+  int64_t count = 0;
+  std::from_chars(asked.begin(), asked.end(), count);
+  return count > 0 ? count : std::thread::hardware_concurrency();
+}
+
+// Equal parts, of whole vectors.
+int64_t part_of(const Range& range, int64_t side) {
+  constexpr int64_t vector = 16;
+  return ceil_div(ceil_div(range.size(), ceil_div(range.size(), side)), vector) * vector;
+}
+
+void cut(const CpuBlock& whole, bool is_batch_invariant, std::vector<CpuBlock>& blocks) {
+  if (whole.rows.size() == 0 || whole.columns.size() == 0) return;
+  const auto blocks_with = [&](int64_t side) {
+    return ceil_div(whole.rows.size(), side) * ceil_div(whole.columns.size(), side);
+  };
+  // A column's place in its block decides the order of its sums, so it must not follow M then.
+  int64_t side = longest_side;
+  while (!is_batch_invariant && side > shortest_side &&
+         blocks_with(side) * whole.entries.size() < enough_blocks)
+    side -= shortest_side / 3;
+  const int64_t entries = std::max<int64_t>(whole.entries.size() / (4 * enough_blocks), 1);
+  whole.entries.for_each_part(entries, [&](const Range& some) {
+    whole.rows.for_each_part(part_of(whole.rows, side), [&](const Range& rows) {
+      whole.columns.for_each_part(part_of(whole.columns, side), [&](const Range& columns) {
+        blocks.push_back({some, rows, columns, whole.depth});
+      });
+    });
+  });
+}
+
+}  // namespace
+
+CpuBlocks cpu_blocks_of(const GemmArgs& args) {
+  const int64_t m = args.a.rows;
+  const int64_t k = args.a.columns;
+  const bool by_rows = is_grouped(args, Groups::Axis::m);
+  std::vector<CpuBlock> blocks;
+  CpuBlock whole = {{0, entries_of(args)}, {0, by_rows ? 0 : m}, {0, args.d.columns}, {0, k}};
+  if (!args.groups) cut(whole, args.options.batch_invariant, blocks);
+  for (int64_t group = 0; args.groups && group < entries_of(args); ++group) {
+    const auto end_of = [&](int64_t which, int64_t least, int64_t most) {
+      return std::clamp<int64_t>(which < 0 ? 0 : args.groups->offsets[which], least, most);
+    };
+    whole.entries = {group, group + 1};
+    if (by_rows) {
+      whole.rows = {whole.rows.end, end_of(group, whole.rows.end, m)};
+    } else {
+      whole.depth.begin = end_of(group - 1, 0, k);
+      whole.depth.end = end_of(group, whole.depth.begin, k);
+    }
+    cut(whole, args.options.batch_invariant, blocks);
+  }
+
+  double useful_threads = 0;
+  for (const CpuBlock& block : blocks) useful_threads += cost_of(block) / worth_a_thread;
+  const double threads =
+      useful_threads < 2 ? 1 : std::min(useful_threads, static_cast<double>(most_threads()));
+  return {std::move(blocks), whole.rows.end, static_cast<int64_t>(threads)};
+}
+
+}  // namespace tegula::ops
