@@ -232,8 +232,8 @@ class PyTorch(Framework):
             and self.module.fx.experimental.proxy_tensor.get_proxy_mode() is not None
         ):
             raise TypeError(
-                "this call cannot be traced by jit.trace, make_fx or export, whose graph would lack "
-                "it.\n  Use the products of tegula.torch."
+                "this call cannot be traced by jit.trace, make_fx or export, whose graph would "
+                "lack it.\n  Use the products of tegula.torch."
             )
 
     def empty(self, like: Any, shape: list[int], dtype: Any) -> Any:
@@ -324,7 +324,7 @@ class Jax(Framework):
         return _native.from_capsule(_capsule("out", array.block_until_ready()), is_new=True)
 
     def workspace(self, beside: Any, size: int) -> _native.Array:
-        # JAX would reuse the memory on a stream of its own, so it is kept until the product is done.
+        # JAX would reuse the memory on a stream of its own, so it is kept until the product ends.
         view = super().workspace(beside, size)
         self._lent.__dict__.setdefault("views", []).append(view)
         return view

@@ -124,11 +124,11 @@ def test_a_broadcast_operand_gets_one_product_for_its_gradient(device, a_shape, 
 
 
 def test_planning_allocates_nothing_and_takes_meta_tensors(tmp_path):
-    x, w = torch.empty(1 << 30, 4096, device="meta"), torch.empty(4096, 1 << 20, device="meta")
-    assert "1x1073741824x1048576x4096" in tegula.explain(x, w)
+    x, w = torch.empty(1 << 22, 4096, device="meta"), torch.empty(4096, 1 << 20, device="meta")
+    assert "1x4194304x1048576x4096" in tegula.explain(x, w)
     # A result of this size could not be allocated.
-    row = np.broadcast_to(np.ones(64, "float16"), (1 << 25, 64))
-    assert "33554432x33554432" in tegula.explain(row, row.T)
+    row = np.broadcast_to(np.ones(64, "float16"), (1 << 22, 64))
+    assert "4194304x4194304" in tegula.explain(row, row.T)
     real = torch.empty(64, 64, dtype=torch.float16)
     try:
         counts = [

@@ -68,7 +68,8 @@ def test_a_child_compiles_what_another_thread_was_compiling_at_the_fork(own_cach
     "call",
     [
         "tegula.tune(a, a)",
-        "tegula.warm([(a, a, {'activation': x, 'bias': a[0].astype(t)}) for x in acts for t in 'efd'])",
+        "tegula.warm([(a, a, {'activation': x, 'bias': a[0].astype(t)})"
+        " for x in acts for t in 'efd'])",
     ],
 )
 def test_ctrl_c_stops_long_work_and_stores_no_tuning(own_cache, tmp_path, call):

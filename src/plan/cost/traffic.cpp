@@ -30,6 +30,14 @@ double crossing_time(const Run& run) {
          (run.fitted.crossing_bytes_per_sm_cycle * run.device.sm_count);
 }
 
+// A tiny operand lies in few of L2's slices, where the requests of all blocks queue up.
+double hot_spot_time(const Run& run, const OperandLayout& layout, int lines, int passes) {
+  const double rows = layout.in_memory(lines, run.depth).row;
+  const double requests = std::max(rows, run.input_bytes(lines) / swizzle_bytes);
+  return passes * requests * run.fitted.slice_request_cycles /
+         std::max(1.0, run.input_bytes(lines) / run.fitted.bytes_in_one_slice);
+}
+
 double read_slowdown(const Run& run, const OperandLayout& layout, int sharers) {
   const double row_bytes = layout.panels() * swizzle_bytes;
   const double short_runs = layout.major == Major::k
@@ -88,9 +96,12 @@ double memory_bytes(const Run& run) {
 }
 
 double l2_time(const Run& run) {
-  return l2_bytes(run) / (run.fitted.l2_bytes_per_sm_cycle * run.device.sm_count) *
-         std::pow(run.busy_share(), -(run.is_scattered ? run.fitted.scattered_path_share
-                                                       : run.fitted.idle_path_share));
+  const double idle_share =
+      run.is_scattered ? run.fitted.scattered_path_share : run.fitted.idle_path_share;
+  return std::max({l2_bytes(run) / (run.fitted.l2_bytes_per_sm_cycle * run.device.sm_count) *
+                       std::pow(run.busy_share(), -idle_share),
+                   hot_spot_time(run, run.tile.a(), run.problem.m, run.schedule.order.columns),
+                   hot_spot_time(run, run.tile.b(), run.problem.n, run.schedule.order.rows)});
 }
 
 double memory_time(const Run& run) {

@@ -107,7 +107,9 @@ double with_stores(const Run& run, double loop) {
   const double tile = run.fitted.store_cycles + small_box_time(run) +
                       transfer * (is_narrow ? run.fitted.narrow_store_slowdown : 1);
   if (options_of(run.config).ping_pong || run.crowd > 1)
-    return with_stores_beside(run, loop, tile, transfer, 1);
+    return with_stores_beside(
+        run, loop, tile, transfer * (run.problem.d.aligned ? 1 : run.fitted.plain_store_turn_share),
+        1);
   const double unheld = run.problem.epilogue.empty() ? 0 : run.fitted.unheld_share;
   return with_stores_between(run, loop, tile, transfer) + (run.waves - 1) * transfer * unheld;
 }

@@ -114,14 +114,21 @@ TEGULA_DEVICE void copy_async(SharedAddress destination, const void* source, int
                : "memory");
 }
 
-// The same for 4 or 8 bytes, which are zeros unless it `reads`.
+// The same for 4, 8 or 16 bytes, which are zeros unless it `reads`. It takes fewer instructions.
 template <int Bytes>
 TEGULA_DEVICE void copy_async(SharedAddress destination, const void* source, bool reads) {
-  asm volatile(
-      "{ .reg .pred ignore; setp.eq.u32 ignore, %2, 0;"
-      "  cp.async.ca.shared.global.L2::128B [%0], [%1], %3, ignore; }" ::"r"(destination),
-      "l"(source), "r"(uint32_t{reads}), "n"(Bytes)
-      : "memory");
+#define TEGULA_COPY(CACHE)                                                             \
+  asm volatile("{ .reg .pred ignore; setp.eq.u32 ignore, %2, 0; cp.async" CACHE        \
+               ".shared.global.L2::128B [%0], [%1], %3, ignore; }" ::"r"(destination), \
+               "l"(source), "r"(uint32_t{reads}), "n"(Bytes)                           \
+               : "memory")
+  // Only whole vectors can bypass L1.
+  if constexpr (Bytes == 16) {
+    TEGULA_COPY(".cg");
+  } else {
+    TEGULA_COPY(".ca");
+  }
+#undef TEGULA_COPY
 }
 
 TEGULA_DEVICE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }

@@ -30,12 +30,14 @@ struct SharedOperand {
   // For mma.sync: 16 lines by 32 bytes of K, as four matrices with the lines varying fastest.
   // Only 16-bit types may be transposed.
   TEGULA_DEVICE Vector<uint32_t, 4> load_block(int line, int k) const {
-    constexpr OperandLayout layout = Layout;
-    const uint32_t lane = arch::lane_index();
-    Coordinate at = layout.in_memory(line + lane / 8 % 2 * 8,
-                                     k + lane / 16 * (vector_bytes / layout.element_bytes));
-    at.row += lane % 8;
-    return arch::load_matrices<is_transposed>(address(at));
+    return arch::load_matrices<is_transposed>(lane_address<false>(line, k));
+  }
+
+  // The same from `line` + `below` on, which share no bit. Many such loads share one address.
+  // With IsB, K varies fastest, since mma.sync wants B's two matrices in adjacent registers.
+  template <bool IsB>
+  TEGULA_DEVICE Vector<uint32_t, 4> load_block(int line, int below, int k) const {
+    return arch::load_matrices<is_transposed>(past(lane_address<IsB>(line, 0), below, k));
   }
 
   // The same block of a transposed 32-bit type, from `line` + `below` on, element by element. Two
@@ -71,6 +73,20 @@ struct SharedOperand {
   TEGULA_DEVICE static constexpr uint32_t offset(int line, int k) {
     constexpr OperandLayout layout = Layout;
     return layout.offset(layout.in_memory(line, k));
+  }
+
+  // Of the row that this lane names to ldmatrix.
+  template <bool IsB>
+  TEGULA_DEVICE arch::SharedAddress lane_address(int line, int k) const {
+    constexpr OperandLayout layout = Layout;
+    const uint32_t lane = arch::lane_index();
+    const uint32_t fast = lane / 8 % 2;
+    const uint32_t slow = lane / 16;
+    Coordinate at =
+        layout.in_memory(line + (IsB ? slow : fast) * 8,
+                         k + (IsB ? fast : slow) * (vector_bytes / layout.element_bytes));
+    at.row += lane % 8;
+    return address(at);
   }
 };
 

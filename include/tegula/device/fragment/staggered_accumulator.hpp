@@ -30,10 +30,10 @@ struct StaggeredAccumulator : WarpAccumulator<T, Rows, Columns> {
       Operands next;
       TEGULA_UNROLL
       for (int i = 0; i < row_blocks; ++i)
-        next.rows[i] = Base::load_block(a, origin.row + i * Mma::m, k);
+        next.rows[i] = Base::template load_block<false>(a, origin.row, i * Mma::m, k);
       TEGULA_UNROLL
       for (int j = 0; j < column_blocks; j += 2)
-        next.columns[j / 2] = Base::load_block(b, origin.column + j * Mma::n, k);
+        next.columns[j / 2] = Base::template load_block<true>(b, origin.column, j * Mma::n, k);
       finish();
       loaded = next;
       pause(k / Mma::k + 1);
@@ -46,7 +46,7 @@ struct StaggeredAccumulator : WarpAccumulator<T, Rows, Columns> {
       const Vector<uint32_t, 4>& two = loaded.columns[j / 2];
       TEGULA_UNROLL
       for (int i = 0; i < row_blocks; ++i)
-        Mma::multiply(sums[i][j], loaded.rows[i], {two[j % 2], two[j % 2 + 2]});
+        Mma::multiply(sums[i][j], loaded.rows[i], {two[j % 2 * 2], two[j % 2 * 2 + 1]});
     }
   }
 };

@@ -30,9 +30,9 @@ struct WarpAccumulator : MmaSums<T, Rows, Columns> {
     }
   }
 
-  template <OperandLayout Layout>
-  TEGULA_DEVICE static auto load_block(SharedOperand<Layout> operand, int line, int k) {
-    auto block = operand.load_block(line, k);
+  template <bool IsB, OperandLayout Layout>
+  TEGULA_DEVICE static auto load_block(SharedOperand<Layout> operand, int line, int below, int k) {
+    auto block = operand.template load_block<IsB>(line, below, k);
     if constexpr (detail::is_same<T, tf32>) {
       TEGULA_UNROLL
       for (uint32_t& bits : block.values)
@@ -59,15 +59,15 @@ struct WarpAccumulator : MmaSums<T, Rows, Columns> {
   TEGULA_DEVICE void multiply_blocks_at(SharedOperand<A> a, SharedOperand<B> b, int k) {
     typename Mma::A rows[row_blocks];
     TEGULA_UNROLL
-    for (int i = 0; i < row_blocks; ++i) rows[i] = load_block(a, origin.row + i * Mma::m, k);
+    for (int i = 0; i < row_blocks; ++i) rows[i] = load_block<false>(a, origin.row, i * Mma::m, k);
 
     TEGULA_UNROLL
     for (int j = 0; j < column_blocks; j += 2) {
-      const auto two = load_block(b, origin.column + j * Mma::n, k);
+      const auto two = load_block<true>(b, origin.column, j * Mma::n, k);
       TEGULA_UNROLL
       for (int i = 0; i < row_blocks; ++i) {
-        multiply_atom<Promotes>(sums[i][j], rows[i], {two[0], two[2]});
-        multiply_atom<Promotes>(sums[i][j + 1], rows[i], {two[1], two[3]});
+        multiply_atom<Promotes>(sums[i][j], rows[i], {two[0], two[1]});
+        multiply_atom<Promotes>(sums[i][j + 1], rows[i], {two[2], two[3]});
       }
     }
   }

@@ -75,24 +75,27 @@ TEGULA_DEVICE void copy_tile(fragment::SharedOperand<Layout> tile,
   if constexpr (Aligned) {
     const T* source = static_cast<const T*>(matrix.data) + batch * matrix.batch_stride +
                       (origin.row + first_row) * matrix.row_stride + origin.column + column;
-    // With 0 bytes, nothing is read.
-    const auto copy_rows = [&](int rows, int bytes) {
+    const Coordinate left = {matrix.rows - origin.row, matrix.columns - origin.column};
+    if (left.column >= int{threads_per_row * width} || left.column % width == 0) {
+      const int rows = column < left.column ? left.row - first_row : 0;
       TEGULA_UNROLL
       for (int row = 0; row < layout.panel_rows(); row += rows_per_pass) {
         // The swizzle repeats, so most targets are a constant apart.
         const int phase = row % swizzle_rows;
-        arch::copy_async(tile.address({first_row + phase, column}) + (row - phase) * swizzle_bytes,
-                         source, row < rows ? bytes : 0);
+        arch::copy_async<vector_bytes>(
+            tile.address({first_row + phase, column}) + (row - phase) * swizzle_bytes, source,
+            row < rows);
         source += rows_per_pass * matrix.row_stride;
       }
-    };
-    const Coordinate left = {matrix.rows - origin.row, matrix.columns - origin.column};
-    if (left.row >= layout.panel_rows() && left.column >= int{threads_per_row * width}) {
-      // A size that is not constant triples the instructions.
-      copy_rows(layout.panel_rows(), vector_bytes);
     } else {
-      copy_rows(left.row - first_row,
-                detail::max(0, detail::min(width, left.column - column)) * sizeof(T));
+      // The matrix ends inside a vector. Unrolled, ptxas would turn both branches into predicates,
+      // and every step would issue both.
+      const int bytes = detail::clamp(left.column - column, 0, width) * sizeof(T);
+      TEGULA_NO_UNROLL
+      for (int row = first_row; row < layout.panel_rows(); row += rows_per_pass) {
+        arch::copy_async(tile.address({row, column}), source, row < left.row ? bytes : 0);
+        source += rows_per_pass * matrix.row_stride;
+      }
     }
   } else if constexpr (sizeof(T) >= sizeof(uint32_t)) {
     copy_elements<T, Threads>(tile, matrix, batch, origin);

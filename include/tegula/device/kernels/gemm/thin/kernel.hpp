@@ -261,16 +261,32 @@ class ThinGemm {
     const TileIndex& origin = tile.origin;
     Output* const first = params_.output.d.address<Output>(origin.batch, origin.row, origin.column);
     const uint32_t count = tile.size.matrices * tile.size.rows * tile.size.columns;
-    const auto store_each = [&](auto total_of) {
+    const auto finished = [&](Sum total) {
+      return Output(
+          epilogue_.finish(static_cast<typename Epilogue::Sum>(total), 0, {}, 0, {}).of[0]);
+    };
+    constexpr uint32_t width = vector_bytes / sum_bytes;
+    using Outputs = Vector<Output, width>;
+    const bool is_wide = params_.threads.slices.count == 1 &&
+                         reinterpret_cast<uint64_t>(first) % sizeof(Outputs) == 0;
+    const uint32_t vectors = is_wide ? count / width : 0;
+    TEGULA_UNROLL_4
+    for (uint32_t index = arch::thread_index(); index < vectors; index += threads) {
+      const auto sums =
+          arch::load_shared<Vector<Sum, width>>(arch::shared_memory() + index * vector_bytes);
+      Outputs outputs;
+      TEGULA_UNROLL
+      for (uint32_t i = 0; i < width; ++i) outputs[i] = finished(sums[i]);
+      arch::store_global(reinterpret_cast<Outputs*>(first) + index, outputs);
+    }
+    const auto store_rest = [&](auto total_of) {
       TEGULA_UNROLL_4
-      for (uint32_t index = arch::thread_index(); index < count; index += threads) {
-        const auto total = static_cast<typename Epilogue::Sum>(total_of(index));
-        arch::store_global(first + index, Output(epilogue_.finish(total, 0, {}, 0, {}).of[0]));
-      }
+      for (uint32_t index = vectors * width + arch::thread_index(); index < count; index += threads)
+        arch::store_global(first + index, finished(total_of(index)));
     };
     if (params_.threads.slices.count > 1)
-      return store_each([&](uint32_t index) { return total_at(index); });
-    store_each([](uint32_t index) {
+      return store_rest([&](uint32_t index) { return total_at(index); });
+    store_rest([](uint32_t index) {
       return arch::load_shared<Sum>(arch::shared_memory() + index * sum_bytes);
     });
   }
