@@ -54,8 +54,11 @@ Eigen::VectorXd residuals(std::span<const Sweep> sweeps, const Change& change, d
   constexpr double outlier = 0.05;
   constexpr double indifference = 0.015;  // the planner might pick any prediction this close
 
-  constexpr double sustained_weight = 2;  // they are few, and most work runs that way
-  constexpr double inertia = 0.2;         // holds the constants that the sweeps say nothing about
+  // At the power limit the clock swings, and one round's time is off by up to 8%.
+  constexpr double sustained_weight = 0.3;
+  // Holds the constants that the sweeps say little about. They keep out the bad configurations,
+  // which no sweep has.
+  constexpr double inertia = 0.7;
 
   const plan::Calibration calibration = calibration_of(change);
   std::vector<double> all;
@@ -69,8 +72,7 @@ Eigen::VectorXd residuals(std::span<const Sweep> sweeps, const Change& change, d
     if (!sweep.is_brief) errors *= sustained_weight;
     all.insert(all.end(), errors.begin(), errors.end());
     const Eigen::ArrayXd chances = ((times.minCoeff() - times) / indifference).exp();
-    // At the power limit, much of a loss is one round's noise.
-    all.push_back((sweep.is_brief ? 1 : 0.6) * loss_weight * (chances * loss).sum() /
+    all.push_back((sweep.is_brief ? 1 : sustained_weight) * loss_weight * (chances * loss).sum() /
                   chances.sum());
   }
   for (const double one : change) all.push_back(inertia * one);
@@ -102,7 +104,7 @@ void report(const char* name, std::span<const Sweep> sweeps, const plan::Calibra
 
 // Levenberg-Marquardt.
 Change fit(std::span<const Sweep> sweeps) {
-  constexpr int iterations = 18;
+  constexpr int iterations = 9;
   constexpr double nudge = 0.01;
   constexpr int count = std::tuple_size_v<Constants>;
   Change change = Change::Zero(count);

@@ -74,7 +74,8 @@ Matrix view_of(const tegula_matrix& m, const char* name, int64_t batch) {
 }
 
 epilogue::Expression epilogue_of(const ConstMatrix& bias, int32_t activation) {
-  using namespace epilogue;
+  using epilogue::acc, epilogue::Expression, epilogue::matrix, epilogue::per_column,
+      epilogue::per_row, epilogue::per_tensor;
   Expression sum = acc;
   if (bias != ConstMatrix{}) {
     const bool is_row = bias.rows == 1;
@@ -162,7 +163,7 @@ const char* difference(const GemmArgs& call, const GemmArgs& planned) {
 }  // namespace
 }  // namespace tegula
 
-using namespace tegula;
+using namespace tegula;  // NOLINT(google-build-using-namespace): C functions cannot be inside it
 
 const char* tegula_last_error() { return last_error.c_str(); }
 

@@ -124,8 +124,11 @@ void Menu::add_schedules(Config config) {
   const int workers = worker_limit(config, problem, device);
   if (workers == 0) return;
   // Large clusters leave SMs idle. That pays only where few tiles stream a long K, whose cache
-  // lines would otherwise be read from both halves of L2.
-  if (config.cluster.sharing_operands() <= 2) add(config);
+  // lines would otherwise be read from both halves of L2, or where rows straddle cache lines, which
+  // doubles the requests.
+  const bool splits_lines = !config.repack && std::min(problem.a.pitch_alignment,
+                                                       problem.b.pitch_alignment) < swizzle_bytes;
+  if (config.cluster.sharing_operands() <= 2 || splits_lines) add(config);
 
   // After whole waves, the power that the idle SMs save makes up for much of the last one.
   // Whole f32 and f64 are far from the power limit, and their steps are long.

@@ -7,7 +7,7 @@
 #include <tegula/device/kernels/gemm/operations.hpp>
 
 #include "backends/cpu/dense.hpp"
-#include "base/parallel.hpp"
+#include "backends/cpu/workers.hpp"
 #include "ops/gemm/cpu_blocks.hpp"
 #include "ops/gemm/tensors.hpp"
 
@@ -175,7 +175,7 @@ class Multiplier {
 template <class Sum>
 void multiply(const GemmArgs& args) {
   const CpuBlocks work = cpu_blocks_of(args);
-  parallel_for(std::ssize(work.blocks), work.threads, [&](int64_t index) {
+  backends::cpu::share_out(std::ssize(work.blocks), work.threads, [&](int64_t index) {
     const CpuBlock& block = work.blocks[index];
     Multiplier<Sum> multiplier(args);
     for (int64_t entry = block.entries.begin; entry < block.entries.end; ++entry)

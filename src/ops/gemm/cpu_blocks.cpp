@@ -13,14 +13,16 @@ using detail::ceil_div;
 
 // Each block packs its operands anew, so small ones waste time. Large ones leave threads idle, and
 // take memory for their sums and widened operands.
-constexpr int64_t shortest_side = 192;
+constexpr int64_t shortest_side = 64;
+constexpr int64_t short_side = 192;
 constexpr int64_t longest_side = 1024;
 constexpr int64_t enough_blocks = 32;
+constexpr int64_t fewest_blocks = 4;
 
 // In multiply-adds, which a core does about 30 of in a nanosecond.
 constexpr double cost_of_an_element = 4;
 constexpr double cost_of_a_matrix = 4e3;
-constexpr double worth_a_thread = 2e6;
+constexpr double worth_a_thread = 5e5;
 
 double cost_of(const CpuBlock& block) {
   const auto m = static_cast<double>(block.rows.size());
@@ -32,10 +34,11 @@ double cost_of(const CpuBlock& block) {
 
 // OMP_NUM_THREADS is how users hold back their other numerical libraries.
 int64_t most_threads() {
+  static const int64_t cores = std::thread::hardware_concurrency();
   const std::string_view asked = environment("OMP_NUM_THREADS");
   int64_t count = 0;
   std::from_chars(asked.begin(), asked.end(), count);
-  return count > 0 ? count : std::thread::hardware_concurrency();
+  return count > 0 ? std::min(count, cores) : cores;
 }
 
 // Equal parts, of whole vectors.
@@ -51,9 +54,13 @@ void cut(const CpuBlock& whole, bool is_batch_invariant, std::vector<CpuBlock>& 
   };
   // A column's place in its block decides the order of its sums, so it must not follow M then.
   int64_t side = longest_side;
-  while (!is_batch_invariant && side > shortest_side &&
-         blocks_with(side) * whole.entries.size() < enough_blocks)
-    side -= shortest_side / 3;
+  const auto has_too_few = [&] {
+    const int64_t count = blocks_with(side) * whole.entries.size();
+    return side > short_side ? count < enough_blocks
+                             : side > shortest_side && count < fewest_blocks;
+  };
+  const bool is_shared = !is_batch_invariant && cost_of(whole) >= 2 * worth_a_thread;
+  while (is_shared && has_too_few()) side -= shortest_side;
   const int64_t entries = std::max<int64_t>(whole.entries.size() / (4 * enough_blocks), 1);
   whole.entries.for_each_part(entries, [&](const Range& some) {
     whole.rows.for_each_part(part_of(whole.rows, side), [&](const Range& rows) {

@@ -121,8 +121,11 @@ const char* HopperFamily::objection(const Config& config, const Problem& problem
   if (shape.staging().box_span() * size_of(problem.output) < vector_bytes && !own.swapped) {
     return "a tile's row in D is a multiple of 16 bytes";
   }
+  // ptxas wants one wgmma to fit in the registers that a thread starts with, before any trade.
+  constexpr int widest_of_three = 200;
   if (shape.accumulator_registers() + working_registers(config, problem) >
-      shape.consumer_registers()) {
+          shape.consumer_registers() ||
+      (own.consumers == 3 && shape.accumulator_columns() > widest_of_three)) {
     return "the sums do not fit in registers";
   }
   if (config.blocks_per_sm > shape.blocks_per_sm()) return "the registers allow fewer blocks";

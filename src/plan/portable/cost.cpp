@@ -42,8 +42,9 @@ double wide_multiply_time(const Run& run) {
   const bool is_f32 = run.problem.input() == DataType::f32;
   const double warps = shape_of(run.config, run.problem).warps();
   const TileOrder& order = run.schedule.order;
-  const double inside = 1.0 * (run.problem.m / run.tile.m) * (run.problem.n / run.tile.n) /
-                        order.rows / order.columns;
+  const int whole_rows = run.problem.m / run.tile.m;
+  const int whole_columns = run.problem.n / run.tile.n;
+  const double inside = 1.0 * whole_rows * whole_columns / order.rows / order.columns;
   const double work =
       (is_f32 ? x.f32_slowdown : x.f64_slowdown) *
           run.tensor_cycles(1.0 * run.tile.m * run.tile.n * run.tile.k) +

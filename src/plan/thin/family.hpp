@@ -25,7 +25,7 @@ class ThinFamily final : public Family {
   Resources resources(const Config& config, const Problem& problem,
                       const DeviceDescription& device) const override;
   Estimate estimate(const Config& config, const Problem& problem, const DeviceDescription& device,
-                    const Calibration& calibration) const override;
+                    const Calibration& fitted) const override;
   std::string pipeline(const Config& config, const Problem& problem,
                        const DeviceDescription& device) const override;
 };
