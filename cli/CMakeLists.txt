@@ -3,7 +3,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
 add_library(tegula_commands STATIC ${sources})
 target_include_directories(tegula_commands PUBLIC .)
-target_link_libraries(tegula_commands PUBLIC tegula_tools)
+target_link_libraries(tegula_commands PUBLIC tegula_tools PRIVATE nlohmann_json::nlohmann_json)
 
 add_executable(tegula_cli main.cpp)
 set_target_properties(tegula_cli PROPERTIES OUTPUT_NAME tegula)

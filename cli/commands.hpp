@@ -96,6 +96,13 @@ struct TmaFlags {
   std::string device;
 };
 
+struct VerifyFlags {
+  std::string device;
+  std::vector<std::string> families;  // of kernels
+  std::string report = "tegula-verify.json";
+  int time_limit = 120;  // seconds, for each check
+};
+
 int run_info();
 int run_gemm(const ProductFlags& flags);
 int run_explain(const ExplainFlags& flags);
@@ -106,5 +113,6 @@ int run_warm(const WarmFlags& flags);
 int run_cache(const CacheFlags& flags);
 int run_compile(const CompileFlags& flags);
 int run_tma(const TmaFlags& flags);
+int run_verify(const VerifyFlags& flags);
 
 }  // namespace tegula::cli

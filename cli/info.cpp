@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <tegula/device.hpp>
 #include <tegula/error.hpp>
@@ -9,7 +9,9 @@
 #include "ops/gemm/cpu.hpp"
 #include "ops/gemm/tuned_configs.hpp"
 #include "output.hpp"
+#include "plan/untried.hpp"
 #include "runtime/disk_cache.hpp"
+#include "runtime/verification.hpp"
 
 namespace tegula::cli {
 namespace {
@@ -54,6 +56,21 @@ std::string tuning_of(const fs::path& folder, const plan::DeviceDescription& dev
   return text;
 }
 
+std::vector<std::string> verification_of(const std::optional<fs::path>& folder,
+                                         const plan::DeviceDescription& device) {
+  std::vector<std::string> lines;
+  const auto passed =
+      folder ? runtime::verified_families(*folder, device.model) : runtime::FamilyNames();
+  if (!passed.empty())
+    lines.push_back(fmt::format("`tegula verify` has passed for {}", fmt::join(passed, ", ")));
+  for (const plan::Family* family : plan::untried_families(device)) {
+    lines.push_back(fmt::format(
+        "{} is {}", family->untried_code(device),
+        device.allows_untried_code ? "in use" : "left out until `tegula verify` has passed"));
+  }
+  return lines;
+}
+
 }  // namespace
 
 int run_info() {
@@ -72,6 +89,9 @@ int run_info() {
     const std::string tuning =
         text_or_reason([&] { return folder ? tuning_of(*folder, backend.description()) : ""; });
     if (!tuning.empty()) say(fmt::format("  {:<16} {}", "", tuning));
+    if (backend.uses_host_memory()) continue;
+    for (const std::string& line : verification_of(folder, backend.description()))
+      say(fmt::format("  {:<16} {}", "", line));
   }
   return exit_fine;
 }

@@ -7,6 +7,8 @@
 #include "ops/gemm/cpu.hpp"
 #include "ops/gemm/prepared.hpp"
 #include "output.hpp"
+#include "runtime/disk_cache.hpp"
+#include "runtime/verification.hpp"
 #include "tools/random_shapes.hpp"
 #include "tools/shape_file.hpp"
 #include "tune/tuner.hpp"
@@ -57,7 +59,7 @@ plan::DeviceDescription description_of(const std::string& arch, const std::strin
   if (!arch.empty()) {
     std::string lower = arch;
     for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-    return plan::describe_architecture(lower);
+    return runtime::with_verification(plan::describe_architecture(lower), runtime::cache_folder());
   }
   const plan::DeviceDescription& description = device_named(device).backend().description();
   require_configs(description);

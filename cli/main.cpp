@@ -206,6 +206,17 @@ void add_tma(CLI::App& app, int& status) {
   add_device(command, flags.device);
 }
 
+void add_verify(CLI::App& app, int& status) {
+  auto [command, flags] = add_command(app, status, "verify", run_verify,
+                                      "Check the kernels on a card, and write a report");
+  add_device(command, flags.device);
+  command.add_option("--family", flags.families, "Only these kernel families, separated by commas")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  command.add_option("--report", flags.report, "Where to write the report");
+  add_count(command, "--time-limit", flags.time_limit, "Seconds that one check may take", 1);
+}
+
 int run(int argc, char** argv) {
   CLI::App app("Fast matrix products on GPUs.", "tegula");
   app.set_version_flag("--version", "tegula " TEGULA_VERSION);
@@ -213,7 +224,7 @@ int run(int argc, char** argv) {
   app.option_defaults()->always_capture_default();
   int status = exit_fine;
   for (const auto add : {add_info, add_gemm, add_explain, add_bench, add_latency, add_tune,
-                         add_warm, add_cache, add_compile, add_tma}) {
+                         add_warm, add_cache, add_compile, add_tma, add_verify}) {
     add(app, status);
   }
   try {

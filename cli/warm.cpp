@@ -4,6 +4,7 @@
 #include "inputs.hpp"
 #include "ops/gemm/tuned_configs.hpp"
 #include "output.hpp"
+#include "runtime/verification.hpp"
 #include "tune/kernel_set.hpp"
 
 namespace tegula::cli {
@@ -58,8 +59,10 @@ int run_warm(const WarmFlags& flags) {
                                   ? shapes_in_range(flags)
                                   : supported_shapes(flags.suite, Device("cpu"));
   std::erase_if(shapes, tools::is_empty);
-  const plan::DeviceDescription device = description_of(flags.arch, flags.product.device);
+  plan::DeviceDescription device = description_of(flags.arch, flags.product.device);
   const std::filesystem::path folder = tuning::folder_or_default(flags.folder);
+  // The card will run with this folder, and so with its record.
+  if (!flags.arch.empty()) device = runtime::with_verification(device, folder);
   const std::vector<plan::Config> configs = configs_of(shapes, device, folder);
   tuning::KernelSet kernels;
   for (size_t i = 0; i < shapes.size(); ++i) kernels.add(problem_of(shapes[i]), configs[i]);

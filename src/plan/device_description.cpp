@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <locale>
 
 #include "base/fail.hpp"
 
@@ -35,8 +36,8 @@ constexpr auto known_cards = std::to_array<KnownCard>({
     {"l40s", "sm_89", "NVIDIA L40S", 142, 100, 96, 864, 2520, {512, 128, 2, 2}},
     {"h100", "sm_90a", "NVIDIA H100 80GB HBM3", 132, 228, 50, 3352.32, 1980, {2048, 128, 64, 128}},
     {"h200", "sm_90a", "NVIDIA H200", 132, 228, 60, 4814.304, 1980, {2048, 128, 64, 128}},
-    {"b200", "sm_100", "NVIDIA B200", 148, 228, 126, 7700, 1965, {4096, 128, 64, 64}},
-    {"rtx5090", "sm_120", "NVIDIA GeForce RTX 5090", 170, 100, 96, 1792, 2407, {256, 128, 2, 2}},
+    {"b200", "sm_100a", "NVIDIA B200", 148, 228, 126, 7700, 1965, {4096, 128, 64, 64}},
+    {"rtx5090", "sm_120a", "NVIDIA GeForce RTX 5090", 170, 100, 96, 1792, 2407, {256, 128, 2, 2}},
     {"mi210", "gfx90a", "AMD Instinct MI210", 104, 64, 8, 1638, 1700, {512, 128, 64, 128}},
     {"mi300x", "gfx942", "AMD Instinct MI300X", 304, 64, 32, 5300, 2100, {1024, 128, 64, 128}},
     {"mi355x", "gfx950", "AMD Instinct MI355X", 256, 160, 32, 8000, 2400, {2048, 128, 64, 64}},
@@ -57,22 +58,36 @@ constexpr double hopper_datasheet_clock = 1830e6;
 const Rates& rates_of(const DeviceDescription& device) {
   const auto* card = std::ranges::find(known_cards, device.arch, &KnownCard::arch);
   if (card != known_cards.end()) return card->rates;
-  // The first of the same generation, as sm_100 is for sm_103.
+  // The first of the same generation, as sm_100a is for sm_103a.
   card = std::ranges::find_if(known_cards, [&](const KnownCard& known) {
-    return device.arch.starts_with(known.arch.substr(0, known.arch.size() - 1));
+    const bool has_suffix = known.arch.starts_with("sm_") && known.arch.ends_with('a');
+    return device.arch.starts_with(known.arch.substr(0, known.arch.size() - (has_suffix ? 2 : 1)));
   });
   return (card != known_cards.end() ? *card : known_cards[0]).rates;
 }
 
 }  // namespace
 
+std::string as_file_name(std::string_view model) {
+  // Not <cctype>, whose answers depend on the program's locale.
+  const auto& ascii = std::use_facet<std::ctype<char>>(std::locale::classic());
+  std::string name;
+  for (const char c : model) name += ascii.is(std::ctype_base::alnum, c) ? ascii.tolower(c) : '-';
+  return name;
+}
+
+std::string nvidia_target(int sm) {
+  constexpr std::array specific = {90, 100, 103, 120, 121};
+  return fmt::format("sm_{}{}", sm, std::ranges::count(specific, sm) > 0 ? "a" : "");
+}
+
 DeviceDescription describe_architecture(std::string_view name) {
-  if (name == "sm_90") name = "sm_90a";
   // Features, as in "gfx942:sramecc+:xnack-", change no plan.
   if (name.starts_with("gfx")) name = name.substr(0, name.find(':'));
   std::string names;
   for (const KnownCard& card : known_cards) {
-    if (card.name == name || card.arch == name) {
+    const bool lacks_suffix = name.starts_with("sm_") && card.arch == std::string(name) + 'a';
+    if (card.name == name || card.arch == name || lacks_suffix) {
       const int reserved = card.arch.starts_with("gfx") ? 0 : reserved_shared_bytes;
       return {.model = std::string(card.model),
               .arch = std::string(card.arch),

@@ -5,6 +5,7 @@
 #include "plan/cost/estimate.hpp"
 #include "plan/pieces.hpp"
 #include "plan/planner.hpp"
+#include "plan/untried.hpp"
 
 namespace tegula::plan {
 namespace {
@@ -91,11 +92,12 @@ std::string explain(const Config& config, const Problem& problem, const DeviceDe
       "pipeline:  {}\n"
       "workspace: {}\n"
       "kernel:    {}\n"
-      "why:       {}\n",
+      "why:       {}\n{}",
       to_string(problem), device.model, device.arch, device.sm_count, shape,
       config.family().pipeline(config, problem, device),
       workspace_line(workspace_of(config, problem, workers), repack_mode(config, problem)),
-      to_string(config), reasons(config, problem, device));
+      to_string(config), reasons(config, problem, device),
+      note_on_untried(config, problem, device));
 }
 
 }  // namespace tegula::plan

@@ -3,6 +3,8 @@
 
 #include <variant>
 
+#include "plan/blackwell/constants.hpp"
+#include "plan/blackwell/options.hpp"
 #include "plan/cost/constants.hpp"
 #include "plan/hopper/constants.hpp"
 #include "plan/hopper/options.hpp"
@@ -14,9 +16,14 @@
 namespace tegula::plan {
 
 // A batch-invariant product keeps to the first that can run it.
-using FamilyOptions = std::variant<hopper::Options, portable::Options, thin::Options>;
+using FamilyOptions =
+    std::variant<hopper::Options, portable::Options, thin::Options, blackwell::Options>;
 
 // All the constants of the cost model, in the same order.
-struct Calibration : cost::Constants, hopper::Constants, portable::Constants, thin::Constants {};
+struct Calibration : cost::Constants,
+                     hopper::Constants,
+                     portable::Constants,
+                     thin::Constants,
+                     blackwell::Constants {};
 
 }  // namespace tegula::plan

@@ -32,6 +32,12 @@ class Family {
 
   virtual std::vector<Word> words(Config& config) const { return words_of(config); }
 
+  // Names its code for the device that has never run on such a card, or null. See untried.hpp.
+  virtual const char* untried_code(const DeviceDescription& /*device*/) const { return nullptr; }
+
+  // Whether the configuration runs that code.
+  virtual bool is_untried(const Config& /*config*/) const { return false; }
+
   // Offers the configurations that are worth ranking.
   virtual void propose(Menu& menu) const = 0;
 

@@ -114,6 +114,7 @@ const char* broken_rule(const Config& config, const Problem& problem,
 }
 
 void Menu::add(Config config) {
+  if (config.family().is_untried(config) && !device.allows_untried_code) return;
   if (broken_rule(config, problem, device) != nullptr) return;
   choose_order(config, problem, worker_limit(config, problem, device));
   config.family().add_hints(config, problem, device);

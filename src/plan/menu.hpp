@@ -26,7 +26,7 @@ class Menu {
     return problem.tile == TileShape{} || problem.tile == TileShape{config.tile_m, config.tile_n};
   }
 
-  // Adds it with its raster order and hints, unless it breaks a rule.
+  // Adds it with its raster order and hints, unless it breaks a rule or is untried.
   void add(Config config);
 
   // Also adds it with stream-K, where that may pay.

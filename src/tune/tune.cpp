@@ -10,6 +10,7 @@
 #include "ops/gemm/cpu.hpp"
 #include "ops/gemm/prepared.hpp"
 #include "ops/gemm/tuned_configs.hpp"
+#include "runtime/verification.hpp"
 #include "tune/kernel_set.hpp"
 #include "tune/tuner.hpp"
 
@@ -68,7 +69,8 @@ size_t warm(std::span<const GemmArgs> products, const WarmOptions& options) {
     const plan::Problem problem = ops::problem_of(args);
     const bool is_here = options.arch.empty();
     const plan::DeviceDescription device =
-        is_here ? ops::device_of(args).description() : plan::describe_architecture(options.arch);
+        is_here ? ops::device_of(args).description()
+                : runtime::with_verification(plan::describe_architecture(options.arch), folder);
     if (ops::writes_nothing(args) || !ops::runs_kernels(device)) continue;
     jobs.push_back(
         {problem, device,

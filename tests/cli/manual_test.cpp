@@ -37,8 +37,8 @@ std::vector<Sample> samples_of(const fs::path& page) {
 
 bool needs_a_gpu(const std::string& arguments) {
   const auto is = [&](const char* command) { return arguments.starts_with(command); };
-  return (is("gemm") || is("explain") || is("bench") || is("tune") || is("warm") ||
-          is("latency")) &&
+  return (is("gemm") || is("explain") || is("bench") || is("tune") || is("warm") || is("latency") ||
+          is("verify")) &&
          !has(arguments, "--device") && !has(arguments, "--arch");
 }
 

@@ -1,4 +1,5 @@
 // Runs a test on several devices, and reports it skipped on those that are not here.
+// TEGULA_TEST_BLACKWELL=1 puts emulated:sm_100a in the place of emulated:sm_90a.
 #pragma once
 
 #include <optional>

@@ -219,7 +219,8 @@ bool CaseFamily::configure(GemmCase& x) {
   }
   varied.band = 1 + below(9);
   varied.column_bands = chance(2);
-  if (std::holds_alternative<plan::hopper::Options>(varied.options))
+  if (std::holds_alternative<plan::hopper::Options>(varied.options) ||
+      std::holds_alternative<plan::blackwell::Options>(varied.options))
     varied.stages = 2 + below(varied.stages - 1);
   const bool is_varied =
       chance(2) && plan::why_not(varied, problem, device).empty() && is_ours(varied);

@@ -3,6 +3,8 @@
 #include <array>
 
 #include "base/fail.hpp"
+#include "runtime/disk_cache.hpp"
+#include "runtime/verification.hpp"
 
 namespace tegula::backends::cuda {
 namespace {
@@ -28,7 +30,7 @@ Gpu::Gpu(int ordinal) : name_(fmt::format("cuda:{}", ordinal)) {
   const double memory_clock = attribute(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE) * kilohertz;
   description_ = {
       .model = model.data(),
-      .arch = fmt::format("sm_{}{}", sm, sm == 90 ? "a" : ""),
+      .arch = plan::nvidia_target(sm),
       .sm_count = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
       .warp_size = attribute(CU_DEVICE_ATTRIBUTE_WARP_SIZE),
       .shared_bytes_per_block = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),
@@ -36,6 +38,7 @@ Gpu::Gpu(int ordinal) : name_(fmt::format("cuda:{}", ordinal)) {
       .l2_bytes = attribute(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE),
       .memory_bandwidth = memory_clock * transfers_per_memory_cycle * bus_bytes,
       .clock_rate = attribute(CU_DEVICE_ATTRIBUTE_CLOCK_RATE) * kilohertz};
+  description_ = runtime::with_verification(description_, runtime::cache_folder());
 }
 
 int Gpu::attribute(CUdevice_attribute which) const {

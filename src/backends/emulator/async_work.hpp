@@ -9,6 +9,7 @@
 
 #include "backends/emulator/report.hpp"
 #include "backends/emulator/shared_memory.hpp"
+#include "backends/emulator/tensor_memory.hpp"
 
 namespace tegula::backends::emulator {
 
@@ -62,6 +63,30 @@ struct WgmmasInFlight {
   uint64_t issued = 0;
   // Each thread's first accumulator after each recent wgmma; see wgmma.cpp.
   std::vector<std::array<float, warpgroup_threads>> withheld;
+};
+
+// A tcgen05.mma that no commit has ended yet.
+struct TensorMma {
+  Origin origin;
+  int first_rank;  // of the blocks whose tensor memory it writes
+  int blocks;
+  ColumnRange columns;
+  std::vector<SharedAddress> operands;  // the chunks that it reads, in all those blocks
+};
+
+struct TensorCommit {
+  Origin origin;
+  std::vector<TensorMma> mmas;  // those that its thread issued since the commit before
+  std::vector<SharedAddress> barriers;
+};
+
+// Of a whole cluster, since a pair's instructions reach two blocks.
+struct Tcgen05Work {
+  int blocks = 0;  // the cta_group that the kernel has used, or 0
+  // Counts the events that fences must follow.
+  uint64_t clock = 0;
+  std::vector<TensorMma> uncommitted;
+  std::vector<TensorCommit> commits;  // oldest first
 };
 
 }  // namespace tegula::backends::emulator

@@ -36,7 +36,11 @@ void run_to_exit(Thread& thread) {
     finish_copies_at_exit(thread);
     check_wgmmas_at_exit(thread);
     leave_barriers(thread);
-    if (block.live_threads == 0) check_tma_at_exit(block);
+    if (block.live_threads == 0) {
+      check_tma_at_exit(block);
+      check_tcgen05_at_exit(block);
+      check_tensor_memory_at_exit(block);
+    }
   } catch (const std::exception&) {
     cluster.failure = std::current_exception();
   }
@@ -76,8 +80,8 @@ bool advance(Block& block) {
     return true;
   }
   Warp* lingering = pick_warp(block, &Warp::lingering);
-  const bool load_first = lingering == nullptr || block.cluster.random() % 2 == 0;
-  if (load_first && finish_awaited_tma_load(block)) return true;
+  const bool async_first = lingering == nullptr || block.cluster.random() % 2 == 0;
+  if (async_first && (finish_awaited_tma_load(block) || finish_awaited_commit(block))) return true;
   if (lingering == nullptr) return false;
   lingering->ready = std::exchange(lingering->lingering, 0);
   return true;
@@ -155,12 +159,18 @@ void Cluster::run() {
 
 Thread& running_thread() { return *running; }
 
-Thread& running_on_sm90(const char* instruction) {
+Thread& running_with(bool (plan::DeviceDescription::*feature)() const, const char* instruction,
+                     const char* arch) {
   const plan::DeviceDescription& device = running->block->cluster.grid.device;
-  if (!device.has_wgmma()) {
-    report("illegal instruction: {} has no {}.\n  Use emulated:sm_90a.", device.arch, instruction);
+  if (!(device.*feature)()) {
+    report("illegal instruction: {} has no {}.\n  Use emulated:{}.", device.arch, instruction,
+           arch);
   }
   return *running;
+}
+
+Thread& running_on_sm90(const char* instruction) {
+  return running_with(&plan::DeviceDescription::has_tma, instruction, "sm_90a");
 }
 
 Thread& running_on_nvidia(const char* instruction) {

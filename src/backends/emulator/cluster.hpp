@@ -14,6 +14,7 @@
 
 #include "backends/emulator/async_work.hpp"
 #include "backends/emulator/fiber.hpp"
+#include "backends/emulator/tensor_memory.hpp"
 #include "runtime/backend.hpp"
 
 namespace tegula::backends::emulator {
@@ -73,6 +74,7 @@ struct Thread {
   std::vector<TmaCopy> stores;
   CommitGroups wgmma_groups;
   bool needs_wgmma_fence = true;
+  TensorAccesses tensor_accesses;
 
   Stall* wanted_stall = nullptr;
   Fiber fiber;
@@ -152,6 +154,9 @@ struct Block {
   std::array<BlockBarrier, barrier_count> barriers;
   std::unordered_map<SharedAddress, Mbarrier> mbarriers;
   std::vector<TmaCopy> incoming_loads;
+  TensorMemory tensor_memory;
+  int64_t pair_meetings = 0;  // instructions so far that need a warp of each block of a pair
+  WaitQueue waiting_for_peer;
   int spare_registers = 0;
   WaitQueue waiting_for_registers;
   std::vector<Thread> threads;
@@ -176,6 +181,7 @@ struct Cluster {
     WaitQueue waiting;
   } barrier;
 
+  Tcgen05Work tcgen05;
   std::deque<Block> blocks;
 };
 
@@ -184,6 +190,9 @@ inline bool Thread::has_exited() const { return (warp->live & lane_bit()) == 0; 
 Thread& running_thread();
 
 // The running thread, after a report if its architecture lacks the instruction.
+// `arch` is one that has it.
+Thread& running_with(bool (plan::DeviceDescription::*feature)() const, const char* instruction,
+                     const char* arch);
 Thread& running_on_sm90(const char* instruction);
 Thread& running_on_nvidia(const char* instruction);
 

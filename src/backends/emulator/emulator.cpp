@@ -74,7 +74,7 @@ class EmulatedKernel final : public runtime::Kernel {
            "launch: shared_bytes is {}.\n  On {}, this kernel has room for 0 to {}.",
            launch.shared_bytes, device_.arch, room);
     }
-    const int most = device_.has_wgmma() ? runtime::max_cluster : 1;
+    const int most = device_.has_tma() ? runtime::max_cluster : 1;
     if (launch.cluster < 1 || launch.cluster > most) {
       fail(ErrorCode::invalid_argument, "launch: cluster is {}.\n  On {}, it is from 1 to {}.",
            launch.cluster, device_.arch, most);
@@ -106,7 +106,9 @@ class EmulatedBackend final : public runtime::HostBackend {
   EmulatedBackend(const std::string& arch, HostCompiler compiler)
       : name_("emulated:" + arch),
         description_(plan::describe_architecture(arch)),
-        compiler_(std::move(compiler)) {}
+        compiler_(std::move(compiler)) {
+    description_.allows_untried_code = true;
+  }
 
   const std::string& name() const override { return name_; }
 
@@ -119,7 +121,7 @@ class EmulatedBackend final : public runtime::HostBackend {
   }
 
   EncodedTensorMap encode(const TensorMapArgs& args) override {
-    if (!description_.has_wgmma()) {
+    if (!description_.has_tma()) {
       fail(ErrorCode::unsupported, "tensor map: {} has no TMA.\n  Use emulated:sm_90a.", name_);
     }
     return encode_tensor_map(args);
@@ -143,6 +145,8 @@ const Machine& machine() {
     add_tma_instructions(machine);
     add_matrix_instructions(machine);
     add_wgmma_instructions(machine);
+    add_tensor_memory_instructions(machine);
+    add_tcgen05_instructions(machine);
     return machine;
   }();
   return table;
@@ -152,6 +156,7 @@ const std::vector<runtime::Backend*>& backends() {
   static const auto* const all = new std::vector<runtime::Backend*>{
       new EmulatedBackend("sm_80", HostCompiler(80)),
       new EmulatedBackend("sm_90a", HostCompiler(90)),
+      new EmulatedBackend("sm_100a", HostCompiler(100)),
       new EmulatedBackend("gfx90a", HostCompiler(0, "__gfx90a__")),
       new EmulatedBackend("gfx942", HostCompiler(0, "__gfx942__")),
       new EmulatedBackend("gfx1100", HostCompiler(0, "__GFX11__")),

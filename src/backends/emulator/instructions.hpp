@@ -31,6 +31,7 @@ void finish_copies_at_exit(Thread& thread);
 void add_mbarrier_instructions(Machine& machine);
 void check_mbarrier(Block& block, SharedAddress address);
 void deliver_bytes(Block& block, SharedAddress address, int bytes);
+void deliver_arrival(Block& block, SharedAddress address);
 
 // tma.cpp
 void add_tma_instructions(Machine& machine);
@@ -44,6 +45,16 @@ void decode_elements(DataType type, const void* elements, int count, float* valu
 
 // mma_sync.cpp
 void mma_sync(const arch::emulated::MmaSync& own);
+
+// tcgen05.cpp
+void add_tcgen05_instructions(Machine& machine);
+// Finishes one commit whose barrier a thread of the block waits on. Returns false if there is none.
+bool finish_awaited_commit(Block& block);
+void check_tcgen05_at_exit(const Block& block);
+
+// tensor_memory.cpp
+void add_tensor_memory_instructions(Machine& machine);
+void check_tensor_memory_at_exit(const Block& block);
 
 // wave_mma.cpp
 void wave_mma(const arch::emulated::WaveMma& own);

@@ -97,6 +97,8 @@ void deliver_bytes(Block& block, SharedAddress address, int bytes) {
   end_phase_if_complete(barrier);
 }
 
+void deliver_arrival(Block& block, SharedAddress address) { arrive_at(block, address, 0); }
+
 void add_mbarrier_instructions(Machine& machine) {
   machine.init_barrier = init_barrier;
   machine.arrive = arrive;

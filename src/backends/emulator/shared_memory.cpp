@@ -11,7 +11,7 @@ namespace {
 constexpr std::align_val_t alignment{1024};
 
 const char* name_of(AsyncReader reader) {
-  return reader == AsyncReader::wgmma ? "a wgmma" : "a TMA store";
+  return std::array{"a wgmma", "a tcgen05.mma", "a TMA store"}[static_cast<int>(reader)];
 }
 
 const char* name_of(AsyncWriter writer) {
@@ -61,7 +61,8 @@ SharedMemory::Chunk& SharedMemory::readable(SharedAddress address, uint32_t byte
 SharedMemory::Chunk& SharedMemory::writable(SharedAddress address, uint32_t bytes,
                                             const char* access) {
   Chunk& chunk = readable(address, bytes, access);
-  for (const AsyncReader reader : {AsyncReader::wgmma, AsyncReader::tma_store}) {
+  for (const AsyncReader reader :
+       {AsyncReader::wgmma, AsyncReader::tcgen05_mma, AsyncReader::tma_store}) {
     if (chunk.readers[static_cast<int>(reader)] == 0) continue;
     report(
         "overwritten while being read: {0} writes offset {1} of shared memory, which {2} is still "

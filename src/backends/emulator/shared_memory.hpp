@@ -28,7 +28,7 @@ constexpr SharedAddress swizzled(SharedAddress address, uint32_t row_bytes) {
   return address ^ ((address >> 3) & (row_bytes - chunk_bytes));
 }
 
-enum class AsyncReader : uint8_t { wgmma, tma_store };
+enum class AsyncReader : uint8_t { wgmma, tcgen05_mma, tma_store };
 enum class AsyncWriter : uint8_t { none, copy_async, tma_load };
 
 // Each member that takes an address reports an access that breaks a rule, as the running thread's.
@@ -73,7 +73,7 @@ class SharedMemory {
   static constexpr int16_t no_thread = -1;
 
   struct Chunk {
-    std::array<uint32_t, 2> readers = {};  // by AsyncReader
+    std::array<uint32_t, 3> readers = {};  // by AsyncReader
     uint32_t fences_before_write = 0;
     int16_t written_by = no_thread;  // of the last ordinary write
     uint16_t in_flight = 0;          // a bit for each byte that `writer` has yet to write

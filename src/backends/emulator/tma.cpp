@@ -23,25 +23,42 @@ void round_to_tf32(std::byte* chunk) {
   std::memcpy(chunk, words.data(), chunk_bytes);
 }
 
-void tma_load(SharedAddress destination, const EncodedTensorMap& map, Box at, SharedAddress barrier,
-              uint32_t ranks) {
-  running_on_sm90("TMA");
+// Both addresses hold the rank of their block.
+void start_load(SharedAddress destination, const EncodedTensorMap& map, Box at,
+                SharedAddress barrier, const char* access) {
   check_global_access(tensor_address(map), chunk_bytes);
-  if (ranks == 0) report("illegal instruction: a multicast has no block in its mask.");
   // The hardware may touch the map's own address even when the box lies elsewhere.
   [[maybe_unused]] const std::byte first =
       *static_cast<const volatile std::byte*>(tensor_address(map));
+  TmaCopy load = start_copy(map, at, destination);
+  load.barrier = barrier;
+  Block& block = block_at(destination, access);
+  for (const ChunkCopy& chunk : load.chunks) {
+    block.shared.begin_write(chunk.shared, AsyncWriter::tma_load);
+  }
+  check_mbarrier(block_at(barrier, access), barrier);
+  block.incoming_loads.push_back(std::move(load));
+}
+
+void tma_load(SharedAddress destination, const EncodedTensorMap& map, Box at, SharedAddress barrier,
+              uint32_t ranks) {
+  running_on_sm90("TMA");
+  if (ranks == 0) report("illegal instruction: a multicast has no block in its mask.");
   for (int rank = 0; ranks >> rank != 0; ++rank) {
     if ((ranks >> rank & 1) == 0) continue;
-    TmaCopy load = start_copy(map, at, SharedMemory::at_rank(destination, rank));
-    load.barrier = SharedMemory::at_rank(barrier, rank);
-    Block& block = block_at(load.barrier, "a multicast");
-    for (const ChunkCopy& chunk : load.chunks) {
-      block.shared.begin_write(chunk.shared, AsyncWriter::tma_load);
-    }
-    check_mbarrier(block, load.barrier);
-    block.incoming_loads.push_back(std::move(load));
+    start_load(SharedMemory::at_rank(destination, rank), map, at,
+               SharedMemory::at_rank(barrier, rank), "a multicast");
   }
+}
+
+void tma_load_in_pair(SharedAddress destination, const EncodedTensorMap& map, Box at,
+                      arch::ClusterAddress barrier) {
+  const int rank = running_with_tcgen05("TMA load for a pair", 2).position.rank;
+  if (SharedMemory::rank_of(barrier.value) / 2 != rank / 2) {
+    report("illegal instruction: a TMA load for a pair signals rank {}, which is in another pair.",
+           SharedMemory::rank_of(barrier.value));
+  }
+  start_load(SharedMemory::at_rank(destination, rank), map, at, barrier.value, "a TMA load");
 }
 
 void tma_store(const EncodedTensorMap& map, Box at, SharedAddress source) {
@@ -82,12 +99,13 @@ bool finish_awaited_tma_load(Block& block) {
   const size_t first = block.cluster.random();
   for (size_t i = 0; i < loads.size(); ++i) {
     const auto load = loads.begin() + static_cast<ptrdiff_t>((first + i) % loads.size());
-    if (block.mbarriers.at(load->barrier).waiting.empty()) continue;
+    Block& signalled = block.cluster.blocks[SharedMemory::rank_of(load->barrier)];
+    if (signalled.mbarriers.at(load->barrier).waiting.empty()) continue;
     for (const ChunkCopy& chunk : load->chunks) {
       std::byte* const loaded = finish_load(block.shared, chunk, load->swizzle_bytes);
       if (load->rounds_to_tf32) round_to_tf32(loaded);
     }
-    deliver_bytes(block, load->barrier, static_cast<int>(load->chunks.size() * chunk_bytes));
+    deliver_bytes(signalled, load->barrier, static_cast<int>(load->chunks.size() * chunk_bytes));
     loads.erase(load);
     return true;
   }
@@ -115,6 +133,7 @@ void add_tma_instructions(Machine& machine) {
   machine.check_tensor_map = check_tensor_map;
   machine.tma_prefetch = check_box;
   machine.tma_load = tma_load;
+  machine.tma_load_in_pair = tma_load_in_pair;
   machine.tma_store = tma_store;
   machine.commit_tma_stores = [] { running_on_sm90("TMA").store_groups.commit(); };
   machine.wait_for_tma_stores = wait_for_tma_stores;

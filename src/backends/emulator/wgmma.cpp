@@ -10,6 +10,7 @@
 
 #include "backends/emulator/converge.hpp"
 #include "backends/emulator/instructions.hpp"
+#include "backends/emulator/shared_matrix.hpp"
 
 namespace tegula::backends::emulator {
 namespace {
@@ -18,14 +19,15 @@ using arch::emulated::Wgmma;
 
 constexpr int m = 64;
 constexpr int most_n = 256;
-constexpr int k_bytes = 32;
-// Operands are made of core matrices, each 8 rows of one chunk.
-constexpr int core_rows = 8;
 
 constexpr uint32_t ticket_mark = 0xffa00000;
 constexpr uint32_t ticket_numbers = 0x001fffff;
 // A ticket older than this many wgmmas stays NaN.
 constexpr uint64_t remembered_wgmmas = 1 << 16;
+
+Thread& running_with_wgmma() {
+  return running_with(&plan::DeviceDescription::has_wgmma, "wgmma", "sm_90a");
+}
 
 Warpgroup& warpgroup_of(const Thread& thread) {
   return thread.block->warpgroups[thread.index / warpgroup_threads];
@@ -45,82 +47,22 @@ float& withheld_value(const Thread& thread, uint64_t number) {
       .wgmmas.withheld[number % remembered_wgmmas][thread.index % warpgroup_threads];
 }
 
-// The canonical layouts of the PTX manual's "Shared Memory Matrix Layout".
-class OperandLayout {
- public:
-  OperandLayout(arch::MatrixDescriptor descriptor, int rank)
-      : start_(SharedMemory::at_rank(field(descriptor, 0), rank)),
-        leading_(field(descriptor, 16)),
-        stride_(field(descriptor, 32)),
-        row_bytes_(std::array{unswizzled, 128U, 64U, 32U}[descriptor.bits >> 62]) {}
-
-  uint32_t swizzle_bytes() const { return row_bytes_; }
-
-  // K runs along the rows: the address of chunk `k_chunk` (0 or 1) of row `mn`.
-  SharedAddress k_major(uint32_t mn, uint32_t k_chunk) const {
-    const uint32_t along = k_chunk * (is_swizzled() ? chunk_bytes : leading_);
-    return locate(mn / core_rows * stride_ + mn % core_rows * row_bytes_ + along);
-  }
-
-  // M or N runs along the rows: the address of chunk `mn_chunk` of row `k`.
-  SharedAddress mn_major(uint32_t mn_chunk, uint32_t k) const {
-    const uint32_t chunks_per_row = row_bytes_ / chunk_bytes;
-    const uint32_t mn_step = is_swizzled() ? leading_ : stride_;
-    const uint32_t k_step = is_swizzled() ? stride_ : leading_;
-    return locate(mn_chunk / chunks_per_row * mn_step + mn_chunk % chunks_per_row * chunk_bytes +
-                  k / core_rows * k_step + k % core_rows * row_bytes_);
-  }
-
- private:
-  static uint32_t field(arch::MatrixDescriptor descriptor, int first_bit) {
-    return (descriptor.bits >> first_bit & 0x3fff) * chunk_bytes;
-  }
-
-  bool is_swizzled() const { return row_bytes_ != unswizzled; }
-
-  SharedAddress locate(uint32_t offset) const { return swizzled(start_ + offset, row_bytes_); }
-
-  SharedAddress start_;
-  uint32_t leading_;
-  uint32_t stride_;
-  uint32_t row_bytes_;
-};
-
 // Returns an operand of `extent` along M or N, with one row for each K, and notes its chunks.
 std::vector<float> read_operand(const Thread& thread, DataType type,
                                 arch::MatrixDescriptor descriptor, bool transposed, int extent,
                                 std::vector<SharedAddress>& chunks) {
-  const OperandLayout layout(descriptor, thread.position.rank);
-  const int per_chunk = static_cast<int>(chunk_bytes) / size_of(type);
-  const int k = k_bytes / size_of(type);
-  const auto read_chunk = [&](SharedAddress address, float* values) {
-    chunks.push_back(address);
-    const void* chunk = thread.block->shared.begin_read(address, AsyncReader::wgmma, thread.index);
-    if (type == DataType::i8) {
-      // A float holds one instruction's sum of these exactly.
-      std::copy_n(static_cast<const int8_t*>(chunk), per_chunk, values);
-    } else {
-      decode_elements(type, chunk, per_chunk, values);
-    }
-    thread.block->shared.check_swizzle(address, layout.swizzle_bytes());
+  const auto field = [&](int first_bit) {
+    return static_cast<uint32_t>(descriptor.bits >> first_bit & 0x3fff) * chunk_bytes;
   };
-
-  std::vector<float> values(static_cast<size_t>(k) * extent);
-  if (transposed) {
-    for (int row = 0; row < k; ++row) {
-      for (int mn = 0; mn < extent; mn += per_chunk) {
-        read_chunk(layout.mn_major(mn / per_chunk, row), &values[row * extent + mn]);
-      }
-    }
-    return values;
-  }
-  for (int mn = 0; mn < extent; ++mn) {
-    std::array<float, k_bytes> column;
-    read_chunk(layout.k_major(mn, 0), column.data());
-    read_chunk(layout.k_major(mn, 1), column.data() + per_chunk);
-    for (int row = 0; row < k; ++row) values[row * extent + mn] = column[row];
-  }
-  return values;
+  const SharedMatrix matrix = {
+      .type = type,
+      .extent = extent,
+      .transposed = transposed,
+      .start = SharedMemory::at_rank(field(0), thread.position.rank),
+      .leading_bytes = field(16),
+      .stride_bytes = field(32),
+      .row_bytes = std::array{unswizzled, 128U, 64U, 32U}[descriptor.bits >> 62]};
+  return begin_reading(matrix, thread.block->shared, AsyncReader::wgmma, thread.index, chunks);
 }
 
 // The same for an A of tf32 in registers. Warp w has the rows from 16w, and its lane 4r + c holds
@@ -224,7 +166,7 @@ bool redeem_tickets(const Thread& thread, std::span<float> d, bool needs_finishe
 }
 
 void wgmma(const Wgmma& own) {
-  Thread& thread = running_on_sm90("wgmma");
+  Thread& thread = running_with_wgmma();
   const std::span<float> d(own.d, own.n / 2);
   if (size_of(own.type) != 2 && (own.transpose_a || own.transpose_b)) {
     report("illegal instruction: wgmma transposes only 16-bit types.");
@@ -258,7 +200,7 @@ void wgmma(const Wgmma& own) {
 
 // A wgmma ends for the whole warpgroup at once, so one thread may release its operands.
 void wgmma_wait(int pending) {
-  Thread& thread = running_on_sm90("wgmma");
+  Thread& thread = running_with_wgmma();
   thread.wgmma_groups.wait(pending);
   WgmmasInFlight& wgmmas = warpgroup_of(thread).wgmmas;
   const auto is_unfinished = [&] {
@@ -288,9 +230,9 @@ void check_wgmmas_at_exit(const Thread& thread) {
 }
 
 void add_wgmma_instructions(Machine& machine) {
-  machine.wgmma_fence = [] { running_on_sm90("wgmma").needs_wgmma_fence = false; };
+  machine.wgmma_fence = [] { running_with_wgmma().needs_wgmma_fence = false; };
   machine.wgmma = wgmma;
-  machine.wgmma_commit = [] { running_on_sm90("wgmma").wgmma_groups.commit(); };
+  machine.wgmma_commit = [] { running_with_wgmma().wgmma_groups.commit(); };
   machine.wgmma_wait = wgmma_wait;
   machine.wgmma_collect = wgmma_collect;
 }

@@ -10,12 +10,16 @@ namespace {
 
 runtime::KernelSource source(const plan::Problem& problem, const plan::Config& config) {
   const kernels::PortableShape shape = plan::portable::shape_of(config, problem);
-  return gemm_source("Portable", shape.tile,
-                     fmt::format(".warps_m = {}, .warps_n = {}, .stages = {}, .a_aligned = {}, "
-                                 ".b_aligned = {}, .blocks_per_sm = {}",
-                                 shape.warps_m, shape.warps_n, shape.stages, shape.a_aligned,
-                                 shape.b_aligned, shape.blocks_per_sm),
-                     problem);
+  runtime::KernelSource source =
+      gemm_source("Portable", shape.tile,
+                  fmt::format(".warps_m = {}, .warps_n = {}, .stages = {}, .a_aligned = {}, "
+                              ".b_aligned = {}, .blocks_per_sm = {}",
+                              shape.warps_m, shape.warps_n, shape.stages, shape.a_aligned,
+                              shape.b_aligned, shape.blocks_per_sm),
+                  problem);
+  if (std::get<plan::portable::Options>(config.options).block_scaled)
+    source.text.insert(0, "#define TEGULA_BLOCK_SCALED_FP8\n");
+  return source;
 }
 
 void enqueue(const runtime::Kernel& kernel, Call& call) {

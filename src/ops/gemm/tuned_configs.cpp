@@ -4,7 +4,6 @@
 #include <sys/file.h>
 
 #include <cerrno>
-#include <locale>
 #include <map>
 #include <memory>
 #include <system_error>
@@ -58,12 +57,7 @@ fs::path create_cache_folder() {
 }  // namespace
 
 fs::path tuning_file(const fs::path& folder, const plan::DeviceDescription& device) {
-  // Not <cctype>, whose answers depend on the program's locale.
-  const auto& ascii = std::use_facet<std::ctype<char>>(std::locale::classic());
-  std::string name = "tuned-";
-  for (const char c : device.model)
-    name += ascii.is(std::ctype_base::alnum, c) ? ascii.tolower(c) : '-';
-  return folder / (name + ".json");
+  return folder / ("tuned-" + plan::as_file_name(device.model) + ".json");
 }
 
 plan::TunedTable read_tuned(const fs::path& folder, const plan::DeviceDescription& device) {

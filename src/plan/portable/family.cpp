@@ -42,6 +42,12 @@ bool gains_by_either_order(const Problem& problem, const DeviceDescription& devi
          (problem.a.order == Order::mn_major || problem.b.order == Order::mn_major);
 }
 
+// Batch invariance keeps to one instruction, since the two may round differently.
+bool takes_block_scaled(const Problem& problem, const DeviceDescription& device) {
+  return device.has_block_scaled_mma_sync() && detail::is_fp8(problem.input()) &&
+         problem.fixed_split == 0;
+}
+
 bool sums_fit(const Config& config, const Problem& problem, const DeviceDescription& device) {
   const int sums = config.tile_m * config.tile_n;
   const int words = size_of(detail::sum_type(problem.input())) / int{sizeof(uint32_t)};
@@ -64,7 +70,11 @@ kernels::PortableShape shape_of(const Config& config, const Problem& problem) {
   const int warps = is_large(config) && config.blocks_per_sm == 1 ? 8 : 4;
   const int warps_m = config.tile_m >= 64 ? 2 : 1;
   const Operands operands = operands_of(config, problem);
-  return {.tile = tile_of(config, problem),
+  kernels::GemmTile tile = tile_of(config, problem);
+  // That instruction keeps the sums of FP8 in f32. `tegula verify` checks that it does.
+  if (std::get<Options>(config.options).block_scaled)
+    tile.promotes = problem.scales_change_along_k();
+  return {.tile = tile,
           .warps_m = warps_m,
           .warps_n = warps / warps_m,
           .stages = config.stages,
@@ -105,11 +115,16 @@ std::vector<Config> kernels_for(const Problem& problem, const DeviceDescription&
 }
 
 void PortableFamily::propose(Menu& menu) const {
-  for (Config config : kernels_for(menu.problem, menu.device)) {
-    if (!menu.wants(config)) continue;
-    menu.add_schedules(config);
-    config.repack = true;
-    if (needs_repack(config, menu.problem)) menu.add_schedules(config);
+  // No timings tell the two instructions apart, so the one that comes first wins.
+  for (const bool block_scaled : {true, false}) {
+    if (block_scaled && !takes_block_scaled(menu.problem, menu.device)) continue;
+    for (Config config : kernels_for(menu.problem, menu.device)) {
+      if (!menu.wants(config)) continue;
+      std::get<Options>(config.options).block_scaled = block_scaled;
+      menu.add_schedules(config);
+      config.repack = true;
+      if (needs_repack(config, menu.problem)) menu.add_schedules(config);
+    }
   }
 }
 
@@ -118,6 +133,8 @@ const char* PortableFamily::objection(const Config& config, const Problem& probl
   if (config.cluster.size() > 1) return "the portable kernel has no clusters";
   if (std::get<Options>(config.options).either_order && !gains_by_either_order(problem, device))
     return "either_order is for a transposed operand of whole f32 or f64, on an NVIDIA GPU";
+  if (std::get<Options>(config.options).block_scaled && !takes_block_scaled(problem, device))
+    return "block_scaled is for FP8 on sm_120a or sm_121a, without batch invariance";
   if (!is_power_of_two(config.tile_m, 16, 128) || !is_power_of_two(config.tile_n, 64, 256) ||
       config.tile_k * size_of(problem.input()) != swizzle_bytes) {
     return "a portable tile is 16 to 128 by 64 to 256 by 128 bytes, in powers of two";
@@ -142,7 +159,9 @@ Operands PortableFamily::operands(const Config& config, const Problem& problem) 
 }
 
 std::vector<Word> PortableFamily::words(Config& config) const {
-  return words_of(config, {{"either_order", &std::get<Options>(config.options).either_order}});
+  Options& own = std::get<Options>(config.options);
+  return words_of(config,
+                  {{"either_order", &own.either_order}, {"block_scaled", &own.block_scaled}});
 }
 
 Resources PortableFamily::resources(const Config& config, const Problem& problem,

@@ -16,6 +16,14 @@ class PortableFamily final : public Family {
     return nullptr;
   }
 
+  const char* untried_code(const DeviceDescription& device) const override {
+    return device.has_block_scaled_mma_sync() ? "the block-scaled FP8 instruction" : nullptr;
+  }
+
+  bool is_untried(const Config& config) const override {
+    return std::get<Options>(config.options).block_scaled;
+  }
+
   std::vector<Word> words(Config& config) const override;
   void propose(Menu& menu) const override;
   const char* objection(const Config& config, const Problem& problem,

@@ -10,6 +10,8 @@ struct Options {
 
   // Operands of f32 or f64 are loaded in the order in which they lie. Otherwise always along K.
   bool either_order = false;
+  // FP8 goes through the block-scaled mma.sync of sm_120a, with scales of 1.
+  bool block_scaled = false;
 
   bool operator==(const Options&) const = default;
 };

@@ -16,6 +16,7 @@
 #include <tegula/device/arch/mma_sync.hpp>
 #include <tegula/device/arch/sm80.hpp>
 #include <tegula/device/arch/sm90.hpp>
+#include <tegula/device/arch/tcgen05.hpp>
 #include <tegula/device/arch/wgmma.hpp>
 #elif defined(__HIP__)
 #include <tegula/device/arch/amd/absent.hpp>

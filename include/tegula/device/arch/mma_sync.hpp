@@ -5,11 +5,29 @@
 
 namespace tegula::arch {
 
+// m16n8k32 for FP8 on sm_120a, with scales of 1. It is the same product as the plain instruction's,
+// which GeForce cards are said to run at half the rate.
+template <class T, class U>
+TEGULA_DEVICE void block_scaled_mma_sync(Vector<float, 4>& d, const Vector<uint32_t, 4>& a,
+                                         const Vector<uint32_t, 2>& b) {
+  constexpr uint32_t ones = 0x7f7f7f7f;  // in ue8m0, which is a float's exponent
+  asm("mma.sync.aligned.m16n8k32.row.col.kind::mxf8f6f4.block_scale.scale_vec::1X.f32.%11.%12.f32"
+      ".ue8m0 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3}, "
+      "%10, {0, 0}, %10, {0, 0};"
+      : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]), "r"(ones),
+        "C"(PtxType<T>::name), "C"(PtxType<U>::name));
+}
+
 // 16 x 8 with 32 bytes of K, for half_t, bfloat16_t and tf32, and from sm_89 on for FP8, whose two
-// formats may be mixed.
+// formats may be mixed. A kernel that defines TEGULA_BLOCK_SCALED_FP8 gets the instruction above.
 template <class T, class U = T>
 TEGULA_DEVICE void mma_sync(Vector<float, 4>& d, const Vector<uint32_t, 4>& a,
                             const Vector<uint32_t, 2>& b) {
+#ifdef TEGULA_BLOCK_SCALED_FP8
+  if constexpr (detail::is_same<T, float8_e4m3_t> || detail::is_same<T, float8_e5m2_t>)
+    return block_scaled_mma_sync<T, U>(d, a, b);
+#endif
   constexpr int k = 32 / sizeof(detail::conditional<detail::is_same<T, tf32>, float, T>);
   asm("mma.sync.aligned.m16n8k%10.row.col.f32.%11.%12.f32 "
       "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"

@@ -91,6 +91,36 @@ TEGULA_DEVICE void wait_barrier(SharedAddress barrier, int parity) {
       : "memory");
 }
 
+// The same, but it ends the kernel with an error after about 20 seconds.
+TEGULA_DEVICE void wait_barrier_or_trap(SharedAddress barrier, int parity) {
+  constexpr uint64_t patience_ns = 20'000'000'000;
+  // A longer gap between two tries is time in which another process or a debugger had the GPU.
+  constexpr uint32_t longest_try_ns = 20'000'000;
+  const auto has_ended = [&] {
+    uint32_t ended;
+    asm volatile(
+        "{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2;"
+        "selp.u32 %0, 1, 0, p; }"
+        : "=r"(ended)
+        : "r"(barrier), "r"(parity)
+        : "memory");
+    return ended != 0;
+  };
+  const auto now_ns = [] {
+    uint32_t time;
+    asm volatile("mov.u32 %0, %%globaltimer_lo;" : "=r"(time));
+    return time;
+  };
+  if (has_ended()) return;
+  uint64_t waited = 0;
+  for (uint32_t before = now_ns(); !has_ended();) {
+    const uint32_t now = now_ns();
+    waited += detail::min(now - before, +longest_try_ns);
+    before = now;
+    if (waited > patience_ns) asm volatile("trap;");
+  }
+}
+
 // TMA. One thread issues a copy. Plain braces give a box in a map of rank 3.
 
 TEGULA_DEVICE void prefetch_tensor_map(const EncodedTensorMap& map) {

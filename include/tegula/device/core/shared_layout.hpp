@@ -54,6 +54,7 @@ struct OperandLayout {
 };
 
 inline constexpr int wgmma_rows = 64;
+inline constexpr int tensor_memory_lanes = 128;
 inline constexpr int warpgroup_threads = 128;
 
 // A float is split into a high and a low tf32 part, which are stored in alternate runs this long.
@@ -66,14 +67,15 @@ TEGULA_HOST_DEVICE constexpr int promoted_columns(int accumulator_columns) {
   return accumulator_columns > 192 ? accumulator_columns / 2 : accumulator_columns;
 }
 
-// A warpgroup's results leave in chunks: 64 rows of its accumulator by a span of columns.
+// A warpgroup's results leave in chunks: a slab of rows of its accumulator by a span of columns.
 // A chunk is staged the way D lies in memory, in panels one TMA box wide.
 struct StagingLayout {
   int accumulator_columns;
   int element_bytes;
   // The accumulator's rows are D's columns.
   bool transposed;
-  int span_bytes = swizzle_bytes;  // 128 or 64
+  int span_bytes = swizzle_bytes;  // 128, 64 or 32
+  int chunk_rows = wgmma_rows;
 
   TEGULA_HOST_DEVICE constexpr int chunk_columns() const {
     return detail::min(accumulator_columns, span_bytes / element_bytes);
@@ -84,16 +86,16 @@ struct StagingLayout {
     return detail::min(accumulator_columns & -accumulator_columns, span_bytes / element_bytes);
   }
 
-  TEGULA_HOST_DEVICE constexpr int box_rows() const { return transposed ? box_span() : wgmma_rows; }
+  TEGULA_HOST_DEVICE constexpr int box_rows() const { return transposed ? box_span() : chunk_rows; }
 
   TEGULA_HOST_DEVICE constexpr int box_columns() const {
-    return transposed ? detail::min(+wgmma_rows, swizzle_bytes / element_bytes) : box_span();
+    return transposed ? detail::min(chunk_rows, swizzle_bytes / element_bytes) : box_span();
   }
 
   TEGULA_HOST_DEVICE constexpr int row_bytes() const { return box_columns() * element_bytes; }
 
   TEGULA_HOST_DEVICE constexpr int chunk_bytes() const {
-    return wgmma_rows * chunk_columns() * element_bytes;
+    return chunk_rows * chunk_columns() * element_bytes;
   }
 
   // One chunk is written while the one before it leaves.
@@ -101,7 +103,7 @@ struct StagingLayout {
 
   // Of an element at D's row and column within the chunk.
   TEGULA_HOST_DEVICE constexpr int offset(Coordinate at) const {
-    const int panel_bytes = (transposed ? chunk_columns() : wgmma_rows) * row_bytes();
+    const int panel_bytes = (transposed ? chunk_columns() : chunk_rows) * row_bytes();
     const uint32_t byte = at.column * element_bytes;
     const auto in_panel = static_cast<int>(at.row * row_bytes() + byte % row_bytes());
     return static_cast<int>(byte / row_bytes()) * panel_bytes + swizzle(in_panel, row_bytes());

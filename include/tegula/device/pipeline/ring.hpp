@@ -8,6 +8,15 @@ namespace tegula::pipeline {
 
 inline constexpr int barrier_bytes = 8;
 
+// The kernels for sm_100 have never run on a card, and a mistake in them must not hang one.
+TEGULA_DEVICE void wait_for_phase(arch::SharedAddress barrier, int parity) {
+#if TEGULA_SM >= 100
+  arch::wait_barrier_or_trap(barrier, parity);
+#else
+  arch::wait_barrier(barrier, parity);
+#endif
+}
+
 struct Ring {
   arch::SharedAddress barriers;  // two for each stage
   int stages;
@@ -61,14 +70,15 @@ class RingWriter {
     for (int i = 0; i < ring_.stages; ++i) wait_until_free();
   }
 
- private:
+  // acquire() for a stage whose full barrier some other thread or a commit completes.
   TEGULA_DEVICE int wait_until_free() {
     const int stage = position_.stage;
-    arch::wait_barrier(ring_.empty(stage), position_.lap ^ 1);
+    wait_for_phase(ring_.empty(stage), position_.lap ^ 1);
     position_.advance(ring_.stages);
     return stage;
   }
 
+ private:
   Ring ring_;
   RingPosition position_;
 };
@@ -86,7 +96,7 @@ class RingReader {
 
   // Waits for the next stage to be full and returns it.
   TEGULA_DEVICE int wait() {
-    arch::wait_barrier(ring_.full(position_.stage), position_.lap);
+    wait_for_phase(ring_.full(position_.stage), position_.lap);
     previous_ = current_;
     current_ = position_.stage;
     position_.advance(ring_.stages);

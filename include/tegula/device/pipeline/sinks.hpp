@@ -74,7 +74,8 @@ struct PlainSink {
 
   TEGULA_DEVICE void send(const StagedChunk<Layout>& chunk) const {
     constexpr int row_bytes = Layout.row_bytes();
-    constexpr int threads_per_row = Layout.transposed ? wgmma_rows : Layout.span_bytes / sizeof(T);
+    constexpr int threads_per_row =
+        Layout.transposed ? Layout.chunk_rows : Layout.span_bytes / sizeof(T);
     constexpr int rows_per_pass = warpgroup_threads / threads_per_row;
     const TileOrigin& at = chunk.origin;
     const int first_row = thread_in_warpgroup() / threads_per_row;

@@ -77,10 +77,11 @@ struct ChunkWriter {
   }
 };
 
-// The warpgroup has `Slabs` slabs of 64 rows by the layout's columns, as wgmma leaves them. The
-// last `Held` chunks wait in registers for flush(), by which time the others have left shared
-// memory.
-template <class T, StagingLayout Layout, int Slabs, int Held>
+// The warpgroup has `Slabs` slabs of the layout's rows by its columns, and its writer knows which
+// thread has which. The last `Held` chunks wait in registers for flush(), by which time the others
+// have left shared memory.
+template <class T, StagingLayout Layout, int Slabs, int Held,
+          template <class, StagingLayout> class WriterOf = ChunkWriter>
 class StagedStore {
  public:
   // `staging` has Layout.bytes(), and `barrier` is a named barrier of this warpgroup's own.
@@ -99,7 +100,7 @@ class StagedStore {
       const Chunk chunk = chunk_of(origin, number);
       const auto element = [&](int i, T c) {
         const Coordinate own = Writer::in_chunk(i);
-        return value(number / chunks_per_slab, number % chunks_per_slab * chunk_columns / 2 + i, c,
+        return value(number / chunks_per_slab, number % chunks_per_slab * per_thread + i, c,
                      Coordinate{chunk.origin.row + own.row, chunk.origin.column + own.column});
       };
       if (number < chunks - Held) {
@@ -142,18 +143,20 @@ class StagedStore {
 
  private:
   using Chunk = StagedChunk<Layout>;
-  using Writer = ChunkWriter<T, Layout>;
+  using Writer = WriterOf<T, Layout>;
   static constexpr int columns = Layout.accumulator_columns;
   static constexpr int chunk_columns = Layout.chunk_columns();
+  static constexpr int per_thread = Layout.chunk_rows * chunk_columns / warpgroup_threads;
   static constexpr int chunk_bytes = Layout.chunk_bytes();
   static constexpr int chunks_per_slab = detail::ceil_div(columns, chunk_columns);
   static constexpr int chunks = Slabs * chunks_per_slab;
 
   TEGULA_DEVICE Chunk chunk_of(TileOrigin origin, int number) const {
     const int first = number % chunks_per_slab * chunk_columns;
-    const Coordinate at = Writer::oriented(number / chunks_per_slab * wgmma_rows, first);
-    const Coordinate size =
-        Writer::oriented(wgmma_rows, detail::min(columns - first, +chunk_columns));
+    const Coordinate at =
+        fragment::oriented<Layout.transposed>(number / chunks_per_slab * Layout.chunk_rows, first);
+    const Coordinate size = fragment::oriented<Layout.transposed>(
+        Layout.chunk_rows, detail::min(columns - first, +chunk_columns));
     const int row = origin.row + at.row;
     return {staging_ + buffer_ * chunk_bytes,
             {origin.batch, row, origin.column + at.column, origin.end_row},

@@ -11,16 +11,18 @@ namespace tegula::pipeline {
 template <OperandLayout Layout>
 class TmaLoader {
  public:
-  TEGULA_DEVICE TmaLoader(const EncodedTensorMap& map, arch::CachePolicy policy, Sharers sharers,
-                          int box_rows)
+  TEGULA_DEVICE TmaLoader(const EncodedTensorMap& map, arch::CachePolicy policy,
+                          Sharers sharers = {}, int box_rows = 0)
       : map_(map),
         policy_(policy),
         ranks_(sharers.count > 1 ? sharers.ranks : 0),
         first_row_(box_rows * sharers.index) {}
 
-  // Starts to load the tile whose first element is at (line, k) in matrix `batch`.
-  TEGULA_DEVICE void load(arch::SharedAddress tile, arch::SharedAddress barrier, int batch,
-                          int line, int k) const {
+  // Starts to load the tile whose first element is at (line, k) in matrix `batch`. For a
+  // block of a Blackwell pair, the barrier may be a ClusterAddress in the other block.
+  template <class Barrier>
+  TEGULA_DEVICE void load(arch::SharedAddress tile, Barrier barrier, int batch, int line,
+                          int k) const {
     load_from(tile, barrier, origin_of(batch, line, k));
   }
 
@@ -57,13 +59,15 @@ class TmaLoader {
     return origin;
   }
 
-  template <int Rank>
-  TEGULA_DEVICE void load_from(arch::SharedAddress tile, arch::SharedAddress barrier,
+  template <class Barrier, int Rank>
+  TEGULA_DEVICE void load_from(arch::SharedAddress tile, Barrier barrier,
                                arch::Origin<Rank> origin) const {
     TEGULA_UNROLL
     for (int panel = 0; panel < panels; ++panel) {
       const arch::SharedAddress slice = tile + panel * panel_bytes + first_row_ * swizzle_bytes;
-      if (ranks_ != 0) {
+      if constexpr (detail::is_same<Barrier, arch::ClusterAddress>) {
+        arch::tma_load(slice, map_, box(origin, panel), barrier, policy_);
+      } else if (ranks_ != 0) {
         arch::tma_multicast(slice, map_, box(origin, panel), barrier, ranks_, policy_);
       } else {
         arch::tma_load(slice, map_, box(origin, panel), barrier, policy_);

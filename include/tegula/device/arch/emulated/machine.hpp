@@ -3,6 +3,7 @@
 #pragma once
 
 #include <tegula/device/arch/amd/target.hpp>
+#include <tegula/device/arch/tcgen05_types.hpp>
 #include <tegula/device/arch/types.hpp>
 #include <tegula/device/core/data_type.hpp>
 
@@ -71,6 +72,17 @@ struct Wgmma {
   const void* a_registers = nullptr;  // four of tf32, in place of `a`
 };
 
+// The address and the descriptors are plain bits, which the library decodes for itself.
+struct Tcgen05Mma {
+  MmaKind kind;
+  int blocks;
+  uint32_t d;
+  uint64_t a;
+  uint64_t b;
+  uint32_t instruction;
+  bool accumulate;
+};
+
 // Each entry acts for the calling thread, and may let other threads run before it returns.
 struct Machine {
   const Position& (*position)();
@@ -110,6 +122,8 @@ struct Machine {
   void (*tma_prefetch)(const EncodedTensorMap& map, Box at);
   void (*tma_load)(SharedAddress destination, const EncodedTensorMap& map, Box at,
                    SharedAddress barrier, uint32_t ranks);
+  void (*tma_load_in_pair)(SharedAddress destination, const EncodedTensorMap& map, Box at,
+                           ClusterAddress barrier);
   void (*tma_store)(const EncodedTensorMap& map, Box at, SharedAddress source);
   void (*commit_tma_stores)();
   void (*wait_for_tma_stores)(int pending);
@@ -125,6 +139,15 @@ struct Machine {
   void (*wgmma_commit)();
   void (*wgmma_wait)(int pending);
   void (*wgmma_collect)(float* d, int count);
+
+  void (*allocate_tensor_memory)(int blocks, SharedAddress result, int columns);
+  void (*finish_allocating)(int blocks);
+  void (*free_tensor_memory)(int blocks, uint32_t start, int columns);
+  void (*load_tensor_memory)(uint32_t first, uint32_t* registers, int columns);
+  void (*tcgen05_fence_before_sync)();
+  void (*tcgen05_fence_after_sync)();
+  void (*tcgen05_mma)(const Tcgen05Mma& operands);
+  void (*tcgen05_commit)(int blocks, SharedAddress barrier);
 };
 
 // All that a compiled kernel exports.

@@ -52,6 +52,11 @@ inline void wait_barrier(SharedAddress barrier, int parity) {
   emulated::machine->wait_barrier(barrier, parity);
 }
 
+// A wait that cannot end is reported at once, as a deadlock.
+inline void wait_barrier_or_trap(SharedAddress barrier, int parity) {
+  wait_barrier(barrier, parity);
+}
+
 inline void prefetch_tensor_map(const EncodedTensorMap& map) {
   emulated::machine->check_tensor_map(map);
 }

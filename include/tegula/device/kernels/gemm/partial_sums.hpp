@@ -52,6 +52,8 @@ TEGULA_DEVICE void fix_up_piece(const FixUpParams& params, const Epilogue& epilo
   const uint32_t quads_per_row = params.quads_per_row;
   const int quads =
       detail::min(params.tile.row, d.rows - origin.row) * static_cast<int>(quads_per_row);
+  // The lower blocks of a cluster may lie wholly outside D.
+  if (quads <= 0) return;
   const uint32_t thread =
       (piece - block_tile * params.pieces_per_tile) * Together * fix_up_threads +
       arch::thread_index();
