@@ -5,11 +5,15 @@
 #include <tegula/device/core/tensor_span.hpp>
 
 #if defined(TEGULA_GPU_COMPILER) || defined(TEGULA_EMULATED)
+#include <tegula/device/tile/assume.hpp>
+#include <tegula/device/tile/atomic.hpp>
+#include <tegula/device/tile/cuda_names.hpp>
 #include <tegula/device/tile/entry.hpp>
-#include <tegula/device/tile/gather.hpp>
 #include <tegula/device/tile/mma.hpp>
+#include <tegula/device/tile/print.hpp>
 #include <tegula/device/tile/ranges.hpp>
-#include <tegula/device/tile/reduce.hpp>
+#include <tegula/device/tile/rearrange.hpp>
+#include <tegula/device/tile/scan.hpp>
 #endif
 
 #ifndef TEGULA_FREESTANDING

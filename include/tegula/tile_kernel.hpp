@@ -38,12 +38,19 @@ struct LaunchArgs {
   StreamArgument stream = nullptr;
 };
 
+// One kernel's hints. With 0, the file's TEGULA_TILE_CLUSTER or TEGULA_TILE_OCCUPANCY holds.
+struct Hints {
+  int cluster = 0;    // 1, 2 or 4 blocks that act as one
+  int occupancy = 0;  // 1 to 8 blocks that should fit on an SM
+};
+
 // A tile kernel on one device. It is cheap to copy, and any thread may launch it.
 class Kernel {
  public:
   // `function` is the C++ name of a function on tiles, with its template arguments if it has any.
   // Throws ErrorCode::compile_failed with the compiler's log.
   Kernel(Device device, const Program& program, std::string_view function);
+  Kernel(Device device, const Program& program, std::string_view function, Hints hints);
 
 #ifdef __CUDACC__
   // A function that nvcc compiles with this file, on the current CUDA device.

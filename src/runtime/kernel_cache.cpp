@@ -9,6 +9,7 @@
 #include "base/fork.hpp"
 #include "base/log.hpp"
 #include "base/thread_stack.hpp"
+#include "runtime/tile_misuse.hpp"
 
 namespace tegula::runtime {
 namespace {
@@ -19,7 +20,7 @@ double milliseconds_since(Clock::time_point start) {
   return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
 }
 
-Binary compile(const Compiler& compiler, const KernelSource& source) {
+Binary compile(const Compiler& compiler, const KernelSource& source) try {
   const Clock::time_point start = Clock::now();
   // Compilers recurse deeply, and the caller may be a server's fiber with little stack.
   constexpr size_t stack_bytes = size_t{64} << 20;
@@ -28,6 +29,13 @@ Binary compile(const Compiler& compiler, const KernelSource& source) {
   binary.compiler = compiler.version();
   log("compiled {} with {} in {:.0f} ms", source.entry, binary.compiler, milliseconds_since(start));
   return binary;
+
+} catch (const Error& error) {
+  if (!is_tile_kernel(source)) throw;
+  const std::optional<std::string> misuse = summarize_tile_misuse(error.what(), source.file_name);
+  if (!misuse) throw;
+  log("{}", error.what());
+  throw Error(error.code(), *misuse);
 }
 
 detail::ParameterFacts parameter_facts(std::string_view image) {

@@ -80,7 +80,9 @@ std::string find_plain_write(std::string_view ptx, std::string_view symbol) {
       }
       const auto has = [&](const char* part) { return word.find(part) != std::string::npos; };
       if (has(".shared") || has(".local") || has(".param")) continue;
-      if (word.starts_with("atom.") || word.starts_with("red.")) return word;
+      // arch/atomics.hpp marks the tile language's own, which one thread issues for each element.
+      const bool is_atomic = word.starts_with("atom.") || word.starts_with("red.");
+      if (is_atomic && last != "/*once*/") return word;
       if (word.starts_with("st.") && !is_in_assembly && (has(".global") || !has_stack)) return word;
     }
   }

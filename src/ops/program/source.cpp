@@ -70,6 +70,10 @@ runtime::KernelSource prepared(runtime::KernelSource source) {
   });
   if (is_tile_kernel(source)) {
     source.defines.emplace_back("TEGULA_TILE_KERNEL");
+    // With ::, a kernel named add or matmul hides the language's function of that name.
+    static const std::regex unqualified(R"(<\s*&\s*(?=\w))");
+    source.entry = std::regex_replace(source.entry, unqualified,
+                                      "<&::", std::regex_constants::format_first_only);
   } else if (!source.entry.empty()) {
     source.text += fmt::format(
         "\n\n#include <tegula/device/arch/parameter_facts.hpp>\n#line 1 \"{}\"\n"

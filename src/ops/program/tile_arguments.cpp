@@ -18,7 +18,7 @@ using tile::detail::ParameterType;
 using Kind = ParameterType::Kind;
 
 // Spans of every type and rank are laid out alike.
-using AnySpan = tile::tensor_span<const void, tile::detail::axes>;
+using AnySpan = tile::tensor_span<const void, tile::detail::passed_axes>;
 using tile::detail::batch_axis;
 using tile::detail::column_axis;
 using tile::detail::max_mapped_extent;
@@ -82,14 +82,14 @@ std::string flaw_of(const AnySpan& span, const Parameter& parameter) {
 struct Footprint {
   const void* data = nullptr;  // null for nothing
   int element_bytes = 0;
-  std::array<Region::Axis, tile::detail::axes> axes = {};
+  std::array<Region::Axis, tile::detail::passed_axes> axes = {};
 
   Footprint(ParameterType type, const void* value) : element_bytes(std::max(type.bytes, 1)) {
     if (type.kind == Kind::pointer) data = *static_cast<const void* const*>(value);
     if (type.kind != Kind::span || is_empty(span_at(value))) return;
     const AnySpan span = span_at(value);
     data = span.data();
-    for (int axis = 0; axis < tile::detail::axes; ++axis)
+    for (int axis = 0; axis < tile::detail::passed_axes; ++axis)
       axes.at(axis) = {span.extent(axis), span.stride(axis)};
   }
 
@@ -104,9 +104,10 @@ TensorMapArgs map_of(const AnySpan& span, int element_bytes) {
   using Type = TensorMapArgs::Type;
   // An axis of extent 1 may have any stride, which TMA would still check.
   const auto stride = [&](int axis) -> uint64_t {
-    return span.extent(axis) == 1 ? vector_bytes : span.stride(axis) * element_bytes;
+    return span.mapping().sizes[axis] == 1 ? vector_bytes
+                                           : span.mapping().strides[axis] * element_bytes;
   };
-  const auto extent = [&](int axis) -> uint64_t { return span.extent(axis); };
+  const auto extent = [&](int axis) -> uint64_t { return span.mapping().sizes[axis]; };
   return {.type = element_bytes == 2 ? Type::u16 : Type::u32,
           .rank = 3,
           .address = span.data(),
@@ -173,11 +174,12 @@ bool TileArguments::encode_maps(runtime::Backend& backend) try {
     if (!parameter.is_mapped || !tile::detail::moves_by_tma(parameter.type)) continue;
     const int element_bytes = parameter.type.bytes;
     const AnySpan span = span_at(&bytes_[parameter.offset + sizeof(EncodedTensorMap)]);
+    const auto& [sizes, strides] = span.mapping();
     const TensorMapArgs args = map_of(span, element_bytes);
     // A TMA store would write past the end of a row that is no multiple of 16 bytes.
     const bool overruns =
-        parameter.type.is_writable && span.extent(column_axis) * element_bytes % vector_bytes != 0;
-    if (span.stride(column_axis) != 1 || overruns || !check(args).accepted()) return false;
+        parameter.type.is_writable && sizes[column_axis] * element_bytes % vector_bytes != 0;
+    if (strides[column_axis] != 1 || overruns || !check(args).accepted()) return false;
     const EncodedTensorMap map = backend.encode(args);
     std::memcpy(&bytes_[parameter.offset], &map, sizeof(map));
   }

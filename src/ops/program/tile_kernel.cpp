@@ -35,6 +35,22 @@ Signature signature_in(std::string_view image) {
   return signature;
 }
 
+runtime::KernelSource with_hints(runtime::KernelSource source, Hints hints) {
+  const auto [cluster, occupancy] = hints;
+  if (cluster != 0 && cluster != 1 && cluster != 2 && cluster != 4) {
+    fail(ErrorCode::invalid_argument,
+         "hints: cluster is {}.\n  It is 1, 2 or 4, or 0 for the file's default.", cluster);
+  }
+  if (occupancy < 0 || occupancy > 8) {
+    fail(ErrorCode::invalid_argument,
+         "hints: occupancy is {}.\n  It is from 1 to 8, or 0 for the file's default.", occupancy);
+  }
+  if (cluster != 0) source.defines.push_back(fmt::format("TEGULA_KERNEL_CLUSTER={}", cluster));
+  if (occupancy != 0)
+    source.defines.push_back(fmt::format("TEGULA_KERNEL_OCCUPANCY={}", occupancy));
+  return source;
+}
+
 // One compilation of a kernel.
 class Form {
  public:
@@ -98,16 +114,22 @@ struct Kernel::State {
   std::optional<Form> second;
 };
 
-Kernel::Kernel(Device device, const Program& program, std::string_view function) {
+Kernel::Kernel(Device device, const Program& program, std::string_view function)
+    : Kernel(device, program, function, Hints{}) {}
+
+Kernel::Kernel(Device device, const Program& program, std::string_view function, Hints hints) {
   if (function.empty()) {
     fail(ErrorCode::invalid_argument, "function: it is empty.\n  Name the function on tiles.");
   }
-  runtime::KernelSource source =
-      program.source_of(fmt::format("{}&{}>", runtime::tile_entry, function));
+  const auto form = [&](std::string_view last_argument) {
+    return with_hints(
+        program.source_of(fmt::format("{}&{}{}>", runtime::tile_entry, function, last_argument)),
+        hints);
+  };
+  runtime::KernelSource source = form("");
   source.defines.emplace_back("TEGULA_TILE_FIRST_FORM_ONLY");
   state_ = std::make_shared<State>(device.backend(), function, Form(device.backend(), source));
-  state_->second_source =
-      program.source_of(fmt::format("{}&{}, false>", runtime::tile_entry, function));
+  state_->second_source = form(", false");
 }
 
 Kernel::Kernel(Device device, const detail::LinkedForm& best, const detail::LinkedForm& second)

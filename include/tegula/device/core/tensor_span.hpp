@@ -2,17 +2,21 @@
 #pragma once
 
 #include <tegula/device/core/access_property.hpp>
+#include <tegula/device/core/integral_constant.hpp>
 
 namespace tegula::tile {
 namespace detail {
 
 using namespace tegula::detail;  // NOLINT(google-build-using-namespace): this detail extends that
 
-// Every tensor and tile has four axes inside; a lower rank leaves the outer ones at extent 1.
-inline constexpr int axes = 4;
-inline constexpr int batch_axis = 1;
-inline constexpr int row_axis = 2;
-inline constexpr int column_axis = 3;
+// Every tensor and tile has five axes inside; a lower rank leaves the outer ones at extent 1.
+inline constexpr int axes = 5;
+inline constexpr int batch_axis = 2;
+inline constexpr int row_axis = 3;
+inline constexpr int column_axis = 4;
+
+// The spans that the host passes have up to this rank, and are all laid out alike.
+inline constexpr int passed_axes = 4;
 
 // A tile's shape as a value. Elements are numbered in row-major order.
 struct Dims {
@@ -32,75 +36,153 @@ struct Dims {
   TEGULA_HOST_DEVICE constexpr int matrices() const { return size() / (rows() * columns()); }
 };
 
-// One number for each of the four axes.
-struct PerAxis {
-  int64_t values[axes];
+// One number for each of the innermost `Count` axes.
+template <int Count>
+struct InnerAxes {
+  int64_t values[Count];
 
   // The given numbers are the innermost; the others are `outer`.
   template <class... Numbers>
-  TEGULA_HOST_DEVICE static constexpr PerAxis of(int64_t outer, Numbers... numbers) {
+  TEGULA_HOST_DEVICE static constexpr InnerAxes of(int64_t outer, Numbers... numbers) {
     constexpr int rank = sizeof...(Numbers);
-    static_assert(rank >= 1 && rank <= axes, "A tensor or a tile has 1 to 4 axes.");
-    const int64_t all[] = {outer, outer, outer, static_cast<int64_t>(numbers)...};
-    return {all[rank - 1], all[rank], all[rank + 1], all[rank + 2]};
+    static_assert(rank <= axes, "A tensor or a tile has at most 5 axes.");
+    const int64_t all[] = {outer, outer, outer, outer, outer, static_cast<int64_t>(numbers)...};
+    InnerAxes result = {};
+    for (int i = 0; i < Count; ++i) result.values[i] = all[axes + rank - Count + i];
+    return result;
   }
 
-  TEGULA_HOST_DEVICE constexpr int64_t operator[](int axis) const { return values[axis]; }
+  TEGULA_HOST_DEVICE constexpr int64_t operator[](int axis) const {
+    return values[axis - (axes - Count)];
+  }
 };
+
+using PerAxis = InnerAxes<axes>;
+
+template <int Rank>
+using SpanAxes = InnerAxes<Rank <= passed_axes ? passed_axes : axes>;
 
 template <int... Extents>
 TEGULA_HOST_DEVICE constexpr Dims dims_of() {
   constexpr PerAxis all = PerAxis::of(1, Extents...);
-  return {sizeof...(Extents), {int{all[0]}, int{all[1]}, int{all[2]}, int{all[3]}}};
+  return {sizeof...(Extents), {int{all[0]}, int{all[1]}, int{all[2]}, int{all[3]}, int{all[4]}}};
 }
+
+// What extents and shapes of one rank have in common.
+template <int Rank>
+struct Sizes {
+  SpanAxes<Rank> all;
+
+  TEGULA_HOST_DEVICE static constexpr int rank() { return Rank; }
+
+  TEGULA_HOST_DEVICE constexpr int64_t extent(int axis) const { return all[axes - Rank + axis]; }
+};
 
 }  // namespace detail
 
-// Extents known at run time, outermost first: extents{rows, columns}.
-template <int Rank>
-struct extents {
-  detail::PerAxis values;
+// Stands for an extent that is given at run time.
+inline constexpr int64_t dynamic_extent = -0x7fffffffffffffff - 1;
 
+namespace detail {
+
+template <class>
+inline constexpr int64_t dynamic_for = dynamic_extent;
+
+}  // namespace detail
+
+// Extents or strides, outermost first: extents{rows, columns}. The type may fix some or all of
+// them, as in extents<int, dynamic_extent, 64>{rows}. They are kept in 64 bits, whatever `Index`
+// is.
+template <class Index, int64_t... Fixed>
+struct extents : detail::Sizes<sizeof...(Fixed)> {
   template <class... Numbers>
   TEGULA_HOST_DEVICE constexpr explicit extents(Numbers... numbers)
-      : values(detail::PerAxis::of(1, numbers...)) {
-    static_assert(sizeof...(Numbers) == Rank, "Give one extent for each axis.");
+      : detail::Sizes<sizeof...(Fixed)>{filled_in(numbers...)} {}
+
+ private:
+  template <class... Numbers>
+  TEGULA_HOST_DEVICE static constexpr auto filled_in(Numbers... numbers) {
+    using Values = detail::SpanAxes<sizeof...(Fixed)>;
+    if constexpr (sizeof...(Numbers) == sizeof...(Fixed)) {
+      return Values::of(1, numbers...);
+    } else {
+      static_assert(sizeof...(Numbers) == (0 + ... + (Fixed == dynamic_extent)),
+                    "Give one extent for each axis, or one for each dynamic_extent.");
+      const int64_t given[] = {static_cast<int64_t>(numbers)..., 0};
+      const int64_t* next = given;
+      Values all = Values::of(1, Fixed...);
+      for (int64_t& extent : all.values) extent = extent == dynamic_extent ? *next++ : extent;
+      return all;
+    }
   }
 };
 
 template <class... Numbers>
-extents(Numbers...) -> extents<sizeof...(Numbers)>;
+extents(Numbers...) -> extents<int64_t, detail::dynamic_for<Numbers>...>;
 
-// Extents known at compile time: a tile's, or a tensor's.
+// Extents known at compile time, a tile's or a tensor's: shape<8, 64>{} or shape{8_ic, 64_ic}.
 template <int... Extents>
-struct shape : extents<sizeof...(Extents)> {
+struct shape : detail::Sizes<sizeof...(Extents)> {
   static constexpr detail::Dims dims = detail::dims_of<Extents...>();
 
-  TEGULA_HOST_DEVICE constexpr shape() : extents<sizeof...(Extents)>(Extents...) {}
+  TEGULA_HOST_DEVICE constexpr shape()
+      : detail::Sizes<sizeof...(Extents)>{detail::SpanAxes<sizeof...(Extents)>::of(1, Extents...)} {
+  }
+
+  template <class... Constants>
+  TEGULA_HOST_DEVICE constexpr explicit shape(Constants...) : shape() {
+    static_assert(detail::is_same<shape, shape<Constants::value...>>,
+                  "These extents are not the shape's.");
+  }
 };
+
+template <auto... Extents>
+shape(integral_constant<Extents>...) -> shape<Extents...>;
 
 // Extents, and the distance between neighbours along each axis, in elements.
 template <int Rank>
 struct layout_strided_mapping {
-  detail::PerAxis sizes;
-  detail::PerAxis strides;
+  detail::SpanAxes<Rank> sizes;
+  detail::SpanAxes<Rank> strides;
 
-  TEGULA_HOST_DEVICE constexpr layout_strided_mapping(extents<Rank> sizes, extents<Rank> steps)
-      : sizes(sizes.values),
-        strides{Rank > 3 ? steps.values[0] : 0, Rank > 2 ? steps.values[1] : 0,
-                Rank > 1 ? steps.values[2] : 0, steps.values[3]} {}
+  TEGULA_HOST_DEVICE constexpr layout_strided_mapping(detail::Sizes<Rank> sizes,
+                                                      detail::Sizes<Rank> steps)
+      : sizes(sizes.all), strides(steps.all) {
+    for (int i = 0; i < detail::passed_axes - Rank; ++i) strides.values[i] = 0;
+  }
 };
 
 // Row-major, with no gaps.
 template <int Rank>
 struct layout_right_mapping : layout_strided_mapping<Rank> {
-  TEGULA_HOST_DEVICE constexpr explicit layout_right_mapping(extents<Rank> sizes)
+  TEGULA_HOST_DEVICE constexpr explicit layout_right_mapping(detail::Sizes<Rank> sizes)
       : layout_strided_mapping<Rank>(sizes, dense_strides(sizes)) {}
 
  private:
-  TEGULA_HOST_DEVICE static constexpr extents<Rank> dense_strides(extents<Rank> sizes) {
-    const detail::PerAxis n = sizes.values;
-    sizes.values = {n[1] * n[2] * n[3], n[2] * n[3], n[3], 1};
+  TEGULA_HOST_DEVICE static constexpr detail::Sizes<Rank> dense_strides(detail::Sizes<Rank> sizes) {
+    constexpr int last = detail::max(Rank, +detail::passed_axes) - 1;
+    detail::Sizes<Rank> steps = sizes;
+    steps.all.values[last] = 1;
+    for (int i = last; i > 0; --i)
+      steps.all.values[i - 1] = steps.all.values[i] * sizes.all.values[i];
+    return steps;
+  }
+};
+
+// Column-major, with no gaps.
+template <int Rank>
+struct layout_left_mapping : layout_strided_mapping<Rank> {
+  TEGULA_HOST_DEVICE constexpr explicit layout_left_mapping(detail::Sizes<Rank> sizes)
+      : layout_strided_mapping<Rank>(sizes, dense_strides(sizes)) {}
+
+ private:
+  TEGULA_HOST_DEVICE static constexpr detail::Sizes<Rank> dense_strides(detail::Sizes<Rank> sizes) {
+    int64_t stride = 1;
+    for (int64_t& value : sizes.all.values) {
+      const int64_t extent = value;
+      value = stride;
+      stride *= extent;
+    }
     return sizes;
   }
 };
@@ -116,7 +198,7 @@ class tensor_span {
                                            access_property property = {})
       : data_(data), mapping_(mapping), property_(property) {}
 
-  TEGULA_HOST_DEVICE constexpr tensor_span(T* data, extents<Rank> sizes,
+  TEGULA_HOST_DEVICE constexpr tensor_span(T* data, detail::Sizes<Rank> sizes,
                                            access_property property = {})
       : tensor_span(data, layout_right_mapping<Rank>(sizes), property) {}
 

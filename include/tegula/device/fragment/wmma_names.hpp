@@ -1,7 +1,7 @@
 // The tags and types that kernels written for nvcuda::wmma or rocWMMA expect.
 #pragma once
 
-#include <tegula/device/arch/convert.hpp>
+#include <tegula/device/arch/vendor_types.hpp>
 #include <tegula/device/core/fnuz.hpp>
 
 namespace tegula::wmma {
@@ -49,44 +49,9 @@ using detail::ceil_div;
 
 }  // namespace tegula::wmma
 
-// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
-struct __half;
-struct __nv_bfloat16;
-struct __hip_bfloat16;
-
-#if defined(TEGULA_FREESTANDING) && !defined(__CUDA_FP16_H__)
-
-// With no vendor's header in reach, these stand in for the 16-bit types that it would bring.
-
+#ifdef TEGULA_STANDS_IN_FOR_VENDOR
 #ifndef __HIPCC_RTC__  // which has its own
-struct __half : tegula::half_t {
-  using tegula::half_t::half_t;
-};
-
 using half = __half;
-
-TEGULA_DEVICE __half __float2half(float value) { return value; }
-
-TEGULA_DEVICE float __half2float(__half value) { return value; }
 #endif
-
-struct __nv_bfloat16 : tegula::bfloat16_t {
-  using tegula::bfloat16_t::bfloat16_t;
-};
-
 using nv_bfloat16 = __nv_bfloat16;
-
-TEGULA_DEVICE __nv_bfloat16 __float2bfloat16(float value) { return value; }
-
-TEGULA_DEVICE float __bfloat162float(__nv_bfloat16 value) { return value; }
-
-// The 64-bit names are left out, since a kernel's own typedef may well say long long.
-using tegula::int16_t;
-using tegula::int32_t;
-using tegula::int8_t;
-using tegula::uint16_t;
-using tegula::uint32_t;
-using tegula::uint8_t;
-
 #endif
-// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)

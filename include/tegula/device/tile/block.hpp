@@ -3,6 +3,7 @@
 
 #include <tegula/device/arch/grid.hpp>
 #include <tegula/device/arch/hints.hpp>
+#include <tegula/device/arch/print.hpp>
 #include <tegula/device/core/tile_signature.hpp>
 
 // How many thread blocks act as one, each with its share of the rows of tall tiles.
@@ -16,14 +17,22 @@
 #define TEGULA_TILE_OCCUPANCY 0
 #endif
 
+// Those two are a file's defaults. tile::Kernel defines these for a kernel with hints of its own.
+#ifndef TEGULA_KERNEL_CLUSTER
+#define TEGULA_KERNEL_CLUSTER TEGULA_TILE_CLUSTER
+#endif
+#ifndef TEGULA_KERNEL_OCCUPANCY
+#define TEGULA_KERNEL_OCCUPANCY TEGULA_TILE_OCCUPANCY
+#endif
+
 namespace tegula::tile {
 namespace detail {
 
-inline constexpr int cluster_blocks = TEGULA_TILE_CLUSTER;
+inline constexpr int cluster_blocks = TEGULA_KERNEL_CLUSTER;
 static_assert(cluster_blocks == 1 || cluster_blocks == 2 || cluster_blocks == 4,
               "TEGULA_TILE_CLUSTER is 1, 2 or 4.");
 
-inline constexpr int occupancy = TEGULA_TILE_OCCUPANCY;
+inline constexpr int occupancy = TEGULA_KERNEL_OCCUPANCY;
 static_assert(occupancy >= 0 && occupancy <= 8, "TEGULA_TILE_OCCUPANCY is from 0 to 8.");
 
 // TMA and wgmma come together.
@@ -52,6 +61,16 @@ TEGULA_DEVICE bool holds_tiles() {
   launch_tile_functions_with_tegula_tile_kernel();
 #endif
   return !has_tma || arch::thread_index() < tile_threads;
+}
+
+// For what a producer would get wrong, since it has no tiles and runs ahead of their holders.
+TEGULA_DEVICE void forbid_producer() {
+  if (holds_tiles()) return;
+  arch::stop(
+      "mma pipeline: its loads run ahead of the tiles, so a kernel with an mma_input or an "
+      "mma_output cannot take a scalar from a computed tile or from writable memory, nor order "
+      "memory by an atomic.\n  Use load(pointer to const), or declare those parameters as "
+      "tensor_spans.");
 }
 
 TEGULA_DEVICE int block_rank() {

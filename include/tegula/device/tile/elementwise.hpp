@@ -2,6 +2,7 @@
 #pragma once
 
 #include <tegula/device/arch/scalar_math.hpp>
+#include <tegula/device/tile/modes.hpp>
 #include <tegula/device/tile/tile.hpp>
 
 namespace tegula::tile {
@@ -9,7 +10,7 @@ namespace detail {
 
 // What an operand says about the result.
 struct OperandFacts {
-  Dims dims = {0, {1, 1, 1, 1}};
+  Dims dims = {0, {1, 1, 1, 1, 1}};
   Layout layout = {};
   int claim = 0;  // to lend its layout: a tile's is the strongest, since a load can take any
 };
@@ -20,6 +21,12 @@ struct Operand {
   static constexpr OperandFacts facts = {};
 };
 
+template <class T>
+struct Operand<T* __restrict__> : Operand<T*> {};
+
+template <auto Value>
+struct Operand<integral_constant<Value>> : Operand<decltype(Value)> {};
+
 template <Tile T>
 struct Operand<T> {
   using Element = typename T::element_type;
@@ -28,6 +35,18 @@ struct Operand<T> {
 
 template <class T>
 using ElementOf = typename Operand<T>::Element;
+
+template <class T>
+concept Scalar = !Tile<T> && (number_of<ElementOf<T>> != Number::other || is_same<T, char>);
+
+// A tile, or a number that stands for one.
+template <class T>
+concept TileLike = Tile<T> || Scalar<T>;
+
+template <class T>
+concept Index = !is_floating<ElementOf<T>> && requires(T index) {
+  static_cast<int64_t>(index);
+};
 
 // Operands that disagree on an extent leave it 0.
 template <class... Operands>
@@ -56,14 +75,14 @@ TEGULA_HOST_DEVICE constexpr Layout common_layout(Dims dims, int element_bytes) 
 }
 
 // An operand as seen from a tile of shape D and layout L: [i] is what meets that one's register i.
-template <Dims D, Layout L, class Scalar>
+template <Dims D, Layout L, class Source>
 struct Broadcast {
-  TEGULA_DEVICE explicit Broadcast(const Scalar& value) : value_(value) {}
+  TEGULA_DEVICE explicit Broadcast(const Source& value) : value_(value) {}
 
-  TEGULA_DEVICE Scalar operator[](int /*i*/) const { return value_; }
+  TEGULA_DEVICE ElementOf<Source> operator[](int /*i*/) const { return value_; }
 
  private:
-  Scalar value_;
+  ElementOf<Source> value_;
 };
 
 template <Dims D, Layout L, Tile Source>
@@ -93,15 +112,19 @@ TEGULA_DEVICE auto with_broadcast(Visit visit, const Operands&... operands) {
                Broadcast<dims, layout, Operands>(operands)...);
 }
 
-// The tile of function(each operand's element), converted to Result.
+// The tile of function(each operand's element), converted to Result. Scalars alone give a scalar.
 template <class Result, class Function, class... Operands>
 TEGULA_DEVICE auto map(Function function, const Operands&... operands) {
-  return with_broadcast<Result>(
-      [&](auto empty, const auto&... elements) {
-        return generate<decltype(empty)>(
-            [&](int i) { return static_cast<Result>(function(elements[i]...)); });
-      },
-      operands...);
+  if constexpr ((Tile<Operands> || ...)) {
+    return with_broadcast<Result>(
+        [&](auto empty, const auto&... elements) {
+          return generate<decltype(empty)>(
+              [&](int i) { return static_cast<Result>(function(elements[i]...)); });
+        },
+        operands...);
+  } else {
+    return static_cast<Result>(function(static_cast<ElementOf<Operands>>(operands)...));
+  }
 }
 
 template <class T>
@@ -109,7 +132,7 @@ inline constexpr bool is_16_bit_float = is_floating<T> && sizeof(T) == 2;
 
 // The type in which arithmetic on T happens.
 template <class T>
-using Widened = conditional<is_floating<T> && sizeof(T) < sizeof(float), float, T>;
+using Widened = conditional<is_narrow_float<T>, float, T>;
 
 // Narrow types are summed as float or int.
 template <class T>
@@ -177,9 +200,44 @@ using Real = conditional<is_floating<T>, T, float>;
 template <class Other, class First>
 concept BesideTile = Tile<First> || Tile<Other>;
 
+// For functions, which unlike operators may also take two scalars.
+template <class Other, class First>
+concept Beside = BesideTile<Other, First> ||(Scalar<First>&& Scalar<Other>);
+
+// The same for the math functions. For other scalars, the C library's have their own rules.
+template <class T>
+concept MathOperand = Tile<T> || is_same<T, float> || is_same<T, double>;
+
+template <class T>
+concept AbsOperand = MathOperand<T> || is_any<T, int, long, long long>;
+
+template <class Other, class First>
+concept MathBeside = BesideTile<Other, First> ||(MathOperand<First>&& is_same<First, Other>);
+
 }  // namespace detail
 
 inline constexpr float infinity = detail::bit_cast<float>(0x7f800000);
+inline constexpr float not_a_number = detail::bit_cast<float>(0x7fc00000);
+
+template <class T, detail::Scalar Source>
+TEGULA_DEVICE T element_cast(Source source) {
+  return static_cast<T>(static_cast<detail::Widened<detail::ElementOf<Source>>>(source));
+}
+
+// A scalar is a tile of one element, in any rank.
+template <class Shape, detail::Scalar Source>
+TEGULA_DEVICE auto reshape(Source source, Shape = {}) {
+  static_assert(detail::OneElement<Shape>, "reshape keeps the number of elements: use broadcast.");
+  return full<tile<detail::ElementOf<Source>, Shape>>(source);
+}
+
+// The same bits, as another type of the same size.
+template <class T, detail::TileLike Source>
+TEGULA_DEVICE auto element_bitcast(const Source& source) {
+  static_assert(sizeof(T) == sizeof(detail::ElementOf<Source>),
+                "element_bitcast keeps the size of an element.");
+  return detail::map<T>([](auto x) { return detail::bit_cast<T>(x); }, source);
+}
 
 template <class T, detail::Tile Source>
 TEGULA_DEVICE auto element_cast(const Source& source) {
@@ -202,7 +260,7 @@ TEGULA_DEVICE auto element_cast(const Source& source) {
 }
 
 // `yes` where the condition holds, and `no` elsewhere.
-template <detail::Tile Condition, class A, class B>
+template <detail::TileLike Condition, class A, class B>
 TEGULA_DEVICE auto select(const Condition& condition, const A& yes, const B& no) {
   using T = detail::Common<A, B>;
   // The condition comes last, so that it adopts the layout of the values.
@@ -214,8 +272,8 @@ TEGULA_DEVICE auto select(const Condition& condition, const A& yes, const B& no)
 // NOLINTBEGIN(bugprone-macro-parentheses)
 
 // `x` and `y` are the operands' elements, widened from their common type T.
-#define TEGULA_BINARY(name, Result, ...)              \
-  template <class A, detail::BesideTile<A> B>         \
+#define TEGULA_BINARY(name, Second, Result, ...)      \
+  template <class A, detail::Second<A> B>             \
   TEGULA_DEVICE auto name(const A& a, const B& b) {   \
     using T = detail::Common<A, B>;                   \
     const auto function = [](auto left, auto right) { \
@@ -226,22 +284,22 @@ TEGULA_DEVICE auto select(const Condition& condition, const A& yes, const B& no)
     return detail::map<Result>(function, a, b);       \
   }
 #define TEGULA_ARITHMETIC(op)                                  \
-  TEGULA_BINARY(operator op, T, x op y)                        \
+  TEGULA_BINARY(operator op, BesideTile, T, x op y)            \
   template <detail::Tile A, class B>                           \
   TEGULA_DEVICE A& operator op##=(A& a, const B& b) {          \
     return a = element_cast<typename A::element_type>(a op b); \
   }
-#define TEGULA_TEST(op) TEGULA_BINARY(operator op, bool, x op y)
+#define TEGULA_TEST(op) TEGULA_BINARY(operator op, BesideTile, bool, x op y)
 
 // `x` is the operand's element, widened from T.
-#define TEGULA_UNARY(name, Result, ...)                                              \
-  template <detail::Tile A>                                                          \
+#define TEGULA_UNARY(name, Concept, Result, ...)                                     \
+  template <detail::Concept A>                                                       \
   TEGULA_DEVICE auto name(const A& a) {                                              \
-    using T = typename A::element_type;                                              \
+    using T = detail::ElementOf<A>;                                                  \
     return detail::map<Result>([](detail::Widened<T> x) { return __VA_ARGS__; }, a); \
   }
 #define TEGULA_MATH(name) \
-  TEGULA_UNARY(name, detail::Real<T>, arch::name(detail::widen<detail::Real<T>>(x)))
+  TEGULA_UNARY(name, MathOperand, detail::Real<T>, arch::name(detail::widen<detail::Real<T>>(x)))
 
 TEGULA_ARITHMETIC(+)
 TEGULA_ARITHMETIC(-)
@@ -261,16 +319,20 @@ TEGULA_TEST(>)
 TEGULA_TEST(>=)
 TEGULA_TEST(&&)
 TEGULA_TEST(||)
-TEGULA_BINARY(max, T, detail::Larger{}(x, y))
-TEGULA_BINARY(min, T, detail::Smaller{}(x, y))
-TEGULA_BINARY(pow, detail::Real<T>,
+TEGULA_BINARY(max, Beside, T, detail::Larger{}(x, y))
+TEGULA_BINARY(min, Beside, T, detail::Smaller{}(x, y))
+TEGULA_BINARY(pow, MathBeside, detail::Real<T>,
               arch::pow(detail::widen<detail::Real<T>>(x), detail::widen<detail::Real<T>>(y)))
-TEGULA_UNARY(operator-, T, -x)
-TEGULA_UNARY(operator~, T, detail::is_same<T, bool> ? !x : ~+x)
-TEGULA_UNARY(operator!, bool, !x)
-TEGULA_UNARY(isnan, bool, x != x)
-TEGULA_UNARY(abs, T, x > 0 ? x : 0 - x)
-TEGULA_UNARY(sigmoid, detail::Real<T>,
+TEGULA_BINARY(atan2, MathBeside, detail::Real<T>,
+              arch::atan2(detail::widen<detail::Real<T>>(x), detail::widen<detail::Real<T>>(y)))
+TEGULA_UNARY(operator+, Tile, T, x)
+TEGULA_UNARY(operator-, Tile, T, -x)
+TEGULA_UNARY(operator~, Tile, T, detail::is_same<T, bool> ? !x : ~+x)
+TEGULA_UNARY(operator!, Tile, bool, !x)
+TEGULA_UNARY(isnan, MathOperand, bool, x != x)
+TEGULA_UNARY(isinf, MathOperand, bool, x == infinity || x == -infinity)
+TEGULA_UNARY(abs, AbsOperand, T, x > 0 ? x : 0 - x)
+TEGULA_UNARY(sigmoid, MathOperand, detail::Real<T>,
              arch::reciprocal(1 + arch::exp(-detail::widen<detail::Real<T>>(x))))
 TEGULA_MATH(floor)
 TEGULA_MATH(ceil)
@@ -282,6 +344,9 @@ TEGULA_MATH(log)
 TEGULA_MATH(log2)
 TEGULA_MATH(sin)
 TEGULA_MATH(cos)
+TEGULA_MATH(tan)
+TEGULA_MATH(sinh)
+TEGULA_MATH(cosh)
 TEGULA_MATH(tanh)
 TEGULA_MATH(erf)
 

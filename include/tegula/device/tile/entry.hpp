@@ -11,6 +11,9 @@ template <class P>
 struct Passing {
   using Stored = P;
   static constexpr Parameter parameter = {type_of<P>};
+  static_assert(type_of<P>.rank <= passed_axes,
+                "A span that is a kernel's parameter has at most 4 axes. Pass a pointer and the "
+                "extents, and make the span in the kernel.");
 
   TEGULA_DEVICE static P bind(Stored stored, Feed /*feed*/, int /*number*/, bool is_steady) {
     if constexpr (type_of<P>.kind == ParameterType::Kind::span) stored.set_steady(is_steady);

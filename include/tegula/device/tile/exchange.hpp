@@ -34,6 +34,28 @@ TEGULA_HOST_DEVICE constexpr bool can_exchange(Layout from, Layout to) {
          from.block_weights() == to.block_weights();
 }
 
+// The elements go through scratch memory. Of the threads that differ only in `CopyBits` the first
+// writes, and it writes the registers i for which is_sent(i) holds.
+template <Dims D, Layout From, Layout To, int CopyBits, class T, int FromCount, int ToCount,
+          class IsSent>
+TEGULA_DEVICE void send(const T (&from)[FromCount], T (&to)[ToCount], IsSent is_sent) {
+  constexpr int passes = ceil_div(D.size() * sizeof(T), Scratch::bytes);
+  TEGULA_UNROLL
+  for (int pass = 0; pass < passes; ++pass) {
+    Scratch::trade(
+        [&](arch::SharedAddress start) {
+          if ((arch::thread_index() & CopyBits) != 0) return;
+          for_each_in_pass<T, From>(pass, [&](int i, uint32_t at) {
+            if (is_sent(i)) arch::store_shared(start + at, from[i]);
+          });
+        },
+        [&](arch::SharedAddress start) {
+          for_each_in_pass<T, To>(
+              pass, [&](int i, uint32_t at) { to[i] = arch::load_shared<T>(start + at); });
+        });
+  }
+}
+
 template <Dims D, Layout From, Layout To, class T, int FromCount, int ToCount>
 TEGULA_DEVICE void exchange(const T (&from)[FromCount], T (&to)[ToCount]) {
   if constexpr (From.threads == To.threads) {
@@ -45,20 +67,22 @@ TEGULA_DEVICE void exchange(const T (&from)[FromCount], T (&to)[ToCount]) {
     static_assert(can_exchange(From, To),
                   "The blocks of a cluster hold different rows of this tile, and cannot trade "
                   "them. Use TEGULA_TILE_CLUSTER=1, or fewer than 64 rows for each block.");
-    constexpr int passes = ceil_div(D.size() * sizeof(T), Scratch::bytes);
+    constexpr int copy_bits = From.threads.copy_bits();
+    send<D, From, To, copy_bits>(from, to, [](int) { return true; });
+  }
+}
+
+// The value that another lane of this warp has.
+template <class T>
+TEGULA_DEVICE T from_lane(T value, int lane) {
+  if constexpr (sizeof(T) < sizeof(uint32_t)) {
+    using Bits = conditional<sizeof(T) == 1, uint8_t, uint16_t>;
+    return bit_cast<T>(static_cast<Bits>(arch::shuffle(bit_cast<Bits>(value), lane)));
+  } else {
+    auto words = bit_cast<Vector<uint32_t, sizeof(T) / 4>>(value);
     TEGULA_UNROLL
-    for (int pass = 0; pass < passes; ++pass) {
-      Scratch::trade(
-          [&](arch::SharedAddress start) {
-            if (!is_first_holder<From>(arch::thread_index())) return;
-            for_each_in_pass<T, From>(
-                pass, [&](int i, uint32_t at) { arch::store_shared(start + at, from[i]); });
-          },
-          [&](arch::SharedAddress start) {
-            for_each_in_pass<T, To>(
-                pass, [&](int i, uint32_t at) { to[i] = arch::load_shared<T>(start + at); });
-          });
-    }
+    for (uint32_t& word : words.values) word = arch::shuffle(word, lane);
+    return bit_cast<T>(words);
   }
 }
 

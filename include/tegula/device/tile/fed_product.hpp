@@ -1,8 +1,8 @@
 // mma on two tiles of mma_inputs, which go from global to shared memory through the kernel's feed.
 #pragma once
 
+#include <tegula/device/tile/cast_load.hpp>
 #include <tegula/device/tile/multiply.hpp>
-#include <tegula/device/tile/view.hpp>
 
 namespace tegula::tile::detail {
 
@@ -27,6 +27,17 @@ struct Fed<TransposedLoad<Original>> {
 
   TEGULA_DEVICE static const auto& load(const auto& operand) { return operand.original; }
 };
+
+template <class Original>
+struct Fed<CastLoad<Original>> {
+  static constexpr bool is_possible = true;
+};
+
+TEGULA_HOST_DEVICE constexpr bool fits_in_a_step(Dims sums) {
+  return step_layout(rows_per_block(sums), Major::k).bytes() +
+             step_layout(sums.columns(), Major::k).bytes() <=
+         max_step_bytes;
+}
 
 // The part of a load that starts `line` lines and `k` of K into its matrix number `matrix`.
 template <Major Contiguous, class Span, class Shape, bool Masked>
@@ -63,7 +74,7 @@ TEGULA_DEVICE void multiply_fed(const A& a, const B& b, Sums& sums) {
       step_layout(rows_per_block(dims), Fed<A>::is_transposed ? Major::mn : Major::k);
   constexpr OperandLayout b_layout =
       step_layout(dims.columns(), Fed<B>::is_transposed ? Major::k : Major::mn);
-  static_assert(a_layout.bytes() + b_layout.bytes() <= max_step_bytes,
+  static_assert(fits_in_a_step(dims),
                 "This mma does not fit in shared memory. A block's rows and columns, each counted "
                 "as at least 64, may add up to 384: 128 x 256 and 256 x 128 fit.");
   using SharedA = fragment::SharedOperand<trimmed(a_layout, detail::min(depth, +step_depth))>;

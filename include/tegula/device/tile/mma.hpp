@@ -26,13 +26,30 @@ TEGULA_DEVICE auto mma(const A& a, const B& b, const Accumulator& accumulator) {
                 "mma sums in float, in double for doubles, and in int for integers.");
 
   Sums sums = accumulator;
-  if constexpr (detail::Fed<A>::is_possible && detail::Fed<B>::is_possible &&
-                detail::suits_tensor_cores<T, Sums>(left.columns())) {
+  constexpr bool can_be_fed = detail::Fed<A>::is_possible && detail::Fed<B>::is_possible &&
+                              detail::suits_tensor_cores<T, Sums>(left.columns());
+  constexpr bool has_cast = detail::is_cast_load<A> || detail::is_cast_load<B>;
+  if constexpr (can_be_fed && !has_cast) {
     detail::multiply_fed(a, b, sums);
+  } else if constexpr (can_be_fed && detail::fits_in_a_step(result)) {
+    if (detail::is_original(a) && detail::is_original(b)) {
+      detail::multiply_fed(detail::original_of(a), detail::original_of(b), sums);
+    } else {
+      detail::multiply_staged(a, b, sums);
+    }
   } else {
     detail::multiply_staged(a, b, sums);
   }
   return sums;
+}
+
+// a * b, in the type that mma sums in.
+template <detail::Tile A, detail::Tile B>
+TEGULA_DEVICE auto matmul(const A& a, const B& b) {
+  constexpr detail::Dims dims =
+      detail::with_extent(A::shape_type::dims, detail::column_axis, B::shape_type::dims.columns());
+  using Sum = detail::Total<typename A::element_type>;
+  return mma(a, b, zeros<tile<Sum, typename detail::ShapeFrom<dims>::type>>());
 }
 
 }  // namespace tegula::tile

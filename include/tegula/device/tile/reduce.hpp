@@ -1,18 +1,10 @@
 // Reductions along an axis. The order is fixed, so results repeat bit for bit.
 #pragma once
 
-#include <tegula/device/tile/elementwise.hpp>
+#include <tegula/device/tile/arithmetic.hpp>
 
 namespace tegula::tile {
 namespace detail {
-
-template <class T>
-TEGULA_DEVICE T from_lane(T value, int lane) {
-  auto words = bit_cast<Vector<uint32_t, sizeof(T) / 4>>(value);
-  TEGULA_UNROLL
-  for (uint32_t& word : words.values) word = arch::shuffle(word, lane);
-  return bit_cast<T>(words);
-}
 
 // Combines each value with those of the threads whose index differs only in `Bits`.
 
@@ -67,27 +59,22 @@ TEGULA_DEVICE void reduce_warps(T (&values)[Count], Combine combine) {
   }
 }
 
-TEGULA_HOST_DEVICE constexpr Dims collapsed(Dims dims, int axis) {
-  dims.extents[axis] = 1;
-  return dims;
-}
-
 template <int Axis, class Result, Tile Source, class Combine>
 TEGULA_DEVICE auto reduce(const Source& source, Combine combine) {
   constexpr Dims dims = Source::shape_type::dims;
-  static_assert(Axis >= -dims.rank && Axis < dims.rank, "The tile has no such axis.");
-  constexpr int axis = axes + (Axis < 0 ? Axis : Axis - dims.rank);
+  constexpr int axis = inner_axis<typename Source::shape_type, Axis>();
+  constexpr Dims collapsed = with_extent(dims, axis, 1);
   constexpr int along = (dims.extents[axis] - 1) * dims.stride(axis);
   static_assert((Source::layout.block_weights() & along) == 0,
                 "The blocks of a cluster hold different rows of this tile, and cannot combine "
                 "them. Use TEGULA_TILE_CLUSTER=1, or fewer than 64 rows for each block.");
 
-  constexpr Layout merged = relabelled(Source::layout, dims, collapsed(dims, axis));
+  constexpr Layout merged = relabelled(Source::layout, dims, collapsed);
   constexpr Layout layout = without_repeats(merged);
   constexpr int register_bits = Source::layout.registers.bits_for(along);
   constexpr int thread_bits = Source::layout.threads.bits_for(along);
   constexpr int warp_bits = thread_bits & -arch::warp_size;
-  using Reduced = tile<Result, typename ShapeFrom<collapsed(dims, axis)>::type, layout>;
+  using Reduced = tile<Result, typename ShapeFrom<collapsed>::type, layout>;
 
   const auto values = held(source);
   Total<ElementOf<Source>> totals[Reduced::count];
@@ -104,26 +91,64 @@ TEGULA_DEVICE auto reduce(const Source& source, Combine combine) {
   return generate<Reduced>([&](int i) { return static_cast<Result>(totals[i]); });
 }
 
+// Narrow integers and bools give ints.
+template <Tile Source, class T = ElementOf<Source>>
+using SumOf = conditional<is_floating<T>, T, Total<T>>;
+
 }  // namespace detail
 
-// Each leaves the axis with extent 1, so that its result broadcasts. Axis -1 is the last.
+// Each leaves the axis with extent 1, so that its result broadcasts. Axis -1 is the last. It is a
+// template argument, as in sum<1>(x), or a constant, as in sum(x, 1_ic).
 
-// Narrow integers and bools give ints.
-template <int Axis, detail::Tile Source>
-TEGULA_DEVICE auto sum(const Source& source) {
-  using T = typename Source::element_type;
-  using Result = detail::conditional<detail::is_floating<T>, T, detail::Total<T>>;
-  return detail::reduce<Axis, Result>(source, [](auto a, auto b) { return a + b; });
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define TEGULA_REDUCTION(name, Result, ...)                                                  \
+  template <auto Axis, detail::Tile Source>                                                  \
+  TEGULA_DEVICE auto name(const Source& source, integral_constant<Axis> = {}) {              \
+    return detail::reduce<Axis, Result>(source, [](auto a, auto b) { return __VA_ARGS__; }); \
+  }
+TEGULA_REDUCTION(sum, detail::SumOf<Source>, a + b)
+TEGULA_REDUCTION(prod, detail::SumOf<Source>, a* b)
+TEGULA_REDUCTION(reduce_bitand, detail::ElementOf<Source>, a& b)
+TEGULA_REDUCTION(reduce_bitor, detail::ElementOf<Source>, a | b)
+TEGULA_REDUCTION(reduce_bitxor, detail::ElementOf<Source>, a ^ b)
+#undef TEGULA_REDUCTION
+
+// NOLINTEND(bugprone-macro-parentheses)
+
+template <auto Axis, detail::Tile Source>
+TEGULA_DEVICE auto all_of(const Source& source, integral_constant<Axis> = {}) {
+  return reduce_bitand<Axis>(element_cast<bool>(source));
+}
+
+template <auto Axis, detail::Tile Source>
+TEGULA_DEVICE auto any_of(const Source& source, integral_constant<Axis> = {}) {
+  return reduce_bitor<Axis>(element_cast<bool>(source));
+}
+
+template <auto Axis, nan_propagation_mode Nans = nan_propagation_mode::suppress_nan,
+          detail::Tile Source>
+TEGULA_DEVICE auto reduce_max(const Source& source, integral_constant<Axis> = {},
+                              nan_propagation_mode_constant<Nans> = {}) {
+  return detail::reduce<Axis, detail::ElementOf<Source>>(source,
+                                                         detail::Choice<detail::Larger, Nans>{});
+}
+
+template <auto Axis, nan_propagation_mode Nans = nan_propagation_mode::suppress_nan,
+          detail::Tile Source>
+TEGULA_DEVICE auto reduce_min(const Source& source, integral_constant<Axis> = {},
+                              nan_propagation_mode_constant<Nans> = {}) {
+  return detail::reduce<Axis, detail::ElementOf<Source>>(source,
+                                                         detail::Choice<detail::Smaller, Nans>{});
 }
 
 template <int Axis, detail::Tile Source>
 TEGULA_DEVICE auto max(const Source& source) {
-  return detail::reduce<Axis, typename Source::element_type>(source, detail::Larger{});
+  return reduce_max<Axis>(source);
 }
 
 template <int Axis, detail::Tile Source>
 TEGULA_DEVICE auto min(const Source& source) {
-  return detail::reduce<Axis, typename Source::element_type>(source, detail::Smaller{});
+  return reduce_min<Axis>(source);
 }
 
 }  // namespace tegula::tile

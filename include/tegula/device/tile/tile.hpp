@@ -14,17 +14,44 @@ concept Tile = is_same<decltype(T::is_lazy), const bool>;
 template <class T, class Shape>
 concept TileOfShape = Tile<T> && is_same<typename T::shape_type, Shape>;
 
+// The shape of the last `Rank` of these extents.
+template <int Rank, int Outer, int... Inner>
+TEGULA_HOST_DEVICE constexpr auto innermost() {
+  if constexpr (Rank > sizeof...(Inner)) {
+    return shape<Outer, Inner...>{};
+  } else if constexpr (Rank == 0) {
+    return shape<>{};
+  } else {
+    return innermost<Rank, Inner...>();
+  }
+}
+
 // The shape type of D. GCC 12 crashes on a template argument that looks into D itself.
 template <Dims D>
 struct ShapeFrom {
   static constexpr Dims dims = D;
-  static constexpr int rows = dims.rows();
-  static constexpr int columns = dims.columns();
-  using type =
-      conditional<dims.rank <= 2, conditional<dims.rank == 1, shape<columns>, shape<rows, columns>>,
-                  conditional<dims.rank == 3, shape<dims.extents[1], rows, columns>,
-                              shape<dims.extents[0], dims.extents[1], rows, columns>>>;
+  using type = decltype(innermost<dims.rank, dims.extents[0], dims.extents[1], dims.extents[2],
+                                  dims.extents[3], dims.extents[4]>());
 };
+
+// Where an axis that the user names lies among the five. Axis -1 is the last.
+template <class Shape, int Axis>
+TEGULA_HOST_DEVICE constexpr int inner_axis() {
+  constexpr int rank = Shape::dims.rank;
+  static_assert(Axis >= -rank && Axis < rank, "The tile has no such axis.");
+  return detail::clamp(axes + (Axis < 0 ? Axis : Axis - rank), 0, +column_axis);
+}
+
+TEGULA_HOST_DEVICE constexpr Dims with_extent(Dims dims, int axis, int extent) {
+  dims.extents[axis] = extent;
+  return dims;
+}
+
+template <class Shape>
+concept OneElement = Shape::dims.size() == 1;
+
+template <class T>
+inline constexpr bool is_narrow_float = is_floating<T> && sizeof(T) < sizeof(float);
 
 template <class Shape>
 inline constexpr bool is_tile_shape = false;
@@ -47,11 +74,11 @@ TEGULA_HOST_DEVICE constexpr Dims checked_dims() {
                 "This tile does not fit in registers. A block holds 128 KiB of one tile, such as "
                 "128 x 256 floats.");
   return is_tile_shape<Shape> && is_small<Shape> ? Shape::dims
-                                                 : Dims{Shape::dims.rank, {1, 1, 1, 1}};
+                                                 : Dims{Shape::dims.rank, {1, 1, 1, 1, 1}};
 }
 
 TEGULA_HOST_DEVICE constexpr Dims transposed(Dims dims) {
-  return {dims.rank, {dims.extents[0], dims.extents[1], dims.columns(), dims.rows()}};
+  return with_extent(with_extent(dims, row_axis, dims.columns()), column_axis, dims.rows());
 }
 
 }  // namespace detail
@@ -84,6 +111,18 @@ class tile {
     tile<T, Shape, To> result;
     if (detail::holds_tiles()) detail::exchange<Shape::dims, L, To>(registers, result.registers);
     return result;
+  }
+
+  // A tile of one element is a scalar too. Its copies in other lanes may have been rounded
+  // differently, and all threads must take the same branches.
+  TEGULA_DEVICE operator T() const requires detail::OneElement<Shape> {
+    detail::forbid_producer();
+    return detail::from_lane(registers[0], 0);
+  }
+
+  TEGULA_DEVICE explicit operator float() const
+      requires(detail::OneElement<Shape>&& detail::is_narrow_float<T>) {
+    return operator T();
   }
 
  private:
@@ -138,6 +177,11 @@ TEGULA_DEVICE Tile full(typename Tile::element_type value) {
 template <class Tile>
 TEGULA_DEVICE Tile zeros() {
   return full<Tile>({});
+}
+
+template <class Tile>
+TEGULA_DEVICE Tile ones() {
+  return full<Tile>(static_cast<typename Tile::element_type>(1.0F));
 }
 
 // 0, 1, 2 and so on, in row-major order.

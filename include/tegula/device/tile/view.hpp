@@ -1,6 +1,7 @@
 // A tensor seen as a grid of tiles.
 #pragma once
 
+#include <tegula/device/tile/elementwise.hpp>
 #include <tegula/device/tile/tma_store.hpp>
 #include <tegula/device/tile/window.hpp>
 
@@ -71,6 +72,15 @@ struct Load<tensor_span<const T, Rank>, Shape, Masked> {
     return *this;
   }
 
+  TEGULA_DEVICE operator T() const requires OneElement<Shape> {
+    if (is_held_) return held_;
+    return window_.load_scalar(padding_);
+  }
+
+  TEGULA_DEVICE explicit operator float() const requires(OneElement<Shape>&& is_narrow_float<T>) {
+    return operator T();
+  }
+
  private:
   Window<const T, Shape, Masked> window_;
   T padding_;
@@ -94,6 +104,15 @@ struct TransposedLoad {
   }
 };
 
+template <class T, view_padding Padding>
+TEGULA_DEVICE T padding_value() {
+  static_assert(Padding == view_padding::zero || is_floating<T>, "Integers are padded with zeros.");
+  if constexpr (Padding == view_padding::zero) return {};
+  if constexpr (Padding == view_padding::positive_inf) return static_cast<T>(infinity);
+  if constexpr (Padding == view_padding::negative_inf) return static_cast<T>(-infinity);
+  if constexpr (Padding == view_padding::nan) return static_cast<T>(not_a_number);
+}
+
 }  // namespace detail
 
 // The tensor cores read either orientation, so this costs mma nothing.
@@ -109,9 +128,12 @@ class partition_view {
   using T = detail::remove_const<Element>;
   static constexpr detail::Dims dims = detail::checked_dims<Shape>();
   static constexpr bool is_writable = detail::is_same<Element, T>;
+  static constexpr bool is_plain_span = detail::is_same<Span, tensor_span<Element, Span::rank>>;
   static_assert(dims.rank == Span::rank, "A tile has as many axes as its tensor.");
 
  public:
+  using span_type = Span;
+  using view_tile_type = tile<T, Shape>;
   static constexpr int rank = Span::rank;
 
   TEGULA_DEVICE partition_view(const Span& span, Shape) : span_(span) {}
@@ -120,8 +142,7 @@ class partition_view {
   template <class Padding>
   TEGULA_DEVICE partition_view(const Span& span, Shape, Padding padding)
       : span_(span), padding_(static_cast<T>(padding)) {
-    static_assert(detail::is_same<Span, tensor_span<Element, rank>>,
-                  "An mma_input is always padded with zeros.");
+    static_assert(is_plain_span, "An mma_input is always padded with zeros.");
   }
 
   // The same view, with this cache policy in place of its span's.
@@ -142,7 +163,25 @@ class partition_view {
 
   TEGULA_DEVICE auto load(auto... index) const { return read<false>(index_of(index...)); }
 
-  TEGULA_DEVICE auto load_masked(auto... index) const { return read<true>(index_of(index...)); }
+  template <class... Indices>
+  TEGULA_DEVICE auto load_masked(Indices... index) const {
+    return read<true>(index_of(index...));
+  }
+
+  // With this padding in place of the view's.
+  template <view_padding Padding, class... Indices>
+  TEGULA_DEVICE auto load_masked(view_padding_constant<Padding>, Indices... index) const {
+    static_assert(Padding == view_padding::zero || is_plain_span,
+                  "An mma_input is always padded with zeros.");
+    partition_view padded = *this;
+    padded.padding_ = detail::padding_value<T, Padding>();
+    return padded.load_masked(index...);
+  }
+
+  template <view_padding Padding, detail::Index... Indices>
+  TEGULA_DEVICE auto load_masked(Indices... index) const {
+    return load_masked(view_padding_constant<Padding>{}, index...);
+  }
 
   TEGULA_DEVICE void store(const detail::Tile auto& values, auto... index) const {
     write<false>(values, index_of(index...));
@@ -152,25 +191,53 @@ class partition_view {
     write<true>(values, index_of(index...));
   }
 
+  // These two take the place of the tile's first element, which may be any, and are always masked.
+
+  TEGULA_DEVICE auto load_at(auto... offset) const {
+    check_read();
+    return detail::Window<Element, Shape, true, true>(span_, index_of(offset...))
+        .template load<detail::blocked_layout(dims, sizeof(T))>(padding_);
+  }
+
+  template <detail::Tile Source>
+  TEGULA_DEVICE void store_at(const Source& values, auto... offset) const {
+    check_write<Source>();
+    detail::Window<Element, Shape, true, true>(span_, index_of(offset...)).store(values);
+  }
+
  private:
   template <class... Indices>
   TEGULA_DEVICE static detail::PerAxis index_of(Indices... index) {
     static_assert(sizeof...(Indices) == rank, "Give one index for each axis.");
-    static_assert((!detail::is_floating<Indices> && ...), "Indices are integers, and count tiles.");
+    static_assert((detail::Index<Indices> && ...), "Indices are integers.");
     return detail::PerAxis::of(0, index...);
+  }
+
+  TEGULA_DEVICE static void check_read() {
+    static_assert(!detail::is_mma_output<Span>,
+                  "An mma_output cannot be read. Declare the parameter as a tensor_span.");
+    static_assert(
+        !is_writable || detail::cluster_blocks == 1 || detail::rows_per_block(dims) < dims.rows(),
+        "Each block of a cluster would read this tile, while another may write it. "
+        "Make the tensor's elements const, or use TEGULA_TILE_CLUSTER=1.");
+  }
+
+  template <class Source>
+  TEGULA_DEVICE static void check_write() {
+    static_assert(is_writable, "This view's elements are const.");
+    static_assert(detail::is_same<typename Source::shape_type, Shape>,
+                  "The tile's shape is not the view's: use reshape.");
+    static_assert(detail::is_same<typename Source::element_type, T>,
+                  "The tile's element type is not the view's: use element_cast.");
   }
 
   template <bool Masked>
   TEGULA_DEVICE auto read(detail::PerAxis index) const {
-    static_assert(!detail::is_mma_output<Span>,
-                  "An mma_output cannot be read. Declare the parameter as a tensor_span.");
+    check_read();
     if constexpr (!Masked)
       require_inside(
           index, "out of bounds: load() reads past the end of its tensor.\n  Use load_masked().");
     if constexpr (is_writable) {
-      static_assert(detail::cluster_blocks == 1 || detail::rows_per_block(dims) < dims.rows(),
-                    "Each block of a cluster would read this tile, while another may write it. "
-                    "Make the tensor's elements const, or use TEGULA_TILE_CLUSTER=1.");
       return detail::Window<T, Shape, Masked>(span_, index)
           .template load<detail::blocked_layout(dims, sizeof(T))>(padding_);
     } else {
@@ -188,11 +255,7 @@ class partition_view {
 
   template <bool Masked, class Source>
   TEGULA_DEVICE void write(const Source& values, detail::PerAxis index) const {
-    static_assert(is_writable, "This view's elements are const.");
-    static_assert(detail::is_same<typename Source::shape_type, Shape>,
-                  "The tile's shape is not the view's: use reshape.");
-    static_assert(detail::is_same<typename Source::element_type, T>,
-                  "The tile's element type is not the view's: use element_cast.");
+    check_write<Source>();
     if constexpr (!Masked)
       require_inside(
           index,

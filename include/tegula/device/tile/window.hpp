@@ -6,8 +6,9 @@
 
 namespace tegula::tile::detail {
 
-// The part of a tensor that one tile covers. If it is Masked, the tile may overhang.
-template <class Element, class Shape, bool Masked>
+// The part of a tensor that one tile covers. If it is Masked, the tile may overhang. If it is
+// Shifted, its place is counted in elements and not in tiles, so it may overhang on both sides.
+template <class Element, class Shape, bool Masked, bool Shifted = false>
 class Window {
   using T = remove_const<Element>;
   static constexpr Dims dims = Shape::dims;
@@ -20,6 +21,12 @@ class Window {
     cut<1>(span.mapping(), tile_index);
     cut<2>(span.mapping(), tile_index);
     cut<3>(span.mapping(), tile_index);
+    cut<4>(span.mapping(), tile_index);
+  }
+
+  // Reads a tile of one element, for any thread.
+  TEGULA_DEVICE T load_scalar(T padding) const {
+    return is_inside(0, 0) ? arch::load_global(origin_, policy_) : padding;
   }
 
   template <Layout L>
@@ -69,7 +76,15 @@ class Window {
   template <int Axis, int Rank>
   TEGULA_DEVICE void cut(const layout_strided_mapping<Rank>& mapping, PerAxis tile_index) {
     constexpr int extent = dims.extents[Axis];
-    if constexpr (Axis >= axes - Rank) {
+    if constexpr (Axis >= axes - Rank && Shifted) {
+      const int64_t offset = tile_index[Axis];
+      const int64_t size = mapping.sizes[Axis];
+      const bool touches = offset > -extent && offset < size;
+      if (touches) origin_ += offset * mapping.strides[Axis];
+      strides_[Axis] = extent > 1 ? mapping.strides[Axis] : 0;
+      before_[Axis] = touches && offset < 0 ? static_cast<int>(-offset) : 0;
+      inside_[Axis] = touches ? static_cast<int>(detail::min<int64_t>(size - offset, extent)) : 0;
+    } else if constexpr (Axis >= axes - Rank) {
       // Unsigned, so that a tile far outside, on either side, cannot wrap round into the tensor.
       const uint64_t index = tile_index[Axis];
       const uint64_t size = mapping.sizes[Axis];
@@ -85,17 +100,28 @@ class Window {
     return (coordinate<dims, 0>(to) - coordinate<dims, 0>(from)) * strides_[0] +
            (coordinate<dims, 1>(to) - coordinate<dims, 1>(from)) * strides_[1] +
            (coordinate<dims, 2>(to) - coordinate<dims, 2>(from)) * strides_[2] +
-           (coordinate<dims, 3>(to) - coordinate<dims, 3>(from)) * column_stride;
+           (coordinate<dims, 3>(to) - coordinate<dims, 3>(from)) * strides_[3] +
+           (coordinate<dims, 4>(to) - coordinate<dims, 4>(from)) * column_stride;
   }
 
   template <int Axis>
-  TEGULA_DEVICE bool is_inside(int first, int step) const {
+  TEGULA_DEVICE bool is_inside_along(int first, int step) const {
+    if constexpr (Shifted) {
+      if (coordinate<dims, Axis>(first | step) < before_[Axis]) return false;
+    }
     return coordinate<dims, Axis>(step) < inside_[Axis] - coordinate<dims, Axis>(first);
+  }
+
+  TEGULA_DEVICE bool is_inside(int first, int step) const {
+    return !Masked || (is_inside_along<0>(first, step) & is_inside_along<1>(first, step) &
+                       is_inside_along<2>(first, step) & is_inside_along<3>(first, step) &
+                       is_inside_along<4>(first, step));
   }
 
   // Whether runs of this many elements are aligned, and never cross the tensor's edge.
   TEGULA_DEVICE bool has_runs_of(int run) const {
-    const int64_t steps = strides_[0] | strides_[1] | strides_[2] | inside_[column_axis];
+    const int64_t steps = strides_[0] | strides_[1] | strides_[2] | strides_[3] |
+                          inside_[column_axis] | before_[column_axis];
     return strides_[column_axis] == 1 && (steps & (run - 1)) == 0 &&
            reinterpret_cast<uint64_t>(origin_) % (run * sizeof(T)) == 0;
   }
@@ -120,16 +146,15 @@ class Window {
     TEGULA_UNROLL
     for (int i = 0; i < count; i += Run) {
       const int step = spread<L.registers>(i);
-      const bool inside = !Masked || (is_inside<0>(first, step) & is_inside<1>(first, step) &
-                                      is_inside<2>(first, step) & is_inside<3>(first, step));
-      visit(i, address, inside);
+      visit(i, address, is_inside(first, step));
       address += distance(step, spread<L.registers>(i + Run), column_stride);
     }
   }
 
   Element* origin_;
   int64_t strides_[axes] = {};
-  int inside_[axes] = {1, 1, 1, 1};  // how much of the tile lies in the tensor
+  int before_[axes] = {};               // how much of the tile lies before the tensor
+  int inside_[axes] = {1, 1, 1, 1, 1};  // and how much before the tensor's end
   arch::CachePolicy policy_;
 };
 
