@@ -82,6 +82,12 @@ MatrixOf<T> view_of(ElementPointer<T> pointer, int64_t rows, int64_t columns,
 
 void check_leading(const char* name, std::optional<int64_t> leading, int64_t least);
 
+template <class T, class Layout>
+std::string matrix_name() {
+  return std::string(to_string(data_type_of<T>)) +
+         (is_one_of<Layout, RowMajor> ? " row-major" : " column-major");
+}
+
 }  // namespace detail
 
 // C = alpha * A * B + beta * C. GemmBuilder names this type.
@@ -182,6 +188,43 @@ struct GemmBuilder {
                 "A layout must be tegula::RowMajor or tegula::ColMajor.");
 
   using value = Gemm<Types, Layouts, Tile>;
+
+  // The parts as Composable Kernel names them. Each name says only what the types fix: the rest is
+  // chosen when the sizes and the device are known, and Gemm::describe tells it.
+  // NOLINTBEGIN(readability-identifier-naming)
+
+  struct GemmShape {
+    static std::string GetName() {
+      if (Tile::shape == TileShape{}) return "tile chosen for each size";
+      return "tile " + std::to_string(Tile::shape.m) + "x" + std::to_string(Tile::shape.n);
+    }
+  };
+
+  struct UniversalGemmProblem {
+    static std::string GetName() {
+      return "A " + detail::matrix_name<typename Types::ADataType, typename Layouts::ALayout>() +
+             ", B " + detail::matrix_name<typename Types::BDataType, typename Layouts::BLayout>() +
+             ", C " + detail::matrix_name<typename Types::CDataType, typename Layouts::CLayout>();
+    }
+  };
+
+  struct GemmPipeline {
+    static std::string GetName() {
+      return std::string(to_string(data_type_of<typename Types::ADataType>)) +
+             " products summed in " +
+             std::string(to_string(data_type_of<typename Types::AccDataType>)) +
+             ", stages chosen for each size and device";
+    }
+  };
+
+  struct Kernel : value {
+    static std::string GetName() {
+      return UniversalGemmProblem::GetName() + "; " + GemmShape::GetName() + "; " +
+             GemmPipeline::GetName();
+    }
+  };
+
+  // NOLINTEND(readability-identifier-naming)
 };
 
 }  // namespace tegula

@@ -195,6 +195,17 @@ TEST(Builder, NamesALeadingDimensionThatIsTooSmall) {
               ThrowsMessage<Error>(HasSubstr("ldb is 5; this layout needs at least 6")));
 }
 
+TEST(Builder, NamesWhatItsTypesFix) {
+  using Pinned = GemmBuilder<Types, Layouts, FixedTile<256, 128>>;
+  using Bytes = GemmBuilder<ByteTypes, Layouts>;
+  EXPECT_EQ(Pinned::Kernel::GetName(),
+            "A f16 row-major, B f16 column-major, C f32 column-major; tile 256x128; "
+            "f16 products summed in f32, stages chosen for each size and device");
+  EXPECT_EQ(Bytes::GemmShape::GetName(), "tile chosen for each size");
+  EXPECT_THAT(Bytes::UniversalGemmProblem::GetName(), HasSubstr("A i8 row-major"));
+  EXPECT_THAT(Bytes::GemmPipeline::GetName(), HasSubstr("i8 products summed in i32"));
+}
+
 TEST(Builder, DescribesItselfWithoutPointers) {
   const GemmOptions hopper = {.device = Device("emulated:sm_90a")};
   const GemmBuilder<Types, Layouts, FixedTile<256, 128>>::value pinned;

@@ -146,7 +146,7 @@ __device__ void cooperate(const Arguments& x) {
   out.read(x.c);
   Fragment part;
   fill_fragment(part, 0);
-  const int warp = threadIdx.x / warp_size;
+  const int warp = threadIdx.x / Constants::AMDGCN_WAVE_SIZE;
   load_matrix_coop_sync<3>(part, in.data, in.leading, warp);
   const Result result = apply_data_layout<typename Fragment::layout_type>(apply_transpose(part));
   store_matrix_coop_sync(out.data, result, out.leading, warp, 3);

@@ -53,6 +53,11 @@ namespace tegula::wmma {
 
 inline constexpr int warp_size = arch::warp_size;
 
+// rocWMMA's name for it, which is right on NVIDIA GPUs too.
+struct Constants {
+  static constexpr uint32_t AMDGCN_WAVE_SIZE = warp_size;  // NOLINT(readability-identifier-naming)
+};
+
 // A warp's part of D (M x N) = A (M x K) * B (K x N) + C, spread over the registers of its lanes.
 // `Layout` is that of the matrix in memory. An accumulator may leave it to each load and store.
 template <class Use, int M, int N, int K, class T, class Layout = void>
