@@ -2,11 +2,14 @@
 
 import operator
 import os
+import sys
+import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from numbers import Integral, Real
 from typing import Any, Generic, Literal, TypeVar
+from weakref import WeakValueDictionary
 
 from tegula import _native
 from tegula._frameworks import find_framework, framework_of
@@ -50,6 +53,11 @@ class _CompiledOnUse(ABC, Generic[Loaded]):
         self._name = name
         self._by_device: dict[str, Loaded] = {}
 
+    def _loaded(self, device: str) -> Loaded:
+        if device not in self._by_device:
+            self._by_device[device] = self._load(device)
+        return self._by_device[device]
+
     @abstractmethod
     def _load(self, device: str) -> Loaded: ...
 
@@ -82,9 +90,7 @@ class _CompiledOnUse(ABC, Generic[Loaded]):
                         f"argument {i + 1} would run on {other}, but argument {first + 1} on "
                         f"{device}; the arrays must be on one device."
                     )
-            if device not in self._by_device:
-                self._by_device[device] = self._load(device)
-            kernel = self._by_device[device]
+            kernel = self._loaded(device)
             for i, array in arrays.items():
                 if kernel.may_write(i):
                     framework.check_writable(array)
@@ -149,11 +155,37 @@ class Kernel(_CompiledOnUse[_native.Kernel]):
             ) from None
 
 
+def _is_torch_compiling() -> bool:
+    """Not for an export, which could not find the kernel again in another process."""
+    torch = sys.modules.get("torch")
+    return (
+        torch is not None
+        and torch.compiler.is_dynamo_compiling()
+        and not torch.compiler.is_exporting()
+    )
+
+
+# A compiled graph cannot hold a kernel, so it holds its key.
+tile_kernels: "WeakValueDictionary[str, TileKernel]" = WeakValueDictionary()
+
+
 class TileKernel(_CompiledOnUse[_native.TileKernel]):
     """A function on the tiles of `<tegula/tile.hpp>`.
 
     It runs on the GPU where its arrays live, and for host arrays on the emulator.
     """
+
+    def __init__(
+        self,
+        source: str | os.PathLike[str],
+        name: str,
+        *,
+        defines: Mapping[str, object] | None = None,
+    ) -> None:
+        """Takes C++ text or a `pathlib.Path`, the function's name and macros, as `Kernel` does."""
+        super().__init__(source, name, defines=defines)
+        self._key = uuid.uuid4().hex
+        tile_kernels[self._key] = self
 
     def __call__(self, *arguments: Any, grid: Grid, stream: Any = None) -> None:
         """Launches it on the arrays' current stream, or on `stream`.
@@ -166,6 +198,14 @@ class TileKernel(_CompiledOnUse[_native.TileKernel]):
         Raises:
             RuntimeError: with the compiler's log, or with the emulator's report of a fault.
         """
+        if _is_torch_compiling():
+            from tegula._torch_tile_kernel import record
+
+            record(self._key, arguments, grid, stream)
+        else:
+            self._launch_now(arguments, grid, stream)
+
+    def _launch_now(self, arguments: Iterable[Any], grid: Grid, stream: Any = None) -> None:
         blocks = _grid(grid)
         self._launch(
             arguments, stream, lambda kernel, values, raw: kernel.launch(values, blocks, raw)

@@ -146,6 +146,46 @@ def test_autograd_sees_what_a_kernel_may_write_and_nothing_else(name):
         loss.backward()
 
 
+@pytest.mark.parametrize("name", ["torch-cpu", "torch-cuda"])
+def test_a_tile_kernel_in_one_compiled_graph(name):
+    arrays = framework(name)
+    torch = pytest.importorskip("torch")
+    add_scaled = tegula.TileKernel(
+        """
+        #include <tegula/tile.hpp>
+        using namespace tegula::tile;
+
+        void add_scaled(tensor_span<const float, 1> x, float factor, int shift,
+                        tensor_span<float, 1> y) {
+          const partition_view sums(y, shape<8>{});
+          const auto terms = partition_view(x, shape<8>{}).load_masked(bid().x);
+          sums.store_masked(sums.load_masked(bid().x) + terms * factor + shift, bid().x);
+        }""",
+        "add_scaled",
+    )
+
+    def step(x, y, factor):
+        before = y + 0
+        add_scaled(x, factor, len(x), y, grid=(len(x) + 7) // 8)
+        return before + 2 * y
+
+    backend = "inductor" if name == "torch-cuda" else "aot_eager"
+    compiled = torch.compile(step, fullgraph=True, backend=backend)
+    for size, factor in [(20, 0.5), (33, 2.0), (9, 3.0)]:
+        x = np.arange(size, dtype="float32")
+        y = arrays.make(np.ones(size, "float32"), "float32")
+        result = compiled(arrays.make(x, "float32").requires_grad_(), y, factor)
+        expected = 1 + x * factor + size
+        assert_array_equal(y.cpu(), expected)
+        assert_array_equal(result.cpu(), 1 + 2 * expected)
+
+    in_place = torch.compile(
+        lambda x: add_scaled(x, 1, 0, x, grid=1), fullgraph=True, backend=backend
+    )
+    with pytest.raises(Exception, match="cannot share memory"):
+        in_place(y)
+
+
 @pytest.mark.parametrize("name", ["numpy", "torch-cuda"])
 def test_an_integer_is_not_taken_for_a_float(name):
     arrays = framework(name)
