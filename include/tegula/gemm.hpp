@@ -105,6 +105,10 @@ struct GemmArgs {
 // Plans, compiles on first use, and launches. A batch of 1 in A, B or C broadcasts.
 void gemm(const GemmArgs& args);
 
+// As gemm(), unless that would wait for the compiler: then it returns false, with the product not
+// done. warm() or a Plan, on any thread, compiles what was missing.
+bool try_gemm(const GemmArgs& args);
+
 // The bytes of workspace that gemm(args) needs, often 0.
 size_t workspace_size(const GemmArgs& args);
 

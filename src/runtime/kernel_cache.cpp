@@ -1,6 +1,7 @@
 #include "runtime/kernel_cache.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <map>
 
@@ -49,6 +50,7 @@ detail::ParameterFacts parameter_facts(std::string_view image) {
 struct Slot {
   Mutex filling;
   LoadedKernel loaded;
+  std::atomic<bool> is_filled = false;  // for those who must not wait
 };
 
 class MemoryCache {
@@ -79,6 +81,12 @@ class MemoryCache {
   uint64_t uses_ = 0;
 };
 
+std::shared_ptr<Slot> slot_of(Backend& backend, const KernelSource& source) {
+  // Never destroyed: at exit, the driver may be gone before it.
+  static auto* const cache = new MemoryCache;
+  return cache->slot_for(backend, kernel_key(backend.compiler(), source));
+}
+
 }  // namespace
 
 Binary compile_cached(const Compiler& compiler, const KernelSource& source) {
@@ -108,17 +116,22 @@ bool compile_into(const DiskCache& cache, const Compiler& compiler, const Kernel
   return true;
 }
 
+bool is_compiled(Backend& backend, const KernelSource& source) {
+  const ForkDelay delay;
+  if (slot_of(backend, source)->is_filled) return true;
+  const std::optional<std::filesystem::path> folder = cache_folder();
+  return folder && DiskCache(*folder).find(backend.compiler(), source);
+}
+
 std::shared_ptr<const LoadedKernel> load_with_parameters(Backend& backend,
                                                          const KernelSource& source) {
   const ForkDelay delay;
-  // Never destroyed: at exit, the driver may be gone before it.
-  static auto* const cache = new MemoryCache;
-  const Compiler& compiler = backend.compiler();
-  const std::shared_ptr<Slot> slot = cache->slot_for(backend, kernel_key(compiler, source));
+  const std::shared_ptr<Slot> slot = slot_of(backend, source);
   const std::lock_guard lock(slot->filling);
   if (!slot->loaded.kernel) {
-    const Binary binary = compile_cached(compiler, source);
+    const Binary binary = compile_cached(backend.compiler(), source);
     slot->loaded = {backend.load(binary), binary.parameter_sizes, parameter_facts(binary.image)};
+    slot->is_filled = true;
   }
   return {slot, &slot->loaded};
 }

@@ -21,6 +21,9 @@ Binary compile_cached(const Compiler& compiler, const KernelSource& source);
 // Makes sure that `cache` holds the kernel, or throws. Returns whether it had to be added.
 bool compile_into(const DiskCache& cache, const Compiler& compiler, const KernelSource& source);
 
+// Whether loading the kernel needs no compile. Never waits for another thread's.
+bool is_compiled(Backend& backend, const KernelSource& source);
+
 struct LoadedKernel {
   std::unique_ptr<Kernel> kernel;
   std::vector<int> parameter_sizes;

@@ -22,36 +22,47 @@ void run_or_replace(const ops::PreparedGemm& prepared, runtime::Backend& backend
   }
 }
 
-// `likely` spares a planned call the search of the cache.
-void run(const GemmArgs& args, const ops::PreparedGemm* likely) {
+// `likely` spares a planned call the search of the cache. Returns false if it gave up.
+bool run(const GemmArgs& args, const ops::PreparedGemm* likely,
+         ops::IfMissing if_missing = ops::IfMissing::compile) {
   ops::check_description(args);
   if (ops::writes_nothing(args)) {
     // With no groups at all, every row is spare. A product with no K fills them with zeros.
+    bool has_run = true;
     ops::for_each_zeroed(args, [&](const Matrix& output) {
       const DataType input = args.a.type;
-      run({.a = {nullptr, input, output.rows, 0},
-           .b = {nullptr, input, 0, output.columns},
-           .d = output,
-           .stream = args.stream,
-           .options = args.options},
-          nullptr);
+      has_run = has_run && run({.a = {nullptr, input, output.rows, 0},
+                                .b = {nullptr, input, 0, output.columns},
+                                .d = output,
+                                .stream = args.stream,
+                                .options = args.options},
+                               nullptr, if_missing);
     });
-    return;
+    return has_run;
   }
   ops::check_pointers(args);
   runtime::Backend& backend = ops::device_of(args);
   if (backend.uses_host_memory()) ops::wait_for_stream(args);
-  if (!ops::runs_kernels(backend.description())) return ops::cpu_gemm(args);
+  if (!ops::runs_kernels(backend.description())) {
+    ops::cpu_gemm(args);
+    return true;
+  }
 
   const ops::Product product = ops::normalize(args);
-  if (likely != nullptr && likely->serves(backend, product.problem))
-    return run_or_replace(*likely, backend, product, args);
-  run_or_replace(*ops::prepare(backend, product.problem), backend, product, args);
+  if (likely != nullptr && likely->serves(backend, product.problem)) {
+    run_or_replace(*likely, backend, product, args);
+    return true;
+  }
+  const auto prepared = ops::prepare(backend, product.problem, if_missing);
+  if (prepared) run_or_replace(*prepared, backend, product, args);
+  return prepared != nullptr;
 }
 
 }  // namespace
 
 void gemm(const GemmArgs& args) { run(args, nullptr); }
+
+bool try_gemm(const GemmArgs& args) { return run(args, nullptr, ops::IfMissing::give_up); }
 
 size_t workspace_size(const GemmArgs& args) {
   const plan::Problem problem = ops::problem_of(args);

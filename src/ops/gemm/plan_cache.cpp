@@ -1,9 +1,11 @@
 #include "ops/gemm/plan_cache.hpp"
 
+#include <algorithm>
 #include <unordered_map>
 
 #include "base/fork.hpp"
 #include "base/log.hpp"
+#include "runtime/kernel_cache.hpp"
 
 namespace tegula::ops {
 namespace {
@@ -39,10 +41,17 @@ Plans& plans() {
   return instance;
 }
 
+bool is_compiled(runtime::Backend& backend, const plan::Problem& problem,
+                 const plan::Config& config) {
+  return std::ranges::all_of(
+      kernel_sources(problem, config),
+      [&](const runtime::KernelSource& source) { return runtime::is_compiled(backend, source); });
+}
+
 }  // namespace
 
-std::shared_ptr<const PreparedGemm> prepare(runtime::Backend& backend,
-                                            const plan::Problem& problem) {
+std::shared_ptr<const PreparedGemm> prepare(runtime::Backend& backend, const plan::Problem& problem,
+                                            IfMissing if_missing) {
   auto& [mutex, by_problem] = plans();
   const Key key = {&backend, problem};
   {
@@ -51,6 +60,7 @@ std::shared_ptr<const PreparedGemm> prepare(runtime::Backend& backend,
   }
   // Outside the lock, so that one compile does not hold up other threads' products.
   const plan::Config config = choose_config(problem, backend.description());
+  if (if_missing == IfMissing::give_up && !is_compiled(backend, problem, config)) return nullptr;
   log("{} on {}: {}", to_string(problem), backend.name(), to_string(config));
   std::shared_ptr<const PreparedGemm> prepared;
   try {

@@ -10,8 +10,12 @@ namespace tegula::ops {
 // Planning again is cheap next to compiling, so a full cache simply starts over.
 inline constexpr size_t max_plans = 32768;
 
-std::shared_ptr<const PreparedGemm> prepare(runtime::Backend& backend,
-                                            const plan::Problem& problem);
+// What to do about a kernel that no cache holds.
+enum class IfMissing { compile, give_up };
+
+// Null if it gave up.
+std::shared_ptr<const PreparedGemm> prepare(runtime::Backend& backend, const plan::Problem& problem,
+                                            IfMissing if_missing = IfMissing::compile);
 
 // The best configuration that does without what the device refused. If none can, throws the
 // refusal.
