@@ -8,12 +8,14 @@ namespace tegula::python {
 
 namespace nb = nanobind;
 
-void FrameworkMemory::gemm(GemmArgs& args) {
+bool FrameworkMemory::gemm(GemmArgs& args, bool waits) {
   args.allocator = [this](size_t bytes) { return allocate(bytes); };
   for (bool has_made_room = false;; has_made_room = true) {
     try {
       failure_.reset();
-      return tegula::gemm(args);
+      if (!waits) return try_gemm(args);
+      tegula::gemm(args);
+      return true;
     } catch (const Error& error) {
       if (error.code() != ErrorCode::out_of_memory) throw;
       const nb::gil_scoped_acquire locked;

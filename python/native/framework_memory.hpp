@@ -15,8 +15,9 @@ class FrameworkMemory {
   FrameworkMemory(nanobind::handle framework, nanobind::handle beside)
       : framework_(framework), beside_(beside) {}
 
-  // Without the GIL. A lack of memory becomes the framework's own exception.
-  void gemm(GemmArgs& args);
+  // Without the GIL. A lack of memory becomes the framework's own exception. Unless it `waits`
+  // for the compiler, it is try_gemm().
+  bool gemm(GemmArgs& args, bool waits);
 
  private:
   std::shared_ptr<void> allocate(size_t bytes);

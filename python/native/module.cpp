@@ -78,14 +78,28 @@ std::tuple<std::string, double, double> tune_product(const Product& product, con
   return {result.config, result.seconds, result.untuned_seconds};
 }
 
+void load_product(const Product& product) {
+  product.without_gil([&] {
+    for (int64_t i = 0; i < product.calls().size(); ++i) const Plan plan(product.calls()[i]);
+  });
+}
+
+// `progress` is None, or is called as a tegula::Progress is.
 size_t warm_products(const std::vector<Product>& products, const std::string& arch,
-                     const std::string& folder, const Stop& stop) {
+                     const std::string& folder, nb::handle progress, const Stop& stop) {
+  const auto report = [&, check = stop.check()](size_t done, size_t total) {
+    if (!progress.is_none()) {
+      const nb::gil_scoped_acquire locked;
+      progress(done, total);
+    }
+    check(done, total);
+  };
   const nb::gil_scoped_release unlocked;
   std::vector<GemmArgs> calls;
   for (const Product& product : products) {
     for (int64_t i = 0; i < product.calls().size(); ++i) calls.push_back(product.calls()[i]);
   }
-  return warm(calls, {.arch = arch, .folder = folder, .progress = stop.check()});
+  return warm(calls, {.arch = arch, .folder = folder, .progress = report});
 }
 
 void define_arrays(nb::module_& module) {
@@ -136,19 +150,21 @@ void define_products(nb::module_& module) {
            "scale_a"_a.none(), "scale_b"_a.none(), "scale_gate"_a.none(), "epilogue"_a, "alpha"_a,
            "beta"_a, "options"_a, "zeroes_d"_a, "zeroes_saves"_a)
       .def("run",
-           [](const Product& product, uintptr_t stream, nb::handle framework, nb::handle beside) {
-             product.run(reinterpret_cast<Stream>(stream), framework, beside);
+           [](const Product& product, uintptr_t stream, nb::handle framework, nb::handle beside,
+              bool waits) {
+             return product.run(reinterpret_cast<Stream>(stream), framework, beside, waits);
            })
+      .def("load", load_product)
       .def("explain", explain)
       .def("tune", tune_product);
 
   nb::class_<TorchShortcut>(module, "TorchShortcut")
       .def(nb::init<nb::handle, nb::handle, Exchange>())
       .def("multiply", &TorchShortcut::multiply, nb::arg(), nb::arg().none(), nb::arg().none(),
-           nb::arg());
+           nb::arg(), nb::arg() = true);
 
   module.def("result_shape", result_shape, "a"_a, "b"_a, "offsets"_a.none());
-  module.def("warm", warm_products);
+  module.def("warm", warm_products, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
 }
 
 void define_kernels(nb::module_& module) {

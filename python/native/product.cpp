@@ -182,18 +182,22 @@ BatchDimension Product::batch_dimension(int index) const {
   return dimension;
 }
 
-void Product::run(Stream stream, nanobind::handle framework, nanobind::handle beside) const {
+bool Product::run(Stream stream, nanobind::handle framework, nanobind::handle beside,
+                  bool waits) const {
   FrameworkMemory memory(framework, beside);
-  without_gil([&] {
+  return without_gil([&] {
     for (int64_t i = 0; i < calls().size(); ++i) {
       GemmArgs args = calls()[i];
       args.stream = stream;
       if (gpu_) {
-        memory.gemm(args);
-      } else {
+        if (!memory.gemm(args, waits)) return false;
+      } else if (waits) {
         gemm(args);
+      } else if (!try_gemm(args)) {
+        return false;
       }
     }
+    return true;
   });
 }
 

@@ -44,8 +44,9 @@ class Product {
     }
   }
 
-  // The workspace comes from the Framework, on the device of `beside`.
-  void run(Stream stream, nanobind::handle framework, nanobind::handle beside) const;
+  // The workspace comes from the Framework, on the device of `beside`. Unless it `waits` for the
+  // compiler, it returns false where a kernel is missing, and `out` is then unfinished.
+  bool run(Stream stream, nanobind::handle framework, nanobind::handle beside, bool waits) const;
 
  private:
   const Operand& out() const { return operands_[static_cast<size_t>(Role::out)]; }

@@ -26,7 +26,7 @@ TorchShortcut::TorchShortcut(nb::handle torch, nb::handle framework, Exchange ex
       current_level_(nb::str("_current_level")) {}
 
 nb::object TorchShortcut::multiply(nb::handle a, nb::handle b, nb::handle bias,
-                                   const GemmOptions& options) const {
+                                   const GemmOptions& options, bool waits) const {
   if (is_watched()) return nb::none();
   const std::optional<Array> left = view(a);
   // The result of 8-bit operands has another type.
@@ -49,7 +49,7 @@ nb::object TorchShortcut::multiply(nb::handle a, nb::handle b, nb::handle bias,
   const Array& out = *target;
   const Product product(*left, *right, out, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr,
                         steps, 1, 0, options);
-  product.run(exchange_.current_stream(out), framework_, result);
+  if (!product.run(exchange_.current_stream(out), framework_, result, waits)) return nb::none();
   return result;
 }
 

@@ -15,8 +15,9 @@ class TorchShortcut {
   TorchShortcut(nanobind::handle torch, nanobind::handle framework, Exchange exchange);
 
   // `bias` may be None. Returns None, having done nothing, for arguments that need more care.
+  // Unless it `waits` for the compiler, so it does where a kernel is missing.
   nanobind::object multiply(nanobind::handle a, nanobind::handle b, nanobind::handle bias,
-                            const GemmOptions& options) const;
+                            const GemmOptions& options, bool waits) const;
 
  private:
   bool is_watched() const;

@@ -150,17 +150,21 @@ def prepare(
     return product, framework, result, written
 
 
-def compute(*arguments: Any, stream: Any = None, **keywords: Any) -> Any:
-    """Runs the product that `prepare` makes of these arguments, and returns its result."""
+def compute(*arguments: Any, stream: Any = None, waits: bool = True, **keywords: Any) -> Any:
+    """Runs the product that `prepare` makes of these arguments, and returns its result.
+
+    Unless it `waits` for the compiler, it returns None where a kernel is missing.
+    """
     if stream is not None:
         # The result is allocated there too, which the frameworks' memory pools rely on.
         with framework_of("a", arguments[0]).use_stream(stream, arguments[0]):
-            return compute(*arguments, **keywords)
+            return compute(*arguments, waits=waits, **keywords)
     framework_of("a", arguments[0]).check_call()
     product, framework, result, written = prepare(*arguments, **keywords)
     for array in written:
         framework.note_write(array)
-    product.run(framework.current_stream(result), framework, result)
+    if not product.run(framework.current_stream(result), framework, result, waits):
+        return None
     framework.finish(result)
     return result
 
@@ -172,12 +176,19 @@ def compute_plain(
     precision: str | None,
     batch_invariant: bool = False,
     max_sms: int | None = None,
+    waits: bool = True,
 ) -> Any:
     """`a @ b + bias`, by the framework's shortcut if it can."""
     options = _options(precision, batch_invariant, max_sms)
-    result = framework_of("a", a).shortcut(a, b, bias, options)
+    result = framework_of("a", a).shortcut(a, b, bias, options, waits)
     if result is not None:
         return result
     return compute(
-        a, b, bias=bias, precision=precision, batch_invariant=batch_invariant, max_sms=max_sms
+        a,
+        b,
+        bias=bias,
+        precision=precision,
+        batch_invariant=batch_invariant,
+        max_sms=max_sms,
+        waits=waits,
     )

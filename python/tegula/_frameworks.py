@@ -22,7 +22,7 @@ class Framework(ABC):
         self.module = module
         self.array_class = array_class
         # Computes `a @ b + bias` with less host time, or declines by returning None.
-        self.shortcut: Callable[[Any, Any, Any, _native.Options], Any] = lambda *_: None
+        self.shortcut: Callable[[Any, Any, Any, _native.Options, bool], Any] = lambda *_: None
 
     @abstractmethod
     def view(self, name: str, array: Any) -> _native.Array:

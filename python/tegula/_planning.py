@@ -32,7 +32,8 @@ class AnyKeywords(Keywords, total=False):
     save_up: Any
 
 
-def _product_of(a: Any, b: Any, keywords: Mapping[str, Any]) -> _native.Product:
+def description_of(a: Any, b: Any, keywords: Mapping[str, Any]) -> _native.Product:
+    """The product as planning needs it, which keeps none of the arrays alive."""
     framework = framework_of("a", a)
     if keywords.get("gate") is not None:
         keywords = {"activation": "silu", **keywords}
@@ -40,7 +41,7 @@ def _product_of(a: Any, b: Any, keywords: Mapping[str, Any]) -> _native.Product:
         return prepare(a, b, **keywords, only_plans=True)[0]
 
 
-def _interruptibly(work: Callable[[_native.Stop], Result]) -> Result:
+def interruptibly(work: Callable[[_native.Stop], Result]) -> Result:
     """Leaves this thread free to take a Ctrl-C. The work then ends after its present step."""
     stop = _native.Stop()
     executor = ThreadPoolExecutor(1, "tegula")
@@ -56,7 +57,7 @@ def explain(a: Any, b: Any, **keywords: Unpack[AnyKeywords]) -> str:
 
     With `offsets=` it is `grouped_matmul`. With `gate=` it is `gated_matmul`, whose `up` is `b`.
     """
-    return _product_of(a, b, keywords).explain()
+    return description_of(a, b, keywords).explain()
 
 
 @dataclass(frozen=True)
@@ -74,13 +75,13 @@ def tune(a: Any, b: Any, **keywords: Unpack[AnyKeywords]) -> TuneResult:
     The arguments are those of `explain`. This process and later ones use the winner. The arrays
     are not written.
     """
-    product, framework = _product_of(a, b, keywords), framework_of("a", a)
+    product, framework = description_of(a, b, keywords), framework_of("a", a)
     try:
-        return TuneResult(*_interruptibly(product.tune))
+        return TuneResult(*interruptibly(product.tune))
     except MemoryError:
         framework.make_room()
     try:
-        return TuneResult(*_interruptibly(product.tune))
+        return TuneResult(*interruptibly(product.tune))
     except MemoryError as error:
         framework.raise_out_of_memory(str(error))
 
@@ -103,5 +104,7 @@ def warm(
     for product in products:
         if not isinstance(product, tuple) or len(product) not in (2, 3):
             raise TypeError("warm: each product must be a tuple, (a, b) or (a, b, keywords).")
-        described.append(_product_of(*product[:2], product[2] if len(product) == 3 else {}))
-    return _interruptibly(partial(_native.warm, described, arch or "", os.fspath(folder or "")))
+        described.append(description_of(*product[:2], product[2] if len(product) == 3 else {}))
+    return interruptibly(
+        partial(_native.warm, described, arch or "", os.fspath(folder or ""), None)
+    )

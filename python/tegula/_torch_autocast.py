@@ -28,15 +28,24 @@ def _casts_of_this_region(like: Tensor) -> _Casts:
     return casts
 
 
+def autocast_type(tensor: Tensor) -> torch.dtype:
+    """The type in which a product would read the tensor."""
+    if not torch._C._is_any_autocast_enabled():
+        return tensor.dtype
+    kind = tensor.device.type
+    if kind == "meta" or not torch.is_autocast_enabled(kind):
+        return tensor.dtype
+    if not tensor.is_floating_point() or tensor.dtype == torch.float64:
+        return tensor.dtype
+    return torch.get_autocast_dtype(kind)
+
+
 def autocast(tensor: Tensor) -> Tensor:
     if not torch._C._is_any_autocast_enabled():
         return tensor
-    kind = tensor.device.type
-    if kind == "meta" or not torch.is_autocast_enabled(kind):
+    dtype = autocast_type(tensor)
+    if dtype == tensor.dtype:
         return tensor
-    if not tensor.is_floating_point() or tensor.dtype == torch.float64:
-        return tensor
-    dtype = torch.get_autocast_dtype(kind)
     if (
         torch.compiler.is_compiling()
         or not (tensor.dtype is torch.float32 and tensor.requires_grad and tensor.is_leaf)

@@ -1,14 +1,47 @@
-"""What the layers that `patch` replaces have in common."""
+"""The linear layer that `patch` puts in place of PyTorch's, and what it shares with the others."""
 
 import sys
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
+import torch
 from torch import Tensor
 
-from tegula import _torch_products
+from tegula import _torch_offered, _torch_speed
 from tegula._torch_autocast import autocast
-from tegula._torch_rule import takes, takes_layer
+from tegula._torch_rule import PLAIN_CLASSES, SHARDED_CLASSES, takes, takes_layer
+
+
+@dataclass(frozen=True)
+class LayerProduct:
+    """What a layer multiplies its input by, for `report` and `warm`."""
+
+    b: Tensor
+    bias: Tensor | None
+    gate: Tensor | None = None
+    activation: str | None = None
+    fused_layers: tuple[torch.nn.Module, ...] = ()
+
+    @staticmethod
+    def of(weight: Tensor, depth_axis: int, bias: Tensor | None) -> "LayerProduct | str":
+        if type(weight) not in PLAIN_CLASSES + SHARDED_CLASSES:
+            return f"its weight is a {type(weight).__name__}"
+        if weight.layout != torch.strided or weight.ndim != 2:
+            return "its weight is no dense matrix"
+        return LayerProduct(weight.t() if depth_axis == 1 else weight, bias)
+
+
+class Patched:
+    """The first base of every class that `patch` gives a layer. The second is the stock class."""
+
+    _tegula_precision: str | None = None  # an instance has its own, if `patch` was given one
+    # `unpatch` clears this where FSDP or a parametrization has since made a subclass.
+    _tegula_is_on = True
+
+    def _tegula_product(self) -> LayerProduct | str:
+        """Or else the reason why the layer has none for Tegula."""
+        raise NotImplementedError
 
 
 def own_forward(stock: type) -> Callable[..., Any] | None:
@@ -20,13 +53,62 @@ def own_forward(stock: type) -> Callable[..., Any] | None:
     return forward if is_own else None
 
 
-def linear(x: Tensor, weight: Tensor, depth_axis: int, bias: Tensor | None) -> Tensor | None:
+def linear(
+    layer: Patched, x: Tensor, weight: Tensor, depth_axis: int, bias: Tensor | None
+) -> Tensor | None:
     """The layer's result, or None if it is PyTorch's to compute."""
-    if not takes(x, weight, bias):
+    precision = layer._tegula_precision
+    if not (
+        _torch_speed.pays(x, weight, 1 - depth_axis, precision)
+        and layer._tegula_is_on
+        and takes(x, weight, bias)
+    ):
         return None
     x, weight, bias = autocast(x), autocast(weight), None if bias is None else autocast(bias)
     if not takes_layer(x, weight, depth_axis, bias):
         return None
     b = weight.t() if depth_axis == 1 else weight
-    result: Tensor = _torch_products.matmul(x if x.ndim > 1 else x.unsqueeze(0), b, bias)
+    result: Tensor = _torch_offered.matmul(x if x.ndim > 1 else x.unsqueeze(0), b, bias, precision)
     return result if x.ndim > 1 else result.squeeze(0)
+
+
+class Linear(Patched, torch.nn.Linear):  # type: ignore[misc, unused-ignore]
+    """A `torch.nn.Linear` whose products run on Tegula where that is expected to be faster."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if torch.jit.is_scripting():
+            return torch.nn.functional.linear(input, self.weight, self.bias)
+        else:
+            return _forward_of_linear(self, input)
+
+    def _tegula_product(self) -> LayerProduct | str:
+        if not is_stock_linear():
+            return "something has replaced its forward, or F.linear"
+        # In training, reading a parametrized weight may advance its state, as in spectral_norm.
+        modes = {module: module.training for module in self.modules()}
+        try:
+            self.eval()
+            return LayerProduct.of(self.weight, 1, self.bias)
+        finally:
+            for module, mode in modes.items():
+                module.training = mode
+
+
+_STOCK_FORWARD = own_forward(torch.nn.Linear)
+
+
+def is_stock_linear() -> bool:
+    """Whether nothing has replaced what a `torch.nn.Linear` computes."""
+    return (
+        torch.nn.Linear.forward is _STOCK_FORWARD
+        and torch.nn.functional.linear is torch._C._nn.linear
+    )
+
+
+def _forward_of_linear(layer: Linear, x: Tensor) -> Tensor:
+    if not is_stock_linear():
+        return torch.nn.Linear.forward(layer, x)
+    # A parametrization computes them anew at each access.
+    weight, bias = layer.weight, layer.bias
+    result = linear(layer, x, weight, 1, bias)
+    return torch.nn.functional.linear(x, weight, bias) if result is None else result

@@ -1,6 +1,7 @@
 """The operators `torch.ops.tegula.*`, with their shapes and gradients."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -13,6 +14,15 @@ from tegula._torch_operator import define
 from tegula._torch_rule import TYPES, takes
 
 Gradients = tuple[Tensor | None, ...]
+# Takes a, b and offsets. A backward pass computes its products with one.
+Multiply = Callable[[Tensor, Tensor, Tensor | None], Tensor]
+
+
+def pytorch_uses_tf32() -> bool:
+    settings = torch.backends.cuda.matmul
+    if hasattr(settings, "fp32_precision"):  # since PyTorch 2.9
+        return bool(settings.fp32_precision == "tf32")
+    return bool(settings.allow_tf32)
 
 
 def _precision(a: Tensor) -> str | None:
@@ -23,15 +33,10 @@ def _precision(a: Tensor) -> str | None:
             f"a is {tuple(a.shape)} of {dtype}; it must be of float16, bfloat16, float32 or "
             "float64.\n  tegula.matmul takes 8-bit types."
         )
-    if dtype is not torch.float32 or not a.is_cuda:
-        return None
-    settings = torch.backends.cuda.matmul
-    if hasattr(settings, "fp32_precision"):  # since PyTorch 2.9
-        return "tf32" if settings.fp32_precision == "tf32" else None
-    return "tf32" if settings.allow_tf32 else None
+    return "tf32" if dtype is torch.float32 and a.is_cuda and pytorch_uses_tf32() else None
 
 
-def _result_like(a: Tensor, b: Tensor, offsets: Tensor | None) -> Tensor:
+def result_like(a: Tensor, b: Tensor, offsets: Tensor | None) -> Tensor:
     batch: tuple[int, ...]
     if offsets is None:
         batch = torch.broadcast_shapes(a.shape[:-2], b.shape[:-2])
@@ -48,7 +53,7 @@ def _product(a: Tensor, b: Tensor, offsets: Tensor | None) -> Tensor:
     return result
 
 
-def _product_summed_to(shape: tuple[int, ...], x: Tensor, y: Tensor) -> Tensor:
+def _product_summed_to(multiply: Multiply, shape: tuple[int, ...], x: Tensor, y: Tensor) -> Tensor:
     """The batch dimensions that are summed over join K, so one deep product is rounded once."""
     rank = max(x.ndim, y.ndim)
     padded = (1,) * (rank - len(shape)) + tuple(shape)
@@ -64,38 +69,41 @@ def _product_summed_to(shape: tuple[int, ...], x: Tensor, y: Tensor) -> Tensor:
         y_shape = (*[y.shape[axis] for axis in kept], depth, y.shape[-1])
         x = x.permute(*kept, rank - 2, *summed, rank - 1).reshape(x_shape)
         y = y.permute(*kept, *summed, rank - 2, rank - 1).reshape(y_shape)
-    result = _product(x, y, None)
+    result = multiply(x, y, None)
     return result if result.shape == shape else result.reshape(shape)
 
 
 class _Operands:
     """What the gradients of a product need to know of its operands, besides their values."""
 
-    def __init__(self, a: Tensor, b: Tensor) -> None:
+    def __init__(self, a: Tensor, b: Tensor, multiply: Multiply) -> None:
+        self.multiply = multiply
         self.a_shape, self.b_shape = a.shape, b.shape
         self.b_is_transposed = b.stride(-2) == 1
 
     def grad_of_a(self, grad: Tensor, b: Tensor, offsets: Tensor | None) -> Tensor:
         if offsets is not None and b.ndim == 2:
-            return _product(b, grad.mT, offsets).mT
+            return self.multiply(b, grad.mT, offsets).mT
         if offsets is not None:
-            return _product(grad, b.mT, offsets)
-        return _product_summed_to(self.a_shape, grad, b.mT)
+            return self.multiply(grad, b.mT, offsets)
+        return _product_summed_to(self.multiply, self.a_shape, grad, b.mT)
 
     def grad_of_b(self, grad: Tensor, a: Tensor, offsets: Tensor | None) -> Tensor:
         if offsets is not None and (len(self.b_shape) == 2 or not self.b_is_transposed):
-            return _product(a.mT, grad, offsets)
+            return self.multiply(a.mT, grad, offsets)
         if offsets is not None:
-            return _product(grad.mT, a, offsets).mT
+            return self.multiply(grad.mT, a, offsets).mT
         if not self.b_is_transposed:
-            return _product_summed_to(self.b_shape, a.mT, grad)
+            return _product_summed_to(self.multiply, self.b_shape, a.mT, grad)
         # In the layout of b, which spares autograd a copy of a weight's gradient.
         *batch, rows, columns = self.b_shape
-        return _product_summed_to((*batch, columns, rows), grad.mT, a).mT
+        return _product_summed_to(self.multiply, (*batch, columns, rows), grad.mT, a).mT
 
 
-def _save_product(ctx: Any, a: Tensor, b: Tensor, offsets: Tensor | None) -> None:
-    ctx.operands = _Operands(a, b)
+def save_product(
+    ctx: Any, a: Tensor, b: Tensor, offsets: Tensor | None, multiply: Multiply = _product
+) -> None:
+    ctx.operands = _Operands(a, b, multiply)
     # Each operand serves only the other's gradient, so a frozen layer need not keep its input.
     ctx.save_for_backward(a if b.requires_grad else None, b if a.requires_grad else None, offsets)
 
@@ -112,7 +120,7 @@ def _compute_plain(a: Tensor, b: Tensor, bias: Tensor | None) -> Any:
     return compute_plain(a, b, bias, _precision(a))
 
 
-def _differentiate_plain(ctx: Any, grad: Tensor) -> Gradients:
+def differentiate_plain(ctx: Any, grad: Tensor) -> Gradients:
     grad_bias = grad.sum_to_size(grad.shape[-1:]) if ctx.needs_input_grad[2] else None
     return *_differentiate_product(ctx, grad), grad_bias
 
@@ -121,9 +129,9 @@ def _differentiate_plain(ctx: Any, grad: Tensor) -> Gradients:
 matmul = define(
     "matmul(Tensor a, Tensor b, Tensor? bias) -> Tensor",
     _compute_plain,
-    lambda a, b, bias: _result_like(a, b, None),
-    lambda ctx, inputs, output: _save_product(ctx, inputs[0], inputs[1], None),
-    _differentiate_plain,
+    lambda a, b, bias: result_like(a, b, None),
+    lambda ctx, inputs, output: save_product(ctx, inputs[0], inputs[1], None),
+    differentiate_plain,
 )
 
 
@@ -134,8 +142,8 @@ def _compute_grouped(a: Tensor, b: Tensor, offsets: Tensor) -> Any:
 grouped_matmul = define(
     "grouped_matmul(Tensor a, Tensor b, Tensor offsets) -> Tensor",
     _compute_grouped,
-    _result_like,
-    lambda ctx, inputs, output: _save_product(ctx, *inputs),
+    result_like,
+    lambda ctx, inputs, output: save_product(ctx, *inputs),
     lambda ctx, grad: (*_differentiate_product(ctx, grad), None),
 )
 
@@ -160,10 +168,10 @@ ACTIVATIONS: dict[str, tuple[Any, Any]] = {
 }
 
 
-def _trace_gated(
+def trace_gated(
     a: Tensor, gate: Tensor, up: Tensor, offsets: Tensor | None, activation: str, keeps_sums: bool
 ) -> tuple[Tensor, Tensor, Tensor]:
-    result = _result_like(a, up, offsets)
+    result = result_like(a, up, offsets)
     shape = result.shape if keeps_sums else (0,)
     return result, a.new_empty(shape), a.new_empty(shape)
 
@@ -171,7 +179,7 @@ def _trace_gated(
 def _compute_gated(
     a: Tensor, gate: Tensor, up: Tensor, offsets: Tensor | None, activation: str, keeps_sums: bool
 ) -> tuple[Tensor, Tensor, Tensor]:
-    sums = [_result_like(a, up, offsets) if keeps_sums else a.new_empty(0) for _ in range(2)]
+    sums = [result_like(a, up, offsets) if keeps_sums else a.new_empty(0) for _ in range(2)]
     result = compute(
         a,
         up,
@@ -186,9 +194,14 @@ def _compute_gated(
     return result, sums[0], sums[1]
 
 
-def _save_gated(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor, Tensor]) -> None:
+def save_gated(
+    ctx: Any,
+    inputs: tuple[Any, ...],
+    output: tuple[Tensor, Tensor, Tensor],
+    multiply: Multiply = _product,
+) -> None:
     a, gate, up, offsets, ctx.activation, ctx.keeps_sums = inputs
-    ctx.operands = _Operands(a, gate), _Operands(a, up)
+    ctx.operands = _Operands(a, gate, multiply), _Operands(a, up, multiply)
     ctx.set_materialize_grads(False)
     if not ctx.keeps_sums:
         ctx.mark_non_differentiable(*output[1:])
@@ -196,10 +209,11 @@ def _save_gated(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor,
     ctx.save_for_backward(a if needs_a else None, gate, up, offsets, *output[1:])
 
 
-def _differentiate_gated(ctx: Any, grad: Tensor | None, *grads_of_sums: Tensor | None) -> Gradients:
+def differentiate_gated(ctx: Any, grad: Tensor | None, *grads_of_sums: Tensor | None) -> Gradients:
     a, gate, up, offsets, gate_sum, up_sum = ctx.saved_tensors
+    with_gate, with_up = ctx.operands
     if not ctx.keeps_sums:
-        gate_sum, up_sum = _product(a, gate, offsets), _product(a, up, offsets)
+        gate_sum, up_sum = with_gate.multiply(a, gate, offsets), with_up.multiply(a, up, offsets)
         grads_of_sums = None, None
     if grad is None:
         grad = torch.zeros_like(up_sum)
@@ -210,7 +224,6 @@ def _differentiate_gated(ctx: Any, grad: Tensor | None, *grads_of_sums: Tensor |
         through if own is None else through + own
         for through, own in zip(through_result, grads_of_sums, strict=True)
     )
-    with_gate, with_up = ctx.operands
     grad_a = grad_gate = grad_up = None
     if ctx.needs_input_grad[0]:
         grad_a = with_gate.grad_of_a(of_gate_sum, gate, offsets)
@@ -228,9 +241,9 @@ gated_matmul = define(
     "gated_matmul(Tensor a, Tensor gate, Tensor up, Tensor? offsets, str activation, "
     "bool keeps_sums) -> (Tensor, Tensor, Tensor)",
     _compute_gated,
-    _trace_gated,
-    _save_gated,
-    _differentiate_gated,
+    trace_gated,
+    save_gated,
+    differentiate_gated,
 )
 
 

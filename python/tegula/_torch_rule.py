@@ -1,4 +1,7 @@
-"""The one rule for what Tegula takes from PyTorch. All that it does not list stays with PyTorch."""
+"""The one rule for what Tegula can take from PyTorch without a change of meaning.
+
+All that it does not list stays with PyTorch. Whether taking it pays is for _torch_speed to say.
+"""
 
 import functools
 import operator
@@ -12,11 +15,11 @@ TYPES = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 PLAIN_CLASSES = (Tensor, torch.nn.Parameter)
 
 # DTensor splits the operator into products of plain tensors: see _torch_sharding.
-_SHARDED_CLASSES: tuple[type, ...] = ()
+SHARDED_CLASSES: tuple[type, ...] = ()
 if torch.distributed.is_available():
     from torch.distributed.tensor import DTensor
 
-    _SHARDED_CLASSES = (DTensor,)
+    SHARDED_CLASSES = (DTensor,)
 
 
 def _all_but(*names: str) -> int:
@@ -61,10 +64,12 @@ def _is_plain(tensor: Tensor) -> bool:
 
 def _takes_compiled(tensors: list[Tensor]) -> bool:
     """What the compiler can know of the same. The operators cope with the rest when they run."""
+    # PyTorch 2.10 takes is_exporting() to be true under any torch.compile, and cannot trace
+    # _is_torch_function_mode_enabled().
     return not (
-        torch.compiler.is_exporting() or torch._C._is_torch_function_mode_enabled()
+        torch.compiler._is_exporting_flag or torch._C._len_torch_function_stack() > 0
     ) and all(
-        type(tensor) in PLAIN_CLASSES + _SHARDED_CLASSES
+        type(tensor) in PLAIN_CLASSES + SHARDED_CLASSES
         and tensor.layout == torch.strided
         and not tensor.is_nested
         and tensor.device.type in ("cpu", "cuda")
@@ -79,7 +84,7 @@ def takes(*arguments: Tensor | None) -> bool:
     tensors = [argument for argument in arguments if argument is not None]
     if torch.compiler.is_compiling():
         return _takes_compiled(tensors)
-    if type(tensors[0]) in _SHARDED_CLASSES:
+    if type(tensors[0]) in SHARDED_CLASSES:
         tensors = [getattr(tensor, "_local_tensor", None) for tensor in tensors]  # type: ignore[misc, unused-ignore]
     return _is_plain_thread() and all(map(_is_plain, tensors))
 

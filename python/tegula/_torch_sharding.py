@@ -6,7 +6,7 @@ from torch.distributed.tensor import Partial, Replicate, Shard
 from torch.distributed.tensor.experimental import register_sharding
 
 
-def _rules(a: Any, b: Any, bias: Any) -> list[tuple[list[Any], list[Any]]]:
+def _rules(a: Any, b: Any, bias: Any, *settings: Any) -> list[tuple[list[Any], list[Any]]]:
     rank = max(a.ndim, b.ndim)
     whole = Replicate()
     # The result, a, b and the bias.
@@ -19,10 +19,11 @@ def _rules(a: Any, b: Any, bias: Any) -> list[tuple[list[Any], list[Any]]]:
     if b.ndim == 2:
         rules += [(Shard(axis), Shard(axis), whole, whole) for axis in range(rank - 2)]
     return [
-        ([result], [left, right, None if bias is None else added])
+        ([result], [left, right, None if bias is None else added, *(None for _ in settings)])
         for result, left, right, added in rules
     ]
 
 
-def register_rules(operator: Any) -> None:
-    register_sharding(operator)(_rules)
+def register_rules(*operators: Any) -> None:
+    for operator in operators:
+        register_sharding(operator)(_rules)

@@ -1,11 +1,8 @@
-"""Tegula for PyTorch models: differentiable products, a linear layer, and `patch`.
+"""Tegula for PyTorch models: differentiable products, and `patch` and its companions.
 
 All of them work under autocast, `torch.compile(fullgraph=True)` and CUDA graphs. Under forward
 mode and the transforms of `torch.func`, PyTorch's own products run in their place.
 """
-
-from types import MethodType
-from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -13,17 +10,30 @@ from torch import Tensor
 from tegula import _torch_products
 from tegula._product import Activation
 from tegula._torch_autocast import autocast
-from tegula._torch_layers import linear, own_forward
+from tegula._torch_everywhere import disable, enable
+from tegula._torch_layers import Linear
+from tegula._torch_patch import patch, unpatch
+from tegula._torch_report import report
 from tegula._torch_rule import is_transformed
+from tegula._torch_warm import warm
 
-__all__ = ["Linear", "gated_matmul", "grouped_matmul", "matmul", "patch"]
-
-Model = TypeVar("Model", bound=torch.nn.Module)
+__all__ = [
+    "Linear",
+    "disable",
+    "enable",
+    "gated_matmul",
+    "grouped_matmul",
+    "matmul",
+    "patch",
+    "report",
+    "unpatch",
+    "warm",
+]
 
 if torch.distributed.is_available():
     from tegula._torch_sharding import register_rules
 
-    register_rules(torch.ops.tegula.matmul.default)
+    register_rules(torch.ops.tegula.matmul.default, torch.ops.tegula.offered_matmul.default)
 
 
 def _refusal(rule: str, **tensors: Tensor) -> ValueError:
@@ -118,62 +128,3 @@ def grouped_matmul(a: Tensor, b: Tensor, offsets: Tensor) -> Tensor:
     _check_shapes(a, b, offsets)
     result: Tensor = _torch_products.grouped_matmul(autocast(a), autocast(b), offsets)
     return result
-
-
-class Linear(torch.nn.Linear):  # type: ignore[misc, unused-ignore]
-    """A `torch.nn.Linear` whose products run on Tegula."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        if torch.jit.is_scripting():
-            return torch.nn.functional.linear(input, self.weight, self.bias)
-        else:
-            return _forward_of_linear(self, input)
-
-
-_STOCK_FORWARD = own_forward(torch.nn.Linear)
-
-
-def _is_stock_linear() -> bool:
-    """Whether nothing has replaced what a `torch.nn.Linear` computes."""
-    return (
-        torch.nn.Linear.forward is _STOCK_FORWARD
-        and torch.nn.functional.linear is torch._C._nn.linear
-    )
-
-
-def _forward_of_linear(layer: Linear, x: Tensor) -> Tensor:
-    if not _is_stock_linear():
-        return torch.nn.Linear.forward(layer, x)
-    # A parametrization computes them anew at each access.
-    weight, bias = layer.weight, layer.bias
-    result = linear(x, weight, 1, bias)
-    return torch.nn.functional.linear(x, weight, bias) if result is None else result
-
-
-def _replacement_for(stock: type) -> type | None:
-    if stock is torch.nn.Linear:
-        return Linear
-    if not stock.__module__.startswith("transformers."):
-        return None
-    from tegula._transformers import replacement_for
-
-    return replacement_for(stock)
-
-
-def patch(model: Model) -> Model:
-    """Makes the model's linear layers run on Tegula, in place, and returns the model.
-
-    Those are `torch.nn.Linear`, and the `Conv1D` of transformers' GPT-2. In transformers' Llama and
-    its like, an MLP's gate and up projections also become one kernel. The layers stay the same
-    objects, so their parameters, ties, hooks and state dict stay too. Subclasses are left alone,
-    since they may compute something else.
-    """
-    for module in model.modules():
-        if replacement := _replacement_for(type(module)):
-            stock = type(module).forward
-            module.__class__ = replacement
-            # A wrapper such as accelerate's keeps the bound method that it calls on the layer.
-            for name, value in vars(module).items():
-                if isinstance(value, MethodType) and value.__func__ is stock:
-                    vars(module)[name] = MethodType(type(value.__self__).forward, value.__self__)
-    return model

@@ -21,3 +21,10 @@ os.environ.pop("TEGULA_DEVICE", None)
 def own_cache(tmp_path: Path) -> dict[str, str]:
     """The environment for a process that must not share this one's kernels and tuning."""
     return {**os.environ, "TEGULA_CACHE_DIR": str(tmp_path), "TEGULA_DEVICE": "emulated:sm_90a"}
+
+
+@pytest.fixture
+def all_on_tegula(monkeypatch: pytest.MonkeyPatch) -> None:
+    from torch_cases import give_tegula_all
+
+    give_tegula_all(monkeypatch)

@@ -68,7 +68,7 @@ def test_a_lack_of_memory_is_pytorchs_error():
 
 
 @needs_gpu
-def test_nothing_stays_after_a_backward_pass():
+def test_nothing_stays_after_a_backward_pass(all_on_tegula):
     layer = tegula.torch.patch(torch.nn.Linear(768, 50257).to("cuda", torch.bfloat16))
     x = ones(32768, 768).requires_grad_()
     layer(x[:256]).sum().backward()
@@ -141,7 +141,7 @@ def test_planning_allocates_nothing_and_takes_meta_tensors(tmp_path):
 
 
 @on_each_device
-def test_autocast_casts_a_weight_once_in_each_region(device):
+def test_autocast_casts_a_weight_once_in_each_region(device, all_on_tegula):
     layer = tegula.torch.patch(torch.nn.Linear(16, 16, bias=False).to(device))
     x = torch.ones(4, 16, device=device, dtype=torch.bfloat16, requires_grad=True)
 

@@ -11,9 +11,11 @@ from hypothesis import strategies as st
 from torch_cases import (
     BACKENDS,
     assert_equal,
+    give_tegula_all,
     needs_gpu,
     on_each_device,
     results,
+    runs_on_tegula,
     small_model,
     tensor,
 )
@@ -170,13 +172,15 @@ def test_the_gated_operator_leaves_no_row_unwritten(device):
     [
         ("matmul", [(2, 5, 8), (8, 3), (3,)], []),
         ("matmul", [(2, 1, 5, 8), (3, 8, 4)], [None]),
+        ("offered_matmul", [(2, 5, 8), (8, 3), (3,)], [None]),
+        ("offered_gated_matmul", [(5, 8), (8, 4), (8, 4)], [None, "silu", False]),
         ("grouped_matmul", [(6, 8), (3, 8, 4)], [ENDS]),
         ("grouped_matmul", [(8, 6), (6, 4)], [ENDS]),
         ("gated_matmul", [(5, 8), (8, 4), (8, 4)], [None, "silu", False]),
         ("gated_matmul", [(9, 8), (3, 8, 4), (3, 8, 4)], [ENDS, "silu", True]),
     ],
 )
-def test_opcheck(device, name, shapes, others):
+def test_opcheck(device, name, shapes, others, all_on_tegula):
     others = [offsets_on(device) if other is ENDS else other for other in others]
     operator = getattr(torch.ops.tegula, name).default
     torch.library.opcheck(operator, (*leaves(shapes, device=device), *others))
@@ -299,7 +303,7 @@ def test_autograd_notices_a_write_to_out():
 
 
 @needs_gpu
-def test_cuda_graphs_streams_and_devices():
+def test_cuda_graphs_streams_and_devices(all_on_tegula):
     stock = small_model("cuda").requires_grad_(False)
     patched = tegula.torch.patch(copy.deepcopy(stock))
     x = tensor(16, 8, device="cuda")
@@ -326,6 +330,7 @@ def check_tensor_parallel(rank, store):
     from torch.distributed.tensor import parallel
     from torch.distributed.tensor.debug import CommDebugMode
 
+    give_tegula_all(pytest.MonkeyPatch())
     torch.distributed.init_process_group("gloo", f"file://{store}", rank=rank, world_size=2)
     stock = small_model()
     plan = {"0": parallel.ColwiseParallel(), "2": parallel.RowwiseParallel()}
@@ -333,6 +338,7 @@ def check_tensor_parallel(rank, store):
         tegula.torch.patch(copy.deepcopy(stock)), init_device_mesh("cpu", (2,)), plan
     )
     x = tensor(3, 5, 8)
+    assert runs_on_tegula(sharded(x))
     with CommDebugMode() as communication:
         y, (grad_x, *grads) = results(sharded, x)
     # One sum of the output, and one of the input's gradient.

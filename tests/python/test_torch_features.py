@@ -7,9 +7,19 @@ import random
 
 import pytest
 import tegula
-from torch_cases import BACKENDS, assert_equal, on_each_device, small_model, tensor, torch
+from torch_cases import (
+    BACKENDS,
+    assert_equal,
+    on_each_device,
+    runs_on_tegula,
+    small_model,
+    tensor,
+    torch,
+)
 
 import tegula.torch  # isort: skip
+
+pytestmark = pytest.mark.usefixtures("all_on_tegula")
 
 nn, func, forward_ad = torch.nn, torch.func, torch.autograd.forward_ad
 functional = nn.functional
@@ -48,6 +58,8 @@ def checkpointed(model, x):
 def checkpointed_reentrantly(model, x):
     model.zero_grad()
     torch.utils.checkpoint.checkpoint(model, x, use_reentrant=True).sum().backward()
+    # Under autocast, PyTorch 2.10 itself loses them, and then there is nothing to compare with.
+    assert all(weight.grad is not None for weight in model.parameters() if weight.requires_grad)
     return [parameter.grad for parameter in model.parameters()]
 
 
@@ -113,6 +125,11 @@ def compiled(model, x):
     return y, gradients(model, x, y)
 
 
+def compiled_with_function_mode(model, x):
+    torch.compiler.reset()
+    return with_function_mode(torch.compile(model, backend="eager"), x)
+
+
 def compiled_jvp(model, x):
     torch.compiler.reset()
     return torch.compile(lambda x: func.jvp(model, (x,), (x,)), backend="aot_eager")(x.detach())
@@ -135,6 +152,7 @@ FEATURES = {
         for feature in (backward, double_backward, inference, checkpointed, hooked, offloaded)
         + (checkpointed_reentrantly, dual, batched_gradients, zero_gradient, per_sample_gradients)
         + (counted, with_function_mode, made_fx, compiled, compiled_jvp, exported, saved_and_loaded)
+        + (compiled_with_function_mode,)
     },
     "jvp": lambda model, x: func.jvp(model, (x,), (x + 1,)),
     "jacfwd": lambda model, x: func.jacfwd(model)(x),
@@ -153,13 +171,19 @@ def llama_mlp(width=8):
     return llama.LlamaMLP(config)
 
 
+def phi3_mlp(width=8):
+    phi3 = pytest.importorskip("transformers.models.phi3.modeling_phi3")
+    config = phi3.Phi3Config(hidden_size=width, intermediate_size=12, num_attention_heads=1)
+    return phi3.Phi3MLP(config)
+
+
 def drawn_model(draw, width):
     def linear(inputs, outputs):
         return nn.Linear(inputs, outputs, bias=draw.random() < 0.7)
 
     kind = draw.choice(["one", "two", "tied", "frozen", "normed", "gated", "conv1d"])
     if kind == "gated":
-        return llama_mlp(width)
+        return llama_mlp(width) if width == 8 else phi3_mlp(width)
     if kind == "conv1d":
         return pytest.importorskip("transformers.pytorch_utils").Conv1D(5, width)
     if kind == "one":
@@ -208,16 +232,9 @@ def test_patched_equals_stock(feature, device):
     pytest.fail(f"the stock model took only {compared} of the drawn cases")
 
 
-def runs_on_tegula(y):
-    nodes = [y.grad_fn]
-    for node in nodes:
-        nodes += [following for following, _ in node.next_functions if following is not None]
-    return any("tegula" in node.name() for node in nodes)
-
-
 def test_plain_layers_do_run_on_tegula():
     x = tensor(4, 8, dtype=torch.float32)
-    for model in (small_model(dtype=torch.float32), llama_mlp()):
+    for model in (small_model(dtype=torch.float32), llama_mlp(), phi3_mlp()):
         model = tegula.torch.patch(model)
         with torch.device("cpu"), torch.autocast("cpu"):
             assert runs_on_tegula(model(x))

@@ -2,13 +2,25 @@
 
 import copy
 import pickle
+import types
 
 import pytest
-from torch_cases import BACKENDS, assert_equal, on_each_device, results, small_model, tensor
+from torch_cases import (
+    BACKENDS,
+    assert_equal,
+    on_each_device,
+    pytorchs_products,
+    results,
+    runs_on_tegula,
+    small_model,
+    tensor,
+)
 
 torch = pytest.importorskip("torch")
 
 import tegula.torch  # noqa: E402
+
+pytestmark = pytest.mark.usefixtures("all_on_tegula")
 
 
 @on_each_device
@@ -19,6 +31,7 @@ def test_a_patched_model_matches(device, mode):
     patched = tegula.torch.patch(copy.deepcopy(stock))
     run = None
     if "compiled" in mode:
+        torch.compiler.reset()
         run = torch.compile(patched, fullgraph=True, backend=BACKENDS[device])
     for batch in (2, 3):  # the second makes torch.compile trace with symbolic sizes
         x = tensor(batch, 5, 8, device=device, dtype=dtype)
@@ -83,7 +96,7 @@ def small_mlp(kind, device="cpu"):
     transformers = pytest.importorskip("transformers")
     sizes = {"hidden_size": 16, "intermediate_size": 24, "num_attention_heads": 2}
     config = transformers.AutoConfig.for_model(
-        kind, num_hidden_layers=1, num_key_value_heads=2, vocab_size=128, **sizes
+        kind, num_hidden_layers=1, num_key_value_heads=2, vocab_size=128, pad_token_id=0, **sizes
     )
     return transformers.AutoModel.from_config(config).layers[0].mlp.to(device, torch.float64)
 
@@ -92,27 +105,56 @@ def is_fused(mlp, x):
     """Only a product that is not fused goes through the activation's own operator."""
     with torch.autograd.profiler.profile() as profile:
         mlp(x)
-    return not any(event.name in ("aten::silu", "aten::gelu") for event in profile.function_events)
+    activations = "aten::silu", "aten::gelu", "aten::tanh"
+    return not any(event.name in activations for event in profile.function_events)
 
 
 @pytest.mark.parametrize(
-    "kind", ["gemma", "gemma2", "gemma3_text", "llama", "mistral", "qwen2", "qwen3"]
+    "kind",
+    ["gemma", "gemma2", "gemma3_text", "llama", "mistral", "qwen2", "qwen3", "olmo2", "phi3"],
 )
 def test_patch_fuses_a_gated_mlp(kind):
     stock = small_mlp(kind)
     patched = pickle.loads(pickle.dumps(tegula.torch.patch(copy.deepcopy(stock))))
     x = tensor(2, 3, 16, dtype=torch.float64)
     assert isinstance(patched, type(stock)) and is_fused(patched, x) and not is_fused(stock, x)
+    assert not pytorchs_products(lambda: results(patched, x))
     torch.testing.assert_close(results(patched, x), results(stock, x))
 
 
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("family", "name", "others"),
+    [
+        ("lfm2", "Lfm2MLP", ()),  # calls F.silu
+        ("modernbert", "ModernBertMLP", ()),  # has the exact GELU, and a dropout
+        ("moonshine", "MoonshineDecoderMLP", ("gelu_new",)),  # gates by the second half
+    ],
+)
+def test_patch_fuses_other_spellings(family, name, others):
+    module = pytest.importorskip(f"transformers.models.{family}.modeling_{family}")
+    sizes = {"hidden_size": 16, "intermediate_size": 24}
+    flags = {"block_auto_adjust_ff_dim": False, "mlp_bias": False, "mlp_dropout": 0.0}
+    config = types.SimpleNamespace(**sizes, **flags, hidden_activation="gelu")
+    stock = getattr(module, name)(config, *others).double()
+    for layer in stock.children():
+        layer.bias = None
+    patched, x = tegula.torch.patch(copy.deepcopy(stock)), tensor(3, 16, dtype=torch.float64)
+    assert "one kernel" in tegula.torch.report(patched) and is_fused(patched, x)
+    torch.testing.assert_close(results(patched, x), results(stock, x))
+    torch.testing.assert_close(torch.jit.script(patched)(x), stock(x))
+
+
 @on_each_device
-def test_a_fused_mlp_compiles(device):
-    stock = small_mlp("llama", device)
+@pytest.mark.parametrize("kind", ["llama", "phi3"])
+def test_a_fused_mlp_compiles(device, kind):
+    stock = small_mlp(kind, device)
     patched = tegula.torch.patch(copy.deepcopy(stock))
+    torch.compiler.reset()
     run = torch.compile(patched, fullgraph=True, backend=BACKENDS[device])
     x = tensor(2, 3, 16, device=device, dtype=torch.float64)
     torch.testing.assert_close(results(patched, x, run), results(stock, x))
+    assert not pytorchs_products(lambda: results(patched, x, run))
 
 
 @pytest.mark.parametrize(
@@ -140,3 +182,68 @@ def test_a_hook_on_every_layer_sees_those_of_a_fused_mlp():
     with torch.nn.modules.module.register_module_forward_hook(lambda layer, *_: seen.append(layer)):
         mlp(tensor(3, 16, dtype=torch.float64))
     assert set(seen) == set(mlp.modules())
+
+
+def test_a_fused_mlp_takes_its_input_by_name_and_loads_from_an_old_pickle():
+    stock, x = small_mlp("phi3"), tensor(3, 16, dtype=torch.float64)
+    torch.testing.assert_close(tegula.torch.patch(copy.deepcopy(stock))(hidden_states=x), stock(x))
+    fused = type(tegula.torch.patch(small_mlp("llama")))
+    assert pickle.loads(b"ctegula._transformers\nLlamaMLP\n.") is fused
+
+
+def test_unpatch_leaves_no_trace():
+    conv1d = pytest.importorskip("transformers.pytorch_utils").Conv1D
+    model = torch.nn.Sequential(small_mlp("llama"), conv1d(4, 16).double())
+    before = [(type(layer), set(vars(layer))) for layer in model.modules()]
+    assert tegula.torch.unpatch(tegula.torch.patch(model, precision="tf32x3")) is model
+    assert [(type(layer), set(vars(layer))) for layer in model.modules()] == before
+    assert b"tegula" not in pickle.dumps(model)
+
+
+def test_unpatch_reaches_a_layer_that_has_since_got_a_subclass():
+    layer, x = tegula.torch.patch(torch.nn.Linear(8, 8)), tensor(4, 8, dtype=torch.float32)
+    torch.nn.utils.parametrizations.weight_norm(layer)
+    assert not runs_on_tegula(tegula.torch.unpatch(layer)(x))
+    assert runs_on_tegula(tegula.torch.patch(layer)(x))
+
+
+@on_each_device
+def test_the_precision_reaches_both_passes(device, monkeypatch):
+    asked = []
+    monkeypatch.setattr(
+        "tegula._torch_offered._attempt", lambda *_, precision, **__: asked.append(precision)
+    )
+    mlp = tegula.torch.patch(small_mlp("llama", device).float(), precision="tf32x3")
+    results(mlp, tensor(3, 16, device=device, dtype=torch.float32))
+    assert asked == ["tf32x3"] * 8  # two forward, and two for each of three weights
+    with pytest.raises(ValueError, match="precision is 'half'"):
+        tegula.torch.patch(mlp, precision="half")
+
+
+def test_report_says_who_runs_each_layer_and_changes_nothing():
+    normed = torch.nn.utils.parametrizations.spectral_norm
+    layers = {
+        "fused": small_mlp("phi3"),
+        "apart": small_mlp("llama"),
+        "conv": torch.nn.Conv1d(2, 2, 2),
+    }
+    model = tegula.torch.patch(torch.nn.ModuleDict({**layers, "normed": torch.nn.Linear(64, 64)}))
+    model.apart.up_proj.register_forward_hook(lambda *_: None)
+    model["late"] = torch.nn.Linear(2, 2)
+    normed(model.normed)
+    before = copy.deepcopy(model.state_dict())
+
+    lines = [" ".join(line.split()) for line in tegula.torch.report(model).splitlines()]
+
+    for start in (
+        "fused Phi3MLP Tegula one kernel, gated by silu",
+        "fused.gate_up_proj Linear Tegula it is fused in fused",
+        "fused.down_proj Linear Tegula a plain product",
+        "apart LlamaMLP its layers up_proj has a hook",
+        "apart.up_proj Linear Tegula a plain product",
+        "conv Conv1d PyTorch patch does not replace this class",
+        "late Linear PyTorch it is not patched",
+    ):
+        assert any(line.startswith(start) for line in lines), start
+    assert_equal(model.state_dict(), before)
+    assert all(layer.training for layer in model.modules())

@@ -33,3 +33,27 @@ def results(model, x, run=None):
     model.zero_grad()
     y.backward(torch.ones_like(y))
     return y, tuple(leaf.grad for leaf in (x, *model.parameters()))
+
+
+def give_tegula_all(monkeypatch):
+    """Small models and the CPU are left to PyTorch, so a test would compare stock with stock."""
+    monkeypatch.setattr("tegula._torch_speed.objection", lambda *_: None)
+    monkeypatch.setattr("tegula._torch_speed.is_bound_by_host", lambda *_: False)
+    monkeypatch.setattr("tegula._torch_offered.must_wait", lambda _: True)
+
+
+def runs_on_tegula(y):
+    nodes = [y.grad_fn]
+    for node in nodes:
+        nodes += [following for following, _ in node.next_functions if following is not None]
+    return any("tegula" in node.name() for node in nodes)
+
+
+def pytorchs_products(call):
+    """The names of the products that PyTorch's own operators are asked for."""
+    with torch.autograd.profiler.profile(record_shapes=True) as profile:
+        call()
+    products = "aten::mm", "aten::addmm", "aten::bmm"
+    # Under autocast, Tegula asks for an empty one, by which it follows PyTorch's cache of casts.
+    events = [event for event in profile.function_events if event.name in products]
+    return [event.name for event in events if [0, 0] not in event.input_shapes]

@@ -1,0 +1,126 @@
+"""The products that a model offers to Tegula. They never stall it.
+
+While a kernel compiles in the background, PyTorch computes its product. That choice is made inside
+the operators, so autograd and a compiled graph see the same whoever computes.
+"""
+
+from collections.abc import Hashable
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._subclasses.fake_tensor import is_fake
+
+from tegula import _torch_products as products
+from tegula import _torch_speed
+from tegula._background import compiler
+from tegula._call import compute, compute_plain
+from tegula._planning import description_of
+from tegula._torch_operator import define
+from tegula._torch_rule import takes
+
+_ALIGNMENT_THAT_COUNTS = 16  # bytes
+
+
+def must_wait(a: Tensor) -> bool:
+    """Whether bits must not depend on timing, or a graph would keep PyTorch's kernel for good."""
+    return bool(
+        torch.are_deterministic_algorithms_enabled() or (a.is_cuda and _torch_speed.is_capturing())
+    )
+
+
+def _kind_of(argument: Any) -> Hashable:
+    if not isinstance(argument, Tensor):
+        return argument  # type: ignore[no-any-return]
+    alignment = argument.data_ptr() % _ALIGNMENT_THAT_COUNTS
+    return argument.shape, argument.stride(), argument.dtype, argument.device, alignment
+
+
+def _key(a: Tensor, b: Tensor, keywords: dict[str, Any]) -> Hashable:
+    return tuple(map(_kind_of, (a, b, *keywords.values())))
+
+
+def _attempt(run: Any, a: Tensor, b: Tensor, **keywords: Any) -> Tensor | None:
+    """The result of `run`, or None if its kernel is not there yet."""
+    waits = must_wait(a)
+    if not waits and compiler.unavailable and _key(a, b, keywords) in compiler.unavailable:
+        return None
+    result: Tensor | None = run(a, b, waits=waits, **keywords)
+    if result is None:
+        compiler.submit(_key(a, b, keywords), description_of(a, b, keywords))
+    return result
+
+
+def attempt_matmul(
+    a: Tensor, b: Tensor, bias: Tensor | None, precision: str | None
+) -> Tensor | None:
+    """`a @ b + bias` with no gradient, or None if its kernel is not there yet."""
+    return _attempt(compute_plain, a, b, bias=bias, precision=precision)
+
+
+def _by_pytorch(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
+    result = a @ b if bias is None else torch.nn.functional.linear(a, b.mT, bias)
+    # An operator's result has the strides that it was traced with, and is no view.
+    return result.contiguous().detach()
+
+
+def _in_backward(precision: str | None, a: Tensor, b: Tensor, offsets: None) -> Tensor:
+    # Fake tensors are the compiler's, which is tracing the backward pass of an operator.
+    can_take = takes(a, b) or is_fake(a)
+    if not can_take or _torch_speed.objection(a.device, a.dtype, precision, False):
+        return a @ b
+    result: Tensor = matmul(a, b, None, precision)
+    return result
+
+
+def _compute_plain(a: Tensor, b: Tensor, bias: Tensor | None, precision: str | None) -> Tensor:
+    result = attempt_matmul(a, b, bias, precision)
+    return _by_pytorch(a, b, bias) if result is None else result
+
+
+def _save_plain(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    a, b, _, precision = inputs
+    products.save_product(ctx, a, b, None, partial(_in_backward, precision))
+
+
+# As tegula::matmul. With a bias, b is one matrix.
+matmul = define(
+    "offered_matmul(Tensor a, Tensor b, Tensor? bias, str? precision) -> Tensor",
+    _compute_plain,
+    lambda a, b, bias, precision: products.result_like(a, b, None),
+    _save_plain,
+    lambda ctx, grad: (*products.differentiate_plain(ctx, grad), None),
+)
+
+
+def _compute_gated(
+    a: Tensor, gate: Tensor, up: Tensor, precision: str | None, activation: str, keeps_sums: bool
+) -> tuple[Tensor, Tensor, Tensor]:
+    sums = [products.result_like(a, up, None) if keeps_sums else a.new_empty(0) for _ in range(2)]
+    saves = {"save_gate": sums[0], "save_up": sums[1]} if keeps_sums else {}
+    result = _attempt(
+        compute, a, up, gate=gate, activation=activation, precision=precision, **saves
+    )
+    if result is None:
+        gate_sum, up_sum = _by_pytorch(a, gate), _by_pytorch(a, up)
+        result = products.ACTIVATIONS[activation][0](gate_sum) * up_sum
+        if keeps_sums:
+            sums = [gate_sum, up_sum]
+    return result, sums[0], sums[1]
+
+
+def _save_gated(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor, Tensor]) -> None:
+    a, gate, up, precision, *others = inputs
+    products.save_gated(ctx, (a, gate, up, None, *others), output, partial(_in_backward, precision))
+
+
+# As tegula::gated_matmul, with the precision in place of the offsets.
+gated_matmul = define(
+    "offered_gated_matmul(Tensor a, Tensor gate, Tensor up, str? precision, str activation, "
+    "bool keeps_sums) -> (Tensor, Tensor, Tensor)",
+    _compute_gated,
+    lambda a, gate, up, precision, *others: products.trace_gated(a, gate, up, None, *others),
+    _save_gated,
+    products.differentiate_gated,
+)

@@ -1,0 +1,103 @@
+"""The one rule for where Tegula is expected to be faster than PyTorch, with its figures."""
+
+import functools
+import math
+import os
+
+import torch
+from torch import Tensor
+from torch.fx.experimental.symbolic_shapes import statically_known_true
+
+from tegula._torch_autocast import autocast_type
+from tegula._torch_products import pytorch_uses_tf32
+
+# The cards that docs/performance.md covers, and about what they do in a microsecond.
+MEASURED_CARDS = ("H100", "H200")
+_MULTIPLY_ADDS_PER_US = 350_000_000  # of 16-bit numbers
+_BYTES_PER_US = 4_000_000
+
+# A layer costs the host 25 us on Tegula, and 18 us on PyTorch. Unless its product keeps the GPU
+# busy for longer than that and the small operators around it, the GPU waits for the host.
+# This is an estimate. `bench/models.py --shortest-product-us` tries others.
+SHORTEST_PRODUCT_US = 50
+
+
+def pays(
+    x: Tensor,
+    weight: Tensor,
+    column_axis: int,
+    precision: str | None,
+    weights: int = 1,
+    is_fused: bool = False,
+) -> bool:
+    """Whether to offer Tegula the product of `x` with that many weights of this kind.
+
+    It is asked first, since a model that is bound by the host feels every microsecond. So the
+    arguments may be anything that a layer is given.
+    """
+    if not (isinstance(x, Tensor) and isinstance(weight, Tensor)) or weight.ndim < 2:
+        return False
+    if x.is_cuda and is_bound_by_host(x, weight, column_axis, weights):
+        return False
+    return bool(_has_no_objection(x.device, autocast_type(weight), precision, is_fused))
+
+
+def is_bound_by_host(x: Tensor, weight: Tensor, column_axis: int, weights: int) -> bool:
+    multiply_adds = x.numel() * weight.shape[column_axis] * weights
+    computes_long = multiply_adds >= SHORTEST_PRODUCT_US * _MULTIPLY_ADDS_PER_US
+    read = weight.numel() * weight.element_size() * weights
+    reads_long = read >= SHORTEST_PRODUCT_US * _BYTES_PER_US
+    if torch.compiler.is_compiling():
+        # A test of a dynamic size would have the model compiled again for each outcome.
+        return not (statically_known_true(computes_long) or statically_known_true(reads_long))
+    if type(computes_long) is not bool:  # a tracer's
+        return True
+    # The replay of a graph costs the host nothing.
+    return not (computes_long or reads_long or is_capturing())
+
+
+def least_rows(weight: Tensor, weights: int) -> int:
+    """The fewest rows of `x` that are not bound by the host."""
+    elements: int = max(weight.numel() * weights, 1)
+    if elements * weight.element_size() >= SHORTEST_PRODUCT_US * _BYTES_PER_US:
+        return 1
+    return math.ceil(SHORTEST_PRODUCT_US * _MULTIPLY_ADDS_PER_US / elements)
+
+
+def is_capturing() -> bool:
+    return bool(torch.cuda.is_initialized() and torch._C._cuda_isCurrentStreamCapturing())
+
+
+def objection(
+    device: torch.device, dtype: torch.dtype, precision: str | None, is_fused: bool
+) -> str | None:
+    """Why PyTorch keeps such products whatever their size, or None."""
+    if device.type == "cpu":
+        is_emulated = os.environ.get("TEGULA_DEVICE", "").startswith("emulated")
+        return None if is_emulated else "it is on the CPU, and TEGULA_DEVICE names no emulator"
+    if device.type != "cuda":
+        return f"it is on the device {device.type}"
+    card = _card_name(device.index)
+    if not is_fused and not any(measured in card for measured in MEASURED_CARDS):
+        return f"Tegula's speed was not measured on {card}"
+    if dtype is torch.float64:
+        return "Tegula is no faster in float64"
+    if dtype is torch.float32 and pytorch_uses_tf32():
+        return "PyTorch is set to TF32, in which Tegula is no faster"
+    if dtype is torch.float32 and precision is None:
+        return 'Tegula is no faster in float32, unless patch is given precision="tf32x3"'
+    return None
+
+
+@torch.compiler.assume_constant_result  # type: ignore[misc, unused-ignore]
+def _has_no_objection(
+    device: torch.device, dtype: torch.dtype, precision: str | None, is_fused: bool
+) -> bool:
+    return objection(device, dtype, precision, is_fused) is None
+
+
+@functools.cache
+def _card_name(index: int) -> str:
+    # A fake tensor may name a GPU that is not here.
+    is_here = index < torch.cuda.device_count()
+    return str(torch.cuda.get_device_name(index)) if is_here else "an absent GPU"

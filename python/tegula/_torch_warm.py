@@ -1,0 +1,97 @@
+"""Compiles in advance the kernels that a patched model needs."""
+
+import numbers
+import sys
+import time
+from collections.abc import Hashable, Iterator
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from tegula import _native, _torch_speed
+from tegula._planning import description_of, interruptibly
+from tegula._torch_autocast import autocast_type
+from tegula._torch_layers import LayerProduct, Patched
+from tegula._torch_patch import check_model
+from tegula._torch_report import product_of
+from tegula._torch_rule import PLAIN_CLASSES
+
+_SECONDS_BETWEEN_LINES = 2
+
+
+def warm(model: torch.nn.Module, max_tokens: int, *, backward: bool = False) -> int:
+    """Compiles on all cores what a patched model needs for 1 to `max_tokens` rows in a call.
+
+    A row is a token of any sequence in the batch. Call it with the model on its device, and under
+    the autocast that it will run in. Progress goes to stderr. Returns the number of kernels.
+
+    Args:
+        backward: also compiles those of training.
+    """
+    check_model(model)
+    if not isinstance(max_tokens, numbers.Integral) or max_tokens < 1:
+        raise ValueError(f"max_tokens is {max_tokens!r}; it must be a positive integer.")
+    with torch.no_grad():
+        described = [
+            description_of(a, b, {**keywords, "precision": precision})
+            for product, precision in _distinct_products(model)
+            for a, b, keywords in _calls(product, precision, int(max_tokens), backward)
+        ]
+    return interruptibly(partial(_native.warm, described, "", "", _Progress()))
+
+
+def _distinct_products(model: torch.nn.Module) -> list[tuple[LayerProduct, str | None]]:
+    distinct: dict[Hashable, tuple[LayerProduct, str | None]] = {}
+    fused: set[torch.nn.Module] = set()
+    for layer in model.modules():
+        if not isinstance(layer, Patched) or layer in fused:
+            continue
+        product = product_of(layer)
+        # A sharded layer's products depend on how its inputs will be placed.
+        if isinstance(product, LayerProduct) and type(product.b) in PLAIN_CLASSES:
+            fused.update(product.fused_layers)
+            b, precision = product.b, layer._tegula_precision
+            kind = b.shape, b.stride(), b.dtype, b.device, product.bias is None, product.activation
+            distinct.setdefault((*kind, precision), (product, precision))
+    return list(distinct.values())
+
+
+def _calls(
+    product: LayerProduct, precision: str | None, max_rows: int, backward: bool
+) -> Iterator[tuple[Tensor, Tensor, dict[str, Any]]]:
+    """The planner may choose another kernel at any number of rows, so each is asked for."""
+    dtype, device = autocast_type(product.b), product.b.device
+    b, bias, gate = (
+        None if weight is None else weight.to(dtype)
+        for weight in (product.b, product.bias, product.gate)
+    )
+    assert b is not None
+    forward = {"bias": bias} if gate is None else {"gate": gate, "activation": product.activation}
+    has_gradients = backward and not _torch_speed.objection(device, dtype, precision, False)
+    # A term that is not read. It tells the device where no weight takes part.
+    here = {"c": b[:1, :1]}
+    for rows in range(1, max_rows + 1):
+        x, y = (torch.empty(rows, extent, dtype=dtype, device="meta") for extent in b.shape)
+        yield x, b, forward
+        if backward and gate is not None:
+            yield x, b, {**forward, "save_gate": y, "save_up": y}
+        if has_gradients:
+            yield y, b.t(), {}
+            yield (y.t(), x, here) if b.stride(0) == 1 else (x.t(), y, here)
+
+
+class _Progress:
+    """The library first plans all the products, and then compiles their distinct kernels."""
+
+    def __init__(self) -> None:
+        self._phase = "planned {} of {} products"
+        self._last_line = time.monotonic()
+
+    def __call__(self, done: int, total: int) -> None:
+        if done == total or time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
+            print("tegula:", self._phase.format(done, total), file=sys.stderr, flush=True)
+            self._last_line = time.monotonic()
+        if done == total:
+            self._phase = "{} of {} kernels are ready"
