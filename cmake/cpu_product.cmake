@@ -8,9 +8,7 @@ function(tegula_add_cpu_product set)
   target_link_libraries(tegula_cpu_${set} PRIVATE tegula_flags Eigen3::Eigen)
   target_compile_definitions(tegula_cpu_${set} PRIVATE
     TEGULA_INSTRUCTION_SET=${set} Eigen=Eigen_${set} EIGEN_NO_DEBUG)
-  # GCC 12 warns of its own AVX-512 intrinsics.
-  target_compile_options(tegula_cpu_${set} PRIVATE -O2 -Wno-uninitialized
-    $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized> ${ARGN})
+  target_compile_options(tegula_cpu_${set} PRIVATE -O2 ${ARGN})
   target_sources(tegula_cpu_product PRIVATE $<TARGET_OBJECTS:tegula_cpu_${set}>)
 endfunction()
 

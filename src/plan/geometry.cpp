@@ -118,15 +118,19 @@ Schedule schedule_of(const Config& config, const Problem& problem, int worker_li
                        .steps = ceil_div(depth_of(config, problem), config.tile_k),
                        .whole_tiles = tiles,
                        .streamed_steps = 0,
+                       .streamed_pitch = 0,
                        .partials = nullptr};
   if (config.stream > 1 && tiles % worker_limit != 0 && schedule.steps > 1) {
-    const int64_t steps_left = int64_t{tiles % worker_limit} * schedule.steps;
+    const int64_t left = tiles % worker_limit;
     schedule.whole_tiles = tiles - tiles % worker_limit;
-    schedule.streamed_steps = std::max(static_cast<int>(ceil_div(steps_left, worker_limit)),
-                                       ceil_div(schedule.steps, config.stream));
+    const int run = std::max(static_cast<int>(ceil_div(left * schedule.steps, worker_limit)),
+                             ceil_div(schedule.steps, config.stream));
+    const int parts = ceil_div(schedule.steps, run);
+    schedule.streamed_steps = run;
+    schedule.streamed_pitch = left * parts <= worker_limit ? parts * run : schedule.steps;
     schedule.workers = schedule.whole_tiles > 0
                            ? worker_limit
-                           : static_cast<int>(ceil_div(steps_left, schedule.streamed_steps));
+                           : static_cast<int>(ceil_div(left * schedule.streamed_pitch, run));
   }
   return schedule;
 }

@@ -12,11 +12,12 @@
 namespace tegula::plan {
 namespace {
 
-// Near ties go to a schedule that needs no second kernel.
+// Over several waves, near ties go to a schedule that needs no second kernel, and to blocks that
+// share their loads, which saves power.
 double handicap(const Config& config, const Problem& problem, const DeviceDescription& device) {
-  const bool streams_last_wave =
-      config.stream > 1 && tile_count(config, problem) > worker_limit(config, problem, device);
-  return config.family().handicap(config, problem) * (streams_last_wave ? 1.02 : 1);
+  const double own = config.family().handicap(config, problem);
+  if (tile_count(config, problem) <= worker_limit(config, problem, device)) return own;
+  return own * (config.stream > 1 ? 1.02 : 1) * (config.cluster.sharing_operands() == 1 ? 1.01 : 1);
 }
 
 [[noreturn]] void fail_for_lack_of_candidates(Problem problem, const DeviceDescription& device) {

@@ -245,7 +245,7 @@ TEST_F(Command, AWarmedFolderIsShippedAndUsedWithNoCompiler) {
   fs::rename(staging, folder);
   const ScopedVariable no_compiler("TEGULA_CXX", "/no/such/c++");
   EXPECT_TRUE(ends(tegula("gemm" + small), 0, "passed", "read portable_gemm"));
-  EXPECT_TRUE(ends(tegula("gemm --m 15 --n 64 --k 64"), 0, "passed", "read hopper_gemm"));
+  EXPECT_TRUE(ends(tegula("gemm --m 15 --n 64 --k 64"), 0, "passed", "_gemm_bf16"));
 }
 
 TEST_F(Command, AFusedProductIsWarmedByItsFlagsAndTunedFromAFile) {

@@ -6,6 +6,8 @@
 #include <cstdlib>
 #include <future>
 
+#include <gtest/gtest.h>
+
 #include "backends/cpu/dense.hpp"
 #include "support/gemm_data.hpp"
 
@@ -48,7 +50,7 @@ std::vector<float> shared_product() {
   gemm({.a = row_major(a.data(), size, size),
         .b = row_major(a.data(), size, size),
         .d = row_major(d.data(), size, size),
-        .device = Device("cpu")});
+        .options = {.device = Device("cpu")}});
   return d;
 }
 

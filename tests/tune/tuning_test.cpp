@@ -114,10 +114,10 @@ TEST(TuningFile, EveryEntryThatTheFirstReleaseMeasuredStaysInForce) {
 
 // The old texts are those that the first release gave these epilogues.
 TEST(TuningFile, EveryKindOfTermInAKeyOfVersion1Migrates) {
-  using namespace epilogue;
+  using epilogue::acc, epilogue::Expression, epilogue::per_row;
   GemmArgs args = tools::model_of({.m = 8, .n = 8, .k = 8});
   const Expression bias = per_row(ConstMatrix{nullptr, DataType::e4m3, 8, 1, 1});
-  args.epilogue = save(acc - 2 * -bias, args.d) / relu(matrix(args.d) + 1);
+  args.epilogue = save(acc - 2 * -bias, args.d) / relu(epilogue::matrix(args.d) + 1);
   for (const auto& [is_invariant, old] : std::initializer_list<std::pair<bool, std::string>>{
            {false,
             "epilogue=(save((acc - (scalar(0) * (-per_row<DataType::e4m3>(0)))), 0) / "

@@ -62,7 +62,7 @@ double reduce_time(const Run& run) {
 double fix_up_time(const Run& run) {
   if (run.schedule.streamed_steps == 0) return 0;
   const bool straddles =
-      run.streamed_tiles() > 1 && run.schedule.steps % run.schedule.streamed_steps != 0;
+      run.streamed_tiles() > 1 && run.schedule.streamed_pitch % run.schedule.streamed_steps != 0;
   return run.fitted.fix_up_cycles +
          run.fitted.fix_up_cycles_per_part * run.parts() / run.streamed_tiles() +
          run.crowd * (straddles ? 2 : 1) * run.tile_sum_bytes() /

@@ -78,8 +78,9 @@ struct Run {
   // How many partial tiles the streamed ones are cut into.
   double parts() const {
     if (schedule.streamed_steps == 0) return 0;
-    const double runs = 1.0 * streamed_tiles() * schedule.steps / schedule.streamed_steps;
-    return runs + (schedule.steps % schedule.streamed_steps == 0 ? 0 : streamed_tiles() - 1);
+    const double runs = 1.0 * streamed_tiles() * schedule.streamed_pitch / schedule.streamed_steps;
+    return runs +
+           (schedule.streamed_pitch % schedule.streamed_steps == 0 ? 0 : streamed_tiles() - 1);
   }
 
   double tile_sum_bytes() const {

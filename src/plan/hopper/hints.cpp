@@ -8,15 +8,18 @@ namespace tegula::plan::hopper {
 namespace {
 
 void choose_policies(Config& config, const Problem& problem, const DeviceDescription& device) {
+  const int matrices = problem.grouping == kernels::Grouping::m ? 1 : problem.batch;
+  const int64_t outputs = int64_t{matrices} * problem.m * problem.d_columns();
+  // Beside much output, operands that leave first would leave L2 full of lines to write back.
+  const double inputs = 1.0 * problem.batch * problem.k * (1.0 * problem.m + problem.n);
+  const bool writes_little = 4.0 * outputs <= inputs;
   const auto keep = [&](const Operand& operand, int other_extent, int other_tile) {
     const bool is_read_once = other_extent <= other_tile && !operand.broadcast;
-    return is_read_once ? Keep::briefly : Keep::normal;
+    return is_read_once && writes_little ? Keep::briefly : Keep::normal;
   };
   options_of(config).keep_a = keep(problem.a, problem.n, config.tile_n * config.cluster.n);
   options_of(config).keep_b = keep(problem.b, problem.m, config.tile_m * config.cluster.m);
   // A D that fits is left for whoever reads it next.
-  const int matrices = problem.grouping == kernels::Grouping::m ? 1 : problem.batch;
-  const int64_t outputs = int64_t{matrices} * problem.m * problem.d_columns();
   options_of(config).keep_d =
       outputs > device.l2_bytes / size_of(problem.output) ? Keep::briefly : Keep::normal;
 }

@@ -55,7 +55,7 @@ Estimate ThinFamily::estimate(const Config& config, const Problem& problem,
   const double streamed = schedule.streamed_steps;
   const double parts = streamed == 0 ? 0
                                      : 1 + (schedule.order.count() > 1 &&
-                                            schedule.steps % schedule.streamed_steps != 0);
+                                            schedule.streamed_pitch % schedule.streamed_steps != 0);
   const double crowd = std::ceil(1.0 * schedule.workers / device.sm_count);
   const double whole_on_sm =
       std::ceil(1.0 * schedule.whole_tiles / std::min(schedule.workers, device.sm_count));

@@ -1,6 +1,12 @@
 // See cmake/cpu_product.cmake for how this is compiled.
 #include "backends/cpu/dense.hpp"
 
+#ifndef __clang__
+// GCC 12 warns of its own AVX-512 intrinsics.
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
+
 #include <Eigen/Core>
 
 namespace tegula::backends::cpu {

@@ -73,8 +73,8 @@ TEGULA_DEVICE void fix_up_piece(const FixUpParams& params, const Epilogue& epilo
   // With a gate, a row of partial sums has B's quads and then the gate's.
   constexpr int halves = Epilogue::gated ? 2 : 1;
   constexpr int count = Together * halves;
-  const int first_worker = params.streamed_steps.divide(tile * schedule.steps);
-  const int last_worker = params.streamed_steps.divide((tile + 1) * schedule.steps - 1);
+  const int first_worker = params.streamed_steps.divide(tile * schedule.streamed_pitch);
+  const int last_worker = params.streamed_steps.divide((tile + 1) * schedule.streamed_pitch - 1);
   const uint32_t quads_per_slot = params.tile.row * halves * quads_per_row;
   const uint32_t part_stride = schedule.cluster_size * quads_per_slot;
   const FourSums* first_parts[count];
