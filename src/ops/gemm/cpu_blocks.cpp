@@ -47,7 +47,14 @@ int64_t part_of(const Range& range, int64_t side) {
   return ceil_div(ceil_div(range.size(), ceil_div(range.size(), side)), vector) * vector;
 }
 
-void cut(const CpuBlock& whole, bool is_batch_invariant, std::vector<CpuBlock>& blocks) {
+// A matrix-vector product whose blocks cut across the matrix's contiguous lines. Short pieces of
+// those would defeat the processor's prefetching.
+bool cuts_lines_short(const GemmArgs& args) {
+  return (args.d.columns == 1 && args.a.row_stride == 1) ||
+         (args.d.rows == 1 && args.b.column_stride == 1);
+}
+
+void cut(const CpuBlock& whole, const GemmArgs& args, std::vector<CpuBlock>& blocks) {
   if (whole.rows.size() == 0 || whole.columns.size() == 0) return;
   const auto blocks_with = [&](int64_t side) {
     return ceil_div(whole.rows.size(), side) * ceil_div(whole.columns.size(), side);
@@ -56,10 +63,11 @@ void cut(const CpuBlock& whole, bool is_batch_invariant, std::vector<CpuBlock>& 
   int64_t side = longest_side;
   const auto has_too_few = [&] {
     const int64_t count = blocks_with(side) * whole.entries.size();
-    return side > short_side ? count < enough_blocks
-                             : side > shortest_side && count < fewest_blocks;
+    return side > short_side && !cuts_lines_short(args)
+               ? count < enough_blocks
+               : side > shortest_side && count < fewest_blocks;
   };
-  const bool is_shared = !is_batch_invariant && cost_of(whole) >= 2 * worth_a_thread;
+  const bool is_shared = !args.options.batch_invariant && cost_of(whole) >= 2 * worth_a_thread;
   while (is_shared && has_too_few()) side -= shortest_side;
   const int64_t entries = std::max<int64_t>(whole.entries.size() / (4 * enough_blocks), 1);
   whole.entries.for_each_part(entries, [&](const Range& some) {
@@ -79,7 +87,7 @@ CpuBlocks cpu_blocks_of(const GemmArgs& args) {
   const bool by_rows = is_grouped(args, Groups::Axis::m);
   std::vector<CpuBlock> blocks;
   CpuBlock whole = {{0, entries_of(args)}, {0, by_rows ? 0 : m}, {0, args.d.columns}, {0, k}};
-  if (!args.groups) cut(whole, args.options.batch_invariant, blocks);
+  if (!args.groups) cut(whole, args, blocks);
   for (int64_t group = 0; args.groups && group < entries_of(args); ++group) {
     const auto end_of = [&](int64_t which, int64_t least, int64_t most) {
       return std::clamp<int64_t>(which < 0 ? 0 : args.groups->offsets[which], least, most);
@@ -91,7 +99,7 @@ CpuBlocks cpu_blocks_of(const GemmArgs& args) {
       whole.depth.begin = end_of(group - 1, 0, k);
       whole.depth.end = end_of(group, whole.depth.begin, k);
     }
-    cut(whole, args.options.batch_invariant, blocks);
+    cut(whole, args, blocks);
   }
 
   double useful_threads = 0;
