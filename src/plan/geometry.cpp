@@ -118,7 +118,7 @@ Schedule schedule_of(const Config& config, const Problem& problem, int worker_li
                        .steps = ceil_div(depth_of(config, problem), config.tile_k),
                        .whole_tiles = tiles,
                        .streamed_steps = 0,
-                       .streamed_pitch = 0,
+                       .streamed_pitch = 1,
                        .partials = nullptr};
   if (config.stream > 1 && tiles % worker_limit != 0 && schedule.steps > 1) {
     const int64_t left = tiles % worker_limit;

@@ -22,11 +22,13 @@ TEGULA_DEVICE void assume([[maybe_unused]] bool fact) {
 #endif
 }
 
-// The same value. On AMD GPUs it must be in its register here: a load of it is waited for, and
-// nothing that follows from it is moved out of a loop.
+// The same value, which must be in its register here: a load of it is waited for, and nothing that
+// follows from it is moved out of a loop.
 TEGULA_DEVICE uint32_t pinned(uint32_t value) {
-#ifdef __HIP_DEVICE_COMPILE__
+#if defined(__HIP_DEVICE_COMPILE__)
   asm volatile("" : "+v"(value));
+#elif defined(__CUDA_ARCH__)
+  asm volatile("" : "+r"(value));
 #endif
   return value;
 }

@@ -15,38 +15,41 @@ struct StaggeredAccumulator : WarpAccumulator<T, Rows, Columns> {
   using Base::column_blocks, Base::origin, Base::row_blocks, Base::sums;
   using typename Base::Mma;
 
-  struct Operands {
-    typename Mma::A rows[row_blocks];
-    Vector<uint32_t, 4> columns[column_blocks / 2];
-  };
-
-  Operands loaded = {};
+  Vector<typename Mma::A, row_blocks> rows = {};
+  Vector<uint32_t, 4> column_pairs[column_blocks / 2] = {};
 
   // Calls pause(n) after n blocks of K have been loaded.
   template <OperandLayout A, OperandLayout B, class Pause>
   TEGULA_DEVICE void multiply(SharedOperand<A> a, SharedOperand<B> b, Pause pause) {
     TEGULA_UNROLL
     for (int k = 0; k < A.depth; k += Mma::k) {
-      Operands next;
+      Vector<typename Mma::A, row_blocks> next_rows;
       TEGULA_UNROLL
       for (int i = 0; i < row_blocks; ++i)
-        next.rows[i] = Base::template load_block<false>(a, origin.row, i * Mma::m, k);
+        next_rows[i] = Base::template load_block<false>(a, origin.row, i * Mma::m, k);
+      // B's registers are loaded again as soon as they are free, so only A needs two sets.
       TEGULA_UNROLL
-      for (int j = 0; j < column_blocks; j += 2)
-        next.columns[j / 2] = Base::template load_block<true>(b, origin.column, j * Mma::n, k);
-      finish();
-      loaded = next;
+      for (int j = 0; j < column_blocks; j += 2) {
+        add_pair(j);
+        column_pairs[j / 2] = Base::template load_block<true>(b, origin.column, j * Mma::n, k);
+      }
+      rows = next_rows;
       pause(k / Mma::k + 1);
     }
   }
 
   TEGULA_DEVICE void finish() {
     TEGULA_UNROLL
-    for (int j = 0; j < column_blocks; ++j) {
-      const Vector<uint32_t, 4>& two = loaded.columns[j / 2];
-      TEGULA_UNROLL
-      for (int i = 0; i < row_blocks; ++i)
-        Mma::multiply(sums[i][j], loaded.rows[i], {two[j % 2 * 2], two[j % 2 * 2 + 1]});
+    for (int j = 0; j < column_blocks; j += 2) add_pair(j);
+  }
+
+  TEGULA_DEVICE void add_pair(int j) {
+    const Vector<uint32_t, 4>& two = column_pairs[j / 2];
+    TEGULA_UNROLL
+    for (int n = 0; n < 2 * row_blocks; ++n) {
+      const int half = n / row_blocks;
+      Mma::multiply(sums[n % row_blocks][j + half], rows[n % row_blocks],
+                    {two[2 * half], two[2 * half + 1]});
     }
   }
 };

@@ -127,12 +127,12 @@ struct Epilogue {
   }
 
   // A much shorter store() for such a tile, if the epilogue is plain.
-  template <int N>
+  template <bool Aligned, int N>
   TEGULA_DEVICE void store_plain(const Vector<Sum, N>& sums, Output* target) const {
     Vector<Output, N> run;
     TEGULA_UNROLL
     for (int i = 0; i < N; ++i) run[i] = Output(scaled<false>(static_cast<Value>(sums[i]), {}));
-    if (params.d_is_aligned) return write_aligned(run, target);
+    if constexpr (Aligned) return write_aligned(run, target);
     TEGULA_UNROLL
     for (int i = 0; i < N; ++i) arch::store_global(target + i, run[i]);
   }

@@ -43,9 +43,10 @@ class Scheduler {
     }
     const int run_end = (worker_ + 1) * schedule_.streamed_steps;
     if (streamed_ == run_end) return false;
-    const int tile = static_cast<uint32_t>(streamed_) / schedule_.streamed_pitch;
-    const int first_step = streamed_ - tile * schedule_.streamed_pitch;
-    const int passed = detail::min(schedule_.streamed_pitch - first_step, run_end - streamed_);
+    const int pitch = schedule_.streamed_pitch;
+    const int tile = schedule_.streamed_pitch.divide(streamed_);
+    const int first_step = streamed_ - tile * pitch;
+    const int passed = detail::min(pitch - first_step, run_end - streamed_);
     work = {schedule_.whole_tiles + tile, first_step,
             detail::min(schedule_.steps - first_step, passed)};
     streamed_ += passed;

@@ -124,7 +124,7 @@ struct Schedule {
   // From one streamed tile's first step to the next one's. Where there are workers enough, it is a
   // whole number of runs. Each then stays in one tile, and in step with those that share its
   // operands.
-  int streamed_pitch;
+  detail::Divisor streamed_pitch;
   // A worker's run leaves one partial tile for each tile that it touches, for the fix-up kernel.
   void* partials;
 

@@ -27,16 +27,16 @@ class PortableGemm {
 
     for (Job job; jobs.next(job);) {
       const Sums sums = multiply(job);
+      const bool is_inside =
+          Epilogue::is_plain && epilogue.is_inside(job.tile, {Shape.tile.m, Shape.tile.n});
       if (can_stream && jobs.is_streamed(job.work)) {
         sums.leave_at(
             jobs.template partial_tile<SumsOf<Shape.tile>>(job.work, Shape.tile.m * Shape.tile.n),
             job.tile.end_row - job.tile.row);
-      } else if (Epilogue::is_plain && epilogue.is_inside(job.tile, {Shape.tile.m, Shape.tile.n})) {
-        auto* const first = params_.output.d.address<typename Epilogue::Output>(
-            job.tile.batch, job.tile.row, job.tile.column);
-        sums.for_each_run([&](Coordinate at, const auto& run, const auto& /*gates*/) {
-          epilogue.store_plain(run, first + at.row * params_.output.d.row_stride + at.column);
-        });
+      } else if (is_inside && params_.output.d_is_aligned) {
+        store_inside<true>(sums, job.tile, epilogue);
+      } else if (is_inside) {
+        store_inside<false>(sums, job.tile, epilogue);
       } else {
         sums.for_each_run([&](Coordinate at, const auto& run, const auto& gates) {
           epilogue.store(run, gates, job.tile, at);
@@ -80,6 +80,25 @@ class PortableGemm {
     }
     sums.finish();
     return sums;
+  }
+
+  template <bool Aligned>
+  TEGULA_DEVICE void store_inside(const Sums& sums, const TileOrigin& tile,
+                                  const Epilogue& epilogue) const {
+    const GlobalMatrix<void>& d = params_.output.d;
+    // Counted from the thread's first run, the columns are constants, which need no registers.
+    Coordinate own = {};
+    typename Epilogue::Output* first = nullptr;
+    int index = 0;
+    sums.for_each_run([&](Coordinate at, const auto& run, const auto& /*gates*/) {
+      if (index++ == 0) {
+        own = at;
+        first = d.address<typename Epilogue::Output>(tile.batch, tile.row + at.row,
+                                                     tile.column + at.column);
+      }
+      epilogue.template store_plain<Aligned>(
+          run, first + (at.row - own.row) * d.row_stride + (at.column - own.column));
+    });
   }
 
   const PortableParams& params_;

@@ -6,6 +6,7 @@
 // in shared memory, in the order of the slices, and leave in the order of D.
 #pragma once
 
+#include <tegula/device/arch/hints.hpp>
 #include <tegula/device/kernels/gemm/epilogue.hpp>
 #include <tegula/device/kernels/gemm/thin/shape.hpp>
 #include <tegula/device/pipeline/run_copy.hpp>
@@ -23,7 +24,7 @@ class ThinGemm {
 
   TEGULA_DEVICE void run() const {
     Scheduler scheduler(params_.schedule, ClusterPosition({}, 0));
-    const Own own = own_places();
+    Own own = own_places();
     arch::allow_next_kernel();
     arch::wait_for_prior_kernel();
     for (Work work; scheduler.next(work);) {
@@ -62,6 +63,9 @@ class ThinGemm {
   struct Lines {
     Vector<uint32_t, rows> a;
     Vector<uint32_t, columns> b;
+    // Within a stage. Keeping only these two, and not a copy of all, spares registers.
+    uint32_t first_a = a[0];
+    uint32_t first_b = b[0];
 
     TEGULA_DEVICE void move(uint32_t a_offset, uint32_t b_offset) {
       TEGULA_UNROLL
@@ -69,13 +73,15 @@ class ThinGemm {
       TEGULA_UNROLL
       for (uint32_t& line : b.values) line += b_offset;
     }
+
+    TEGULA_DEVICE void start_at(uint32_t a_stage, uint32_t b_stage) {
+      move(a_stage + first_a - a[0], b_stage + first_b - b[0]);
+    }
   };
 
-  // Where in shared memory this thread finds its first elements of A and B, and puts its first sum.
+  // Where in shared memory this thread finds its first elements of A and B.
   struct Own {
     Lines lines;
-    arch::SharedAddress sums;
-    Coordinate room;  // from that sum to the end of the tile
     int slice;
   };
 
@@ -170,20 +176,13 @@ class ThinGemm {
 
   TEGULA_DEVICE Own own_places() const {
     const ThinThreads& all = params_.threads;
-    const uint32_t thread = arch::thread_index();
-    const Coordinate first = {all.rows.of(thread), all.columns.of(thread)};
-    const int line = all.matrices.of(thread) * params_.tile_m + first.row;
-    const int tile_m = static_cast<int>(thread) < all.active ? +params_.tile_m : 0;
     return {{lines_of<rows>(params_.a, all.rows, params_.tile_m),
              lines_of<columns>(params_.b, all.columns, params_.tile_n)},
-            arch::shared_memory() + all.slices.of(thread) * params_.slice_bytes +
-                (line * params_.tile_n + first.column) * sum_bytes,
-            {tile_m - first.row, static_cast<int>(params_.tile_n) - first.column},
-            all.slices.of(thread)};
+            all.slices.of(arch::thread_index())};
   }
 
   // Leaves each slice's sums in shared memory.
-  TEGULA_DEVICE void multiply(const Tile& tile, const Work& work, const Own& own) const {
+  TEGULA_DEVICE void multiply(const Tile& tile, const Work& work, Own& own) const {
     Side a(params_.a, tile, tile.origin.row, tile.size.rows, work.first_step);
     Side b(params_.b, tile, tile.origin.column, tile.size.columns, work.first_step);
     Sums sums;
@@ -204,25 +203,38 @@ class ThinGemm {
       if (arch::thread_index() < params_.threads.active) add_step(sums, own, present);
       arch::sync_block();
     }
+    leave(sums, own.slice);
+  }
+
+  TEGULA_DEVICE void leave(const Sums& sums, int slice) const {
+    const ThinThreads& all = params_.threads;
+    // Worked out before the main loop, these places would be spilled.
+    const uint32_t thread = arch::pinned(arch::thread_index());
+    const Coordinate first = {all.rows.of(thread), all.columns.of(thread)};
+    const int line = all.matrices.of(thread) * params_.tile_m + first.row;
+    const int tile_m = static_cast<int>(thread) < all.active ? +params_.tile_m : 0;
+    const Coordinate room = {tile_m - first.row, static_cast<int>(params_.tile_n) - first.column};
+    const arch::SharedAddress start = arch::shared_memory() + slice * params_.slice_bytes +
+                                      (line * params_.tile_n + first.column) * sum_bytes;
     TEGULA_UNROLL
     for (int i = 0; i < rows * columns; ++i) {
-      const int row = i / columns * params_.threads.rows.count;
-      const int column = i % columns * params_.threads.columns.count;
-      if (row < own.room.row && column < own.room.column) {
-        arch::store_shared(own.sums + (row * params_.tile_n + column) * sum_bytes,
+      const int row = i / columns * all.rows.count;
+      const int column = i % columns * all.columns.count;
+      if (row < room.row && column < room.column) {
+        arch::store_shared(start + (row * params_.tile_n + column) * sum_bytes,
                            sums.of[i / columns][i % columns]);
       }
     }
   }
 
-  TEGULA_DEVICE void add_step(Sums& sums, const Own& own, const Stage& stage) const {
+  TEGULA_DEVICE void add_step(Sums& sums, Own& own, const Stage& stage) const {
     // Unrolling further would spill registers.
     constexpr int together = sizeof(Sums) > 64 ? 2 : ThinOperand::turns_together;
     const int slices = params_.threads.slices.count;
     const auto& a = params_.a.turn_offsets;
     const auto& b = params_.b.turn_offsets;
-    Lines lines = own.lines;
-    lines.move(stage.a, stage.b);
+    Lines& lines = own.lines;
+    lines.start_at(stage.a, stage.b);
     int left = stage.depth - own.slice;
     TEGULA_NO_UNROLL
     for (; left > (together - 1) * slices; left -= together * slices) {
