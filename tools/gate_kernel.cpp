@@ -28,7 +28,7 @@ __global__ void apply_gate(const Run* up, const Run* gate, Run* d, long long pit
   const Run x = gate[row * pitch + run];
   Run y = up[row * pitch + run];
   for (int i = 0; i < WIDTH; ++i) {
-    y.values[i] = tegula::kernels::ACTIVATION(Value(x.values[i])) * Value(y.values[i]);
+    y.values[i] = tegula::kernels::operation::ACTIVATION(Value(x.values[i])) * Value(y.values[i]);
   }
   d[row * runs + run] = y;
 }

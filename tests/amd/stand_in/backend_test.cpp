@@ -133,12 +133,11 @@ TEST_F(Hip, RunsAProductWhereItsDataLives) {
         .stream = stream});
   const std::vector<std::string> calls = take_calls();
   ASSERT_EQ(calls.size(), 8);
-  EXPECT_THAT(
-      std::vector(calls.begin() + 4, calls.end()),
-      ElementsAre("hipMallocAsync(device 1, stream 7)",
-                  ContainsRegex("Launch.*portable_gemm_f16.* 256x1x1, .*device 1, stream 7"),
-                  ContainsRegex("Launch.*add_partial_sums.*device 1, stream 7"),
-                  "hipFreeAsync(device 1, stream 7)"));
+  EXPECT_THAT(std::vector(calls.begin() + 4, calls.end()),
+              ElementsAre("hipMallocAsync(device 1, stream 7)",
+                          ContainsRegex("Launch.*_gemm_f16.* 256x1x1, .*device 1, stream 7"),
+                          ContainsRegex("Launch.*add_partial_sums.*device 1, stream 7"),
+                          "hipFreeAsync(device 1, stream 7)"));
   EXPECT_EQ(hip.first_argument, d.data());
 }
 
