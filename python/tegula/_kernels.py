@@ -2,7 +2,6 @@
 
 import operator
 import os
-import sys
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -155,14 +154,15 @@ class Kernel(_CompiledOnUse[_native.Kernel]):
             ) from None
 
 
-def _is_torch_compiling() -> bool:
+def _is_torch_compiling(arguments: Iterable[Any]) -> bool:
     """Not for an export, which could not find the kernel again in another process."""
-    torch = sys.modules.get("torch")
-    return (
-        torch is not None
-        and torch.compiler.is_dynamo_compiling()
-        and not torch.compiler.is_exporting()
-    )
+    # PyTorch 2.11 cannot trace a look at sys.modules, and takes any compile for is_exporting().
+    for argument in arguments:
+        if hasattr(argument, "requires_grad") and hasattr(argument, "is_cuda"):
+            import torch
+
+            return torch.compiler.is_dynamo_compiling() and not torch.compiler._is_exporting_flag
+    return False
 
 
 # A compiled graph cannot hold a kernel, so it holds its key.
@@ -198,7 +198,7 @@ class TileKernel(_CompiledOnUse[_native.TileKernel]):
         Raises:
             RuntimeError: with the compiler's log, or with the emulator's report of a fault.
         """
-        if _is_torch_compiling():
+        if _is_torch_compiling(arguments):
             from tegula._torch_tile_kernel import record
 
             record(self._key, arguments, grid, stream)
