@@ -12,12 +12,16 @@
 namespace tegula::plan {
 namespace {
 
-// Over several waves, near ties go to a schedule that needs no second kernel, and to blocks that
-// share their loads, which saves power.
-double handicap(const Config& config, const Problem& problem, const DeviceDescription& device) {
-  const double own = config.family().handicap(config, problem);
-  if (tile_count(config, problem) <= worker_limit(config, problem, device)) return own;
-  return own * (config.stream > 1 ? 1.02 : 1) * (config.cluster.sharing_operands() == 1 ? 1.01 : 1);
+// Near ties go to a schedule that needs no second kernel, and at the power limit to blocks that
+// share their loads.
+double handicap(const Config& config, const Problem& problem, const DeviceDescription& device,
+                const Estimate& time) {
+  const bool streams_last_wave =
+      config.stream > 1 && tile_count(config, problem) > worker_limit(config, problem, device);
+  const bool wastes_power =
+      config.cluster.sharing_operands() == 1 && time.seconds > 1.02 * time.unthrottled;
+  return config.family().handicap(config, problem) * (streams_last_wave ? 1.02 : 1) *
+         (wastes_power ? 1.01 : 1);
 }
 
 [[noreturn]] void fail_for_lack_of_candidates(Problem problem, const DeviceDescription& device) {
@@ -44,8 +48,9 @@ double handicap(const Config& config, const Problem& problem, const DeviceDescri
 std::vector<Candidate> rank(const Problem& problem, const DeviceDescription& device) {
   std::multimap<double, Candidate> by_merit;
   const auto add = [&](const Config& config, const Problem& piece) {
-    const double seconds = estimate(config, problem, device).seconds;
-    by_merit.emplace(seconds * handicap(config, piece, device), Candidate{config, seconds});
+    const Estimate time = estimate(config, problem, device);
+    by_merit.emplace(time.seconds * handicap(config, piece, device, time),
+                     Candidate{config, time.seconds});
   };
   const Problem piece = piece_of(problem);
   const bool is_cut = piece != problem;
