@@ -15,8 +15,7 @@ int run_explain(const ExplainFlags& flags) {
   const plan::DeviceDescription device = description_of(flags.arch, flags.product.device);
   const plan::Problem problem = problem_of(shape);
   fmt::print("{}", plan::explain(config_of(shape, device), problem, device));
-  if (shape.config.empty())
-    fmt::print("{}", plan::note_on_tuning(*ops::tuned_table(device), problem, device));
+  if (shape.config.empty()) fmt::print("{}", ops::note_on_tuning(problem, device));
   if (flags.all) {
     say("\npredicted us  configuration");
     for (const auto& [config, seconds] : plan::rank(problem, device)) {

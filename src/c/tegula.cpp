@@ -127,7 +127,7 @@ Matrix blas_view(char letter, char trans, const void* data, DataType type, int64
                  int64_t columns, int64_t leading) {
   const bool is_transposed = std::string_view("TtCc").find(trans) != std::string_view::npos;
   if (!is_transposed && trans != 'N' && trans != 'n')
-    fail(invalid, "gemm: trans_{} has the code {:d}; it must be 'N', 'T' or 'C'.", letter, trans);
+    fail(invalid, "gemm: trans_{} is {:?}; it must be 'N', 'T' or 'C'.", letter, trans);
   if (is_transposed) std::swap(rows, columns);
   if (leading < std::max<int64_t>(rows, 1)) {
     fail(invalid, "gemm: ld{0} is {1}; it must be at least {2}, since {0} is stored as {3} x {4}.",
@@ -148,6 +148,8 @@ const char* difference(const GemmArgs& call, const GemmArgs& planned) {
   };
   if (differ(call.a, planned.a) || differ(call.b, planned.b) || differ(call.d, planned.d))
     return "a, b or d";
+  if (call.beta != 0 && call.c == ConstMatrix{})
+    fail(invalid, "gemm: beta is {}, but there is no c.", call.beta);
   if (call.beta != 0 && differ(call.c, planned.c == ConstMatrix{} ? planned.d : planned.c))
     return "c";
   if (differ(call.scale_a, planned.scale_a) || differ(call.scale_b, planned.scale_b))

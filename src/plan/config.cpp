@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <set>
 #include <sstream>
 
 #include <fmt/core.h>
@@ -110,14 +111,20 @@ std::optional<Config> parse_config(std::string_view text, std::string* flaw) {
     return refuse(fmt::format("\"{:.40}\" is not a kernel family", word));
   Config config = *blank;
   const std::vector<Word> words = config.family().words(config);
+  std::set<std::string> given;
   while (line >> word) {
     const std::string name = word.substr(0, word.find('='));
     const std::string value = word.substr(std::min(name.size() + 1, word.size()));
     const auto known = std::ranges::find(words, name, &Word::name);
     if (known == words.end())
-      return refuse(fmt::format("\"{:.40}\" is not a word of a configuration", word));
+      return refuse(fmt::format("\"{:.40}\" is not a word of a configuration of {}", word,
+                                config.family().name()));
+    given.insert(name);
     if (!std::visit([&](const auto& field) { return read(value, field); }, known->field))
       return refuse(fmt::format("\"{:.40}\" has a value that {} cannot have", word, name));
+  }
+  for (const char* needed : {"tile", "stages"}) {
+    if (!given.contains(needed)) return refuse(fmt::format("it lacks {}=", needed));
   }
   return config;
 }

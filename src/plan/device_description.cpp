@@ -37,7 +37,9 @@ constexpr auto known_cards = std::to_array<KnownCard>({
     {"h100", "sm_90a", "NVIDIA H100 80GB HBM3", 132, 228, 50, 3352.32, 1980, {2048, 128, 64, 128}},
     {"h200", "sm_90a", "NVIDIA H200", 132, 228, 60, 4814.304, 1980, {2048, 128, 64, 128}},
     {"b200", "sm_100a", "NVIDIA B200", 148, 228, 126, 7700, 1965, {4096, 128, 64, 64}},
+    {"b300", "sm_103a", "NVIDIA B300", 148, 228, 126, 7700, 2032, {4096, 128, 2, 2}},
     {"rtx5090", "sm_120a", "NVIDIA GeForce RTX 5090", 170, 100, 96, 1792, 2407, {256, 128, 2, 2}},
+    {"gb10", "sm_121a", "NVIDIA GB10", 48, 100, 24, 273, 2418, {512, 128, 2, 2}},
     {"mi210", "gfx90a", "AMD Instinct MI210", 104, 64, 8, 1638, 1700, {512, 128, 64, 128}},
     {"mi300x", "gfx942", "AMD Instinct MI300X", 304, 64, 32, 5300, 2100, {1024, 128, 64, 128}},
     {"mi355x", "gfx950", "AMD Instinct MI355X", 256, 160, 32, 8000, 2400, {2048, 128, 64, 64}},
@@ -58,7 +60,7 @@ constexpr double hopper_datasheet_clock = 1830e6;
 const Rates& rates_of(const DeviceDescription& device) {
   const auto* card = std::ranges::find(known_cards, device.arch, &KnownCard::arch);
   if (card != known_cards.end()) return card->rates;
-  // The first of the same generation, as sm_100a is for sm_103a.
+  // The first of the same generation, as sm_80 is for sm_87.
   card = std::ranges::find_if(known_cards, [&](const KnownCard& known) {
     const bool has_suffix = known.arch.starts_with("sm_") && known.arch.ends_with('a');
     return device.arch.starts_with(known.arch.substr(0, known.arch.size() - (has_suffix ? 2 : 1)));

@@ -11,7 +11,7 @@ namespace {
 constexpr int format_version = 2;
 
 [[noreturn]] void refuse(std::string_view reason) {
-  fail(ErrorCode::io, "{}.\n  Move it away, or choose another folder.", reason);
+  fail(ErrorCode::io, "{}.\n  Mend it, move it away, or choose another folder.", reason);
 }
 
 // Tries the exact key, then the key with transposed operands as strided, and then both without the
@@ -72,8 +72,9 @@ std::optional<Config> find_tuned(const TunedTable& table, const Problem& problem
 std::string note_on_tuning(const TunedTable& table, const Problem& problem,
                            const DeviceDescription& device) {
   const auto entry = entry_for(table, problem);
-  const std::string flaw = entry != table.end() ? flaw_of(entry->second, problem, device) : "";
-  if (flaw.empty()) return "";
+  if (entry == table.end()) return "";
+  const std::string flaw = flaw_of(entry->second, problem, device);
+  if (flaw.empty()) return "note:      this kernel is the tuning file's\n";
   return fmt::format("note:      the tuning file's \"{:.300}\" is not used: {}\n", entry->second,
                      flaw);
 }

@@ -86,7 +86,7 @@ std::string describe(const GemmArgs& args) {
   }
   const plan::DeviceDescription& device = backend.description();
   std::string text = plan::explain(ops::choose_config(problem, device), problem, device);
-  text += plan::note_on_tuning(*ops::tuned_table(device), problem, device);
+  text += ops::note_on_tuning(problem, device);
   if (ops::normalize(args).transposed) {
     text +=
         "note:      D is column-major, so this is the transposed product, with A and B exchanged\n";

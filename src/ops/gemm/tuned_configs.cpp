@@ -87,6 +87,18 @@ std::shared_ptr<const plan::TunedTable> tuned_table(const plan::DeviceDescriptio
   return entry->second;
 }
 
+std::string note_on_tuning(const plan::Problem& problem, const plan::DeviceDescription& device) {
+  const std::shared_ptr<const plan::TunedTable> table = tuned_table(device);
+  try {
+    // A file that cannot be used counts as empty, and only reading it again says why.
+    if (const auto folder = runtime::cache_folder(); folder && table->empty())
+      read_tuned(*folder, device);
+  } catch (const Error& error) {
+    return fmt::format("note:      {}\n", error.what());
+  }
+  return plan::note_on_tuning(*table, problem, device);
+}
+
 plan::Config choose_config(const plan::TunedTable& tuned, const plan::Problem& problem,
                            const plan::DeviceDescription& device) {
   const std::optional<plan::Config> found = plan::find_tuned(tuned, problem, device);

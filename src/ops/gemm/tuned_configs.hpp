@@ -32,4 +32,7 @@ std::filesystem::path writable_tuning_file(const plan::DeviceDescription& device
 void store_tuned(const plan::Problem& problem, const plan::DeviceDescription& device,
                  const plan::Config& config);
 
+// For `explain`: whether the tuning file chose the kernel, or why it could not. Often "".
+std::string note_on_tuning(const plan::Problem& problem, const plan::DeviceDescription& device);
+
 }  // namespace tegula::ops
