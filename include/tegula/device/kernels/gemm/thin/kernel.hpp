@@ -203,10 +203,10 @@ class ThinGemm {
       if (arch::thread_index() < params_.threads.active) add_step(sums, own, present);
       arch::sync_block();
     }
-    leave(sums, own.slice);
+    leave(sums);
   }
 
-  TEGULA_DEVICE void leave(const Sums& sums, int slice) const {
+  TEGULA_DEVICE void leave(const Sums& sums) const {
     const ThinThreads& all = params_.threads;
     // Worked out before the main loop, these places would be spilled.
     const uint32_t thread = arch::pinned(arch::thread_index());
@@ -214,7 +214,8 @@ class ThinGemm {
     const int line = all.matrices.of(thread) * params_.tile_m + first.row;
     const int tile_m = static_cast<int>(thread) < all.active ? +params_.tile_m : 0;
     const Coordinate room = {tile_m - first.row, static_cast<int>(params_.tile_n) - first.column};
-    const arch::SharedAddress start = arch::shared_memory() + slice * params_.slice_bytes +
+    const arch::SharedAddress start = arch::shared_memory() +
+                                      all.slices.of(thread) * params_.slice_bytes +
                                       (line * params_.tile_n + first.column) * sum_bytes;
     TEGULA_UNROLL
     for (int i = 0; i < rows * columns; ++i) {
