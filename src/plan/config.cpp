@@ -119,7 +119,7 @@ std::optional<Config> parse_config(std::string_view text, std::string* flaw) {
     if (known == words.end())
       return refuse(fmt::format("\"{:.40}\" is not a word of a configuration of {}", word,
                                 config.family().name()));
-    given.insert(name);
+    if (!given.insert(name).second) return refuse(fmt::format("it has {} twice", name));
     if (!std::visit([&](const auto& field) { return read(value, field); }, known->field))
       return refuse(fmt::format("\"{:.40}\" has a value that {} cannot have", word, name));
   }

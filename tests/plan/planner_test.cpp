@@ -211,11 +211,23 @@ TEST(Config, StoredTextKeepsItsMeaning) {
             "1x16x4096x512 bf16 a=row b=row,unaligned -> bf16 d=row");
 }
 
-TEST(Config, MalformedTextIsRefused) {
-  for (const char* text :
-       {"", "turing", "hopper tile=128x128", "hopper stages=-1", "hopper stages=99999999999",
-        "hopper stages", "hopper swapped=1", "hopper keep_a=never", "hopper colour=red"}) {
-    EXPECT_EQ(parse_config(text), std::nullopt) << text;
+TEST(Config, MalformedTextIsRefusedByItsCause) {
+  for (const auto& [text, cause] : std::initializer_list<std::pair<const char*, const char*>>{
+           {"", "not a kernel family"},
+           {"turing", "not a kernel family"},
+           {"hopper tile=128x128", "tile cannot have"},
+           {"hopper stages=-1", "stages cannot have"},
+           {"hopper stages=99999999999", "stages cannot have"},
+           {"hopper stages", "stages cannot have"},
+           {"hopper swapped=1", "swapped cannot have"},
+           {"hopper keep_a=never", "keep_a cannot have"},
+           {"hopper colour=red", "not a word"},
+           {"hopper stages=4", "lacks tile="},
+           {"hopper tile=64x64x64", "lacks stages="},
+           {"hopper tile=64x64x64 stages=4 stages=3", "stages twice"}}) {
+    std::string flaw;
+    EXPECT_EQ(parse_config(text, &flaw), std::nullopt) << text;
+    EXPECT_NE(flaw.find(cause), std::string::npos) << text << ": " << flaw;
   }
 }
 
@@ -223,7 +235,7 @@ TEST(Config, ImpossibleOnesNameTheirRule) {
   const DeviceDescription device = describe_architecture("h100");
   const Problem problem = {.m = 512, .n = 512, .k = 128};
   for (const auto& [text, words] : std::initializer_list<std::pair<const char*, const char*>>{
-           {"hopper stages=4", "at least 1"},
+           {"hopper tile=0x64x64 stages=4", "at least 1"},
            {"hopper tile=128x256x64 consumers=2 stages=5", "shared memory"},
            {"hopper tile=256x256x64 consumers=2 stages=2", "registers"},
            {"hopper tile=96x128x64 stages=2", "multiple of 64"},

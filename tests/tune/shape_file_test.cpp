@@ -34,9 +34,10 @@ TEST(ShapeFile, ReadsEveryColumn) {
                                         .a = Layout::col,
                                         .b = Layout::row,
                                         .max_sms = 6,
-                                        .config = "portable tile=16x64x64"}};
+                                        .config = "portable tile=16x64x64 stages=2"}};
   EXPECT_EQ(shapes_of("family,name,batch,m,n,k,dtype,a,b,out_dtype,max_sms,config\n"
-                      "f,\"a \"\"b\"\",\nc\",2,3,4,5,f16,col,row,f32,6,portable tile=16x64x64"),
+                      "f,\"a \"\"b\"\",\nc\",2,3,4,5,f16,col,row,f32,6,"
+                      "portable tile=16x64x64 stages=2"),
             expected);
 }
 
