@@ -13,7 +13,6 @@
 #include <tegula/tensor_map.hpp>
 
 #include "blocks/csv.hpp"
-#include "runtime/tensor_map_rules.hpp"
 #include "support/devices.hpp"
 #include "support/runtime_fixtures.hpp"
 
