@@ -84,8 +84,8 @@ def prepare(
         ends = view("offsets", offsets + 0)
     if not (isinstance(alpha, _NUMBERS) and isinstance(beta, _NUMBERS)):
         raise TypeError(
-            f"alpha is a {type(alpha).__name__} and beta a {type(beta).__name__}; they must be "
-            "real numbers.\n  To scale by an array, multiply by it in the epilogue."
+            f"alpha is of type {type(alpha).__name__} and beta of type {type(beta).__name__}; they "
+            "must be real numbers.\n  To scale by an array, multiply by it in the epilogue."
         )
 
     written: list[Any] = [] if out is None else [out]

@@ -149,8 +149,9 @@ class Kernel(_CompiledOnUse[_native.Kernel]):
             return data, _number_kind(value)
         except TypeError:
             raise TypeError(
-                f"{name} is a {type(value).__name__}, which has no C++ type.\n  Pass an array, or "
-                "a value of the parameter's type, such as numpy.int32(3) or ctypes.c_float(1.5)."
+                f"{name} is of type {type(value).__name__}, which has no C++ type.\n  Pass an "
+                "array, or a value of the parameter's type, such as numpy.int32(3) or "
+                "ctypes.c_float(1.5)."
             ) from None
 
 

@@ -112,7 +112,7 @@ def test_launches_refuse():
         GATHER(x, grid=1)
     with pytest.raises(ValueError, match="takes 9, and was given 1"):
         FRAGMENT_GEMM(x, grid=1, block=32)
-    with pytest.raises(TypeError, match="argument 1 is a int, which has no C"):
+    with pytest.raises(TypeError, match="argument 1 is of type int, which has no C"):
         FRAGMENT_GEMM(64, x, grid=1, block=32)
     with pytest.raises(TypeError, match="needs at least one"):
         GATHER(grid=1)
