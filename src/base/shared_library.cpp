@@ -7,12 +7,17 @@
 #include "base/fork.hpp"
 
 namespace tegula {
+namespace {
 
-SharedLibrary::SharedLibrary(const std::string& name) {
+void* open_library(const std::string& name) {
   void* handle = dlopen(name.c_str(), RTLD_LAZY | RTLD_LOCAL);
   if (handle == nullptr) throw Error(ErrorCode::unavailable, dlerror());
-  handle_.reset(handle, dlclose);
+  return handle;
 }
+
+}  // namespace
+
+SharedLibrary::SharedLibrary(const std::string& name) : handle_(open_library(name), dlclose) {}
 
 void* SharedLibrary::address_of(const char* symbol) const {
   void* address = dlsym(handle_.get(), symbol);
@@ -20,7 +25,7 @@ void* SharedLibrary::address_of(const char* symbol) const {
   return address;
 }
 
-void SharedLibrary::keep_loaded() const { new SharedLibrary(*this); }
+void keep_loaded(const std::string& name) { open_library(name); }
 
 std::filesystem::path own_library_path() {
   Dl_info found = {};

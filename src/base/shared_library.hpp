@@ -20,14 +20,14 @@ class SharedLibrary {
     return reinterpret_cast<Pointer>(address_of(symbol));
   }
 
-  // Until the process ends.
-  void keep_loaded() const;
-
  private:
   void* address_of(const char* symbol) const;
 
   std::shared_ptr<void> handle_;
 };
+
+// Loads a library until the process ends. Throws as SharedLibrary does.
+void keep_loaded(const std::string& name);
 
 // The file that this code was loaded from.
 std::filesystem::path own_library_path();

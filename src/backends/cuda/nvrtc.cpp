@@ -100,7 +100,7 @@ const Nvrtc* load(const Choice& choice) {
   const fs::path builtins =
       choice.path.parent_path() / fmt::format("{}{}.{}", builtins_prefix, major, minor);
   if (std::error_code ignored; builtins.has_parent_path() && fs::exists(builtins, ignored))
-    SharedLibrary(builtins).keep_loaded();
+    keep_loaded(builtins);
   return loaded;
 }
 
