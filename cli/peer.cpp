@@ -13,6 +13,12 @@ Peer peer_of(const tools::Shape& shape) {
     theirs.batch_invariant = false;
     return {theirs, "Tegula default", true};
   }
+  if (shape.weights != WeightFormat::none) {
+    theirs.weights = WeightFormat::none;
+    theirs.group_size.reset();
+    theirs.has_zeros = false;
+    peer.label += " unpacked";
+  }
   if (shape.groups > 0) {
     theirs.groups = 0;
     peer.label += " dense";

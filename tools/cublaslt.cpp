@@ -198,7 +198,8 @@ class CublasLt final : public Baseline {
     if (!operation) return {};
     point_at(operation, example);
     const auto a = layout_of(shape.input, shape.a, shape.batch, shape.m, shape.k);
-    const auto b = layout_of(shape.input, shape.b, shape.batch, shape.k, shape.n);
+    const auto b =
+        layout_of(shape.b_type.value_or(shape.input), shape.b, shape.batch, shape.k, shape.n);
     // Beta is 0, so C is never read. It must have a type of 16 bits or more all the same.
     const auto c = layout_of(addend_type(shape), Layout::row, shape.batch, shape.m, shape.n);
     const auto d = layout_of(shape.output, Layout::row, shape.batch, shape.m, shape.n);

@@ -4,6 +4,8 @@
 
 #include "ops/gemm/checks.hpp"
 #include "ops/gemm/tensors.hpp"
+#include "ops/overlap.hpp"
+#include "ops/weights/checks.hpp"
 #include "tune/timing.hpp"
 
 namespace tegula::tools {
@@ -11,7 +13,7 @@ namespace {
 
 using epilogue::Expression;
 
-Matrix packed(DataType type, Layout layout, int64_t batch, int64_t rows, int64_t columns) {
+Matrix contiguous(DataType type, Layout layout, int64_t batch, int64_t rows, int64_t columns) {
   const bool by_rows = layout == Layout::row;
   return {nullptr, type,          rows, columns, by_rows ? columns : 1, by_rows ? 1 : rows,
           batch,   rows * columns};
@@ -23,13 +25,13 @@ void add_scales(GemmArgs& args, const Shape& shape) {
   const bool by_blocks = shape.scales == Scales::block;
   const int64_t depth = by_blocks ? ops::scale_blocks(shape.k) : 1;
   const int64_t columns = by_blocks ? ops::scale_blocks(shape.n) : shape.n;
-  args.scale_a = packed(DataType::f32, shape.a, args.a.batch, is_one ? 1 : shape.m, depth);
-  args.scale_b = packed(DataType::f32, shape.b, args.b.batch, depth, is_one ? 1 : columns);
+  args.scale_a = contiguous(DataType::f32, shape.a, args.a.batch, is_one ? 1 : shape.m, depth);
+  args.scale_b = contiguous(DataType::f32, shape.b, args.b.batch, depth, is_one ? 1 : columns);
 }
 
 Expression followed_by(const Expression& x, Stage stage, const Shape& shape, const Matrix& d) {
   const auto addend = [&](int64_t batch, int64_t rows, int64_t columns) {
-    return packed(addend_type(shape), Layout::row, batch, rows, columns);
+    return contiguous(addend_type(shape), Layout::row, batch, rows, columns);
   };
   switch (stage) {
     case Stage::relu:
@@ -97,13 +99,20 @@ GemmArgs model_of(const Shape& shape) {
     return shape.groups > 0 && shape.group_axis == axis ? shape.groups : shape.batch;
   };
   GemmArgs args = {
-      .a = packed(shape.input, shape.a, shape.batch, shape.m, shape.k),
-      .b = packed(shape.input, shape.b, batch_if_along(Groups::Axis::m), shape.k, shape.n),
-      .d = packed(shape.output, Layout::row, batch_if_along(Groups::Axis::k), shape.m, shape.n),
+      .a = contiguous(shape.input, shape.a, shape.batch, shape.m, shape.k),
+      .b = contiguous(shape.b_type.value_or(shape.input), shape.b, batch_if_along(Groups::Axis::m),
+                      shape.k, shape.n),
+      .d = contiguous(shape.output, Layout::row, batch_if_along(Groups::Axis::k), shape.m, shape.n),
       .options = {.max_sms = shape.max_sms,
                   .precision = shape.precision,
                   .fast_accumulation = shape.fast_accumulation,
                   .batch_invariant = shape.batch_invariant}};
+  if (shape.weights != WeightFormat::none) {
+    const Packing packing =
+        ops::packing_of({.type = size_of(shape.input) == 2 ? shape.input : DataType::f32},
+                        {shape.weights, shape.group_size, shape.has_zeros});
+    args.b = packed_matrix(nullptr, packing, shape.k, shape.n, args.b.batch);
+  }
   if (shape.scales != Scales::none) add_scales(args, shape);
   if (shape.groups > 0) args.groups = {.count = shape.groups, .axis = shape.group_axis};
   if (shape.gate) {
@@ -118,7 +127,8 @@ double floor_seconds(const Shape& shape, const plan::DeviceDescription& device) 
   if (device.memory_bandwidth <= 0 || device.clock_rate <= 0) return 0;
   GemmArgs args = model_of(shape);
   int64_t bytes = 0;
-  ops::for_each_tensor(args, [&](const ConstMatrix& tensor, ops::Role) {
+  ops::for_each_tensor(args, [&](const ConstMatrix& view, ops::Role) {
+    const ConstMatrix tensor = ops::storage_of(view);
     bytes += tensor.batch * tensor.rows * tensor.columns * size_of(tensor.type);
   });
   return std::max(tuning::multiply_adds(args) / multiply_adds_per_second(shape, device),

@@ -1,4 +1,4 @@
-// A product on packed operands, as shape files and the command's flags state it.
+// A product on contiguous operands, as shape files and the command's flags state it.
 #pragma once
 
 #include <cstdint>
@@ -46,6 +46,11 @@ struct Shape {
   bool fast_accumulation = false;
   bool batch_invariant = false;
   int max_sms = 0;
+  // Of B, where it is not `input`.
+  std::optional<DataType> b_type = {};
+  WeightFormat weights = WeightFormat::none;
+  std::optional<int> group_size = {};
+  bool has_zeros = false;
   // The text of a configuration to use, or "" for the library's choice.
   std::string config = {};
 

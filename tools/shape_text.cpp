@@ -79,6 +79,20 @@ const Vocabulary<Scales> scales = {{{Scales::none, {"", "none"}},
                                     {Scales::block, {"block", "per-block", "blockwise"}}},
                                    "use tensor, row or block"};
 
+const Vocabulary<std::optional<DataType>> b_types = {
+    {{std::nullopt, {""}},
+     {DataType::e4m3, {"e4m3", "fp8_e4m3", "float8_e4m3", "float8_e4m3fn"}},
+     {DataType::e5m2, {"e5m2", "fp8_e5m2", "float8_e5m2"}}},
+    "use e4m3 or e5m2, beside an FP8 dtype"};
+
+const Vocabulary<WeightFormat> formats = {{{WeightFormat::none, {"", "none"}},
+                                           {WeightFormat::int4, {"int4"}},
+                                           {WeightFormat::int8, {"int8"}},
+                                           {WeightFormat::e4m3, {"e4m3", "fp8"}},
+                                           {WeightFormat::mxfp4, {"mxfp4"}},
+                                           {WeightFormat::nvfp4, {"nvfp4"}}},
+                                          "use int4, int8, e4m3, mxfp4 or nvfp4"};
+
 const Vocabulary<Groups::Axis> axes = {{{Groups::Axis::m, {"", "m"}}, {Groups::Axis::k, {"k"}}},
                                        "use m or k"};
 
@@ -136,6 +150,17 @@ void read_output(Shape& shape, Text what, Text text) {
 
 std::string write_output(const Shape& shape) { return std::string(to_string(shape.output)); }
 
+void read_group_size(Shape& shape, Text what, Text text) {
+  shape.group_size.reset();
+  if (!text.empty())
+    shape.group_size = simplified(text) == "column" ? 0 : parse_count(what, text, 16, 128);
+}
+
+std::string write_group_size(const Shape& shape) {
+  if (!shape.group_size) return "";
+  return *shape.group_size == 0 ? "column" : std::to_string(*shape.group_size);
+}
+
 void read_epilogue(Shape& shape, Text what, Text text) {
   constexpr size_t most_stages = 8;
   shape.epilogue.clear();
@@ -173,6 +198,11 @@ constexpr std::array fields = {
     choice<&Shape::batch_invariant, switches>("batch_invariant",
                                               "Give a row the same bits whatever M is"),
     count<&Shape::max_sms, ops::max_extent>("max_sms", "Multiprocessors to use; by default all"),
+    choice<&Shape::b_type, b_types>("b_dtype", "Type of B, if it is the other FP8 type"),
+    choice<&Shape::weights, formats>("weights", "Pack B: int4, int8, e4m3, mxfp4 or nvfp4"),
+    Field{"group_size", "Of packed weights: 16, 32, 64, 128 or column", "", read_group_size,
+          write_group_size},
+    choice<&Shape::has_zeros, switches>("zero_points", "Give packed weights zero points"),
     Field{"out_dtype", "Type of D; by default it follows --dtype", "", read_output, write_output}};
 
 }  // namespace
@@ -210,6 +240,12 @@ plan::Config parse_config(Text what, Text text) {
 void check_limits(const Shape& shape) {
   if (shape.groups > 0 && shape.batch != 1) {
     fail(ErrorCode::invalid_argument, "{} has both groups and a batch; leave one out.",
+         to_string(shape));
+  }
+  if (shape.weights == WeightFormat::none ? shape.group_size || shape.has_zeros
+                                          : shape.b_type.has_value()) {
+    fail(ErrorCode::invalid_argument,
+         "{}: group_size and zero_points need weights, and b_dtype cannot have them.",
          to_string(shape));
   }
   const GemmArgs model = model_of(shape);

@@ -77,7 +77,7 @@ using WorkspaceAllocator = std::function<std::shared_ptr<void>(size_t bytes)>;
 
 struct GemmArgs {
   ConstMatrix a;  // M x K
-  ConstMatrix b;  // K x N
+  ConstMatrix b;  // K x N, or packed weights
   Matrix d;       // M x N
   // M x N, of D's type; it may be D itself. Not read when beta is 0.
   ConstMatrix c = {};

@@ -20,20 +20,22 @@ struct BasicMatrix {
   int64_t column_stride = 1;
   int64_t batch = 1;
   int64_t batch_stride = 0;
+  // For packed weights, whose strides are private: see <tegula/weights.hpp>.
+  Packing packing = {};
 
   // The view of `count` such matrices, `stride` elements apart. Stride 0 repeats this one.
   constexpr BasicMatrix batched(int64_t count, int64_t stride) const {
-    return {data, type, rows, columns, row_stride, column_stride, count, stride};
+    return {data, type, rows, columns, row_stride, column_stride, count, stride, packing};
   }
 
   constexpr BasicMatrix transposed() const {
-    return {data, type, columns, rows, column_stride, row_stride, batch, batch_stride};
+    return {data, type, columns, rows, column_stride, row_stride, batch, batch_stride, packing};
   }
 
   // A template, since nvcc warns of an operator that converts ConstMatrix to itself.
   template <class Const>
   constexpr operator BasicMatrix<Const>() const requires std::is_const_v<Const> {
-    return {data, type, rows, columns, row_stride, column_stride, batch, batch_stride};
+    return {data, type, rows, columns, row_stride, column_stride, batch, batch_stride, packing};
   }
 
   bool operator==(const BasicMatrix&) const = default;

@@ -42,7 +42,8 @@ enum {
   TEGULA_E4M3 = 5,
   TEGULA_E5M2 = 6,
   TEGULA_I8 = 7,
-  TEGULA_I32 = 8
+  TEGULA_I32 = 8,
+  TEGULA_U8 = 9
 };
 
 /* C = alpha * op(A) * op(B) + beta * C, as in BLAS: the matrices are column-major, op(A) is m x k,
@@ -65,6 +66,39 @@ typedef struct tegula_matrix {
   int64_t column_stride;
   int64_t batch_stride;
 } tegula_matrix;
+
+/* K x N weights of 4 or 8 bits, or a batch of them, in memory of their own. See docs/weights.md. */
+typedef struct tegula_weights tegula_weights;
+
+enum {
+  TEGULA_WEIGHTS_INT4 = 1,
+  TEGULA_WEIGHTS_INT8 = 2,
+  TEGULA_WEIGHTS_E4M3 = 3,
+  TEGULA_WEIGHTS_MXFP4 = 4,
+  TEGULA_WEIGHTS_NVFP4 = 5
+};
+
+/* These two run where their inputs are, and wait for their work. After a failure, *weights is NULL.
+ *
+ * `codes` is K x N of TEGULA_U8, with one in each byte. `scales` and `zeros` are ceil(K / group) x
+ * N. `zeros`, and nvfp4's `global_scale` of 1 x 1 or 1 x N, may be NULL. */
+tegula_status tegula_pack(int32_t format, int64_t batch, const tegula_matrix* codes,
+                          const tegula_matrix* scales, const tegula_matrix* zeros,
+                          const tegula_matrix* global_scale, void* stream,
+                          tegula_weights** weights);
+
+/* Rounds to nearest. A `group_size` of 0 gives each column one scale. */
+tegula_status tegula_quantize(int32_t format, int64_t batch, const tegula_matrix* b,
+                              int32_t group_size, int32_t has_zeros, void* stream,
+                              tegula_weights** weights);
+
+tegula_status tegula_dequantize(const tegula_weights* weights, const tegula_matrix* out,
+                                void* stream);
+
+size_t tegula_weights_size(const tegula_weights* weights);
+
+/* `weights` may be NULL. No product that uses them may still be running. */
+void tegula_weights_destroy(tegula_weights* weights);
 
 enum {
   TEGULA_NO_ACTIVATION = 0,
@@ -104,6 +138,7 @@ typedef struct tegula_product {
   void* stream;
   void* workspace; /* by default the library has its own */
   size_t workspace_bytes;
+  const tegula_weights* weights; /* in the place of b, which is then left zeroed */
 } tegula_product;
 
 #define TEGULA_PRODUCT_INIT \

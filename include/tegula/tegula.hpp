@@ -10,3 +10,4 @@
 #include <tegula/matrix.hpp>
 #include <tegula/tune.hpp>
 #include <tegula/types.hpp>
+#include <tegula/weights.hpp>

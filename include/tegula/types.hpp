@@ -5,7 +5,7 @@
 #include <type_traits>
 
 #include <tegula/device/arch/convert.hpp>
-#include <tegula/device/core/data_type.hpp>
+#include <tegula/device/core/packing.hpp>
 
 // The vendors' types have the same bits as ours, and are accepted without their headers.
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
@@ -34,6 +34,7 @@ constexpr auto find_data_type() {
   if constexpr (is_one_of<T, float8_e5m2_t>) return DataType::e5m2;
   if constexpr (is_one_of<T, int8_t>) return DataType::i8;
   if constexpr (is_one_of<T, int32_t>) return DataType::i32;
+  if constexpr (is_one_of<T, uint8_t>) return DataType::u8;
 }
 
 }  // namespace detail
@@ -44,7 +45,10 @@ concept ElementType = std::is_same_v<decltype(detail::find_data_type<T>()), Data
 template <ElementType T>
 inline constexpr DataType data_type_of = detail::find_data_type<T>();
 
-// "f16", "bf16", "f32", "f64", "e4m3", "e5m2", "i8" or "i32".
+// "f16", "bf16", "f32", "f64", "e4m3", "e5m2", "i8", "i32" or "u8".
 std::string_view to_string(DataType type);
+
+// "int4", "int8", "e4m3", "mxfp4" or "nvfp4".
+std::string_view to_string(WeightFormat format);
 
 }  // namespace tegula

@@ -29,7 +29,7 @@ struct KnownType {
         name(name) {}
 };
 
-constexpr std::array<KnownType, 8> known_types = {{
+constexpr std::array<KnownType, 9> known_types = {{
     {DataType::bf16, Code::Bfloat, "bfloat16"},
     {DataType::f16, Code::Float, "float16"},
     {DataType::f32, Code::Float, "float32"},
@@ -38,6 +38,7 @@ constexpr std::array<KnownType, 8> known_types = {{
     {DataType::e5m2, Code::Float8_E5M2, "float8_e5m2"},
     {DataType::i8, Code::Int, "int8"},
     {DataType::i32, Code::Int, "int32"},
+    {DataType::u8, Code::UInt, "uint8"},
 }};
 
 std::string name_of(dlpack::dtype element) {

@@ -5,7 +5,7 @@
 #include <array>
 #include <string>
 
-#include <tegula/gemm.hpp>
+#include <tegula/weights.hpp>
 
 #include "base/fail.hpp"
 
@@ -15,6 +15,9 @@ struct tegula_plan {
   tegula::Plan plan;
   std::string description = plan.describe();
 };
+
+// NOLINTNEXTLINE(readability-identifier-naming)
+struct tegula_weights : tegula::PackedWeights {};
 
 namespace tegula {
 namespace {
@@ -52,14 +55,14 @@ template <class T, size_t N>
 T chosen(const std::array<T, N>& choices, int32_t first, int32_t value, std::string_view name,
          std::string_view range) {
   if (value < first || value >= first + std::ssize(choices))
-    fail(invalid, "gemm: {} is {}; it must be one of {}.", name, value, range);
+    fail(invalid, "{} is {}; it must be one of {}.", name, value, range);
   return choices.at(value - first);
 }
 
 DataType type_of(tegula_type type, std::string_view name) {
   using enum DataType;
-  return chosen(std::array{f16, bf16, f32, f64, e4m3, e5m2, i8, i32}, TEGULA_F16, type, name,
-                "TEGULA_F16 to TEGULA_I32");
+  return chosen(std::array{f16, bf16, f32, f64, e4m3, e5m2, i8, i32, u8}, TEGULA_F16, type, name,
+                "TEGULA_F16 to TEGULA_U8");
 }
 
 Matrix view_of(const tegula_matrix& m, const char* name, int64_t batch) {
@@ -101,10 +104,12 @@ GemmArgs args_of(const tegula_product* product) {
     const bool is_absent = matrix.type == 0 && matrix.data == nullptr;
     return is_absent ? Matrix{} : view_of(matrix, name, x.batch);
   };
+  if (x.weights != nullptr && (x.b.type != 0 || x.b.data != nullptr))
+    fail(invalid, "gemm: there are both weights and b; leave one out.");
   using enum Precision;
   return {
       .a = view_of(x.a, "a.type", x.batch),
-      .b = view_of(x.b, "b.type", x.batch),
+      .b = x.weights != nullptr ? x.weights->view : ConstMatrix(view_of(x.b, "b.type", x.batch)),
       .d = view_of(x.d, "d.type", x.batch),
       .c = optional(x.c, "c.type"),
       .alpha = x.alpha,
@@ -120,6 +125,18 @@ GemmArgs args_of(const tegula_product* product) {
       .epilogue = epilogue_of(optional(x.bias, "bias.type"), x.activation),
       .scale_a = optional(x.scale_a, "scale_a.type"),
       .scale_b = optional(x.scale_b, "scale_b.type")};
+}
+
+WeightFormat format_of(int32_t format) {
+  using enum WeightFormat;
+  return chosen(std::array{int4, int8, e4m3, mxfp4, nvfp4}, TEGULA_WEIGHTS_INT4, format, "format",
+                "TEGULA_WEIGHTS_INT4 to TEGULA_WEIGHTS_NVFP4");
+}
+
+template <class T>
+T& required(T* pointer, const char* name) {
+  if (pointer == nullptr) fail(invalid, "{} is NULL.", name);
+  return *pointer;
 }
 
 // op(X) of BLAS, which is rows x columns.
@@ -191,6 +208,48 @@ tegula_status tegula_gemm(char trans_a, char trans_b, int64_t m, int64_t n, int6
           .stream = stream});
   });
 }
+
+tegula_status tegula_pack(int32_t format, int64_t batch, const tegula_matrix* codes,
+                          const tegula_matrix* scales, const tegula_matrix* zeros,
+                          const tegula_matrix* global_scale, void* stream,
+                          tegula_weights** weights) {
+  return guarded([&] {
+    required(weights, "pack: weights") = nullptr;
+    const auto optional = [&](const tegula_matrix* part, const char* name) {
+      return part != nullptr ? view_of(*part, name, batch) : Matrix{};
+    };
+    const WeightParts parts = {view_of(required(codes, "pack: codes"), "codes.type", batch),
+                               view_of(required(scales, "pack: scales"), "scales.type", batch),
+                               optional(zeros, "zeros.type"),
+                               optional(global_scale, "global_scale.type")};
+    *weights = new tegula_weights{pack(parts, format_of(format), {stream})};
+  });
+}
+
+tegula_status tegula_quantize(int32_t format, int64_t batch, const tegula_matrix* b,
+                              int32_t group_size, int32_t has_zeros, void* stream,
+                              tegula_weights** weights) {
+  return guarded([&] {
+    required(weights, "quantize: weights") = nullptr;
+    *weights =
+        new tegula_weights{quantize(view_of(required(b, "quantize: b"), "b.type", batch),
+                                    {format_of(format), group_size, has_zeros != 0}, {stream})};
+  });
+}
+
+tegula_status tegula_dequantize(const tegula_weights* weights, const tegula_matrix* out,
+                                void* stream) {
+  return guarded([&] {
+    const ConstMatrix& view = required(weights, "dequantize: weights").view;
+    dequantize(view, view_of(required(out, "dequantize: out"), "out.type", view.batch), {stream});
+  });
+}
+
+size_t tegula_weights_size(const tegula_weights* weights) {
+  return weights != nullptr ? weights->bytes() : 0;
+}
+
+void tegula_weights_destroy(tegula_weights* weights) { delete weights; }
 
 tegula_status tegula_matmul(const tegula_product* product) {
   return guarded([&] { gemm(args_of(product)); });

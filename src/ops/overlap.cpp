@@ -80,8 +80,15 @@ class Equation {
 
 }  // namespace
 
+ConstMatrix storage_of(const ConstMatrix& matrix) {
+  if (!matrix.packing) return matrix;
+  const int64_t bytes =
+      detail::RecordLayout{matrix.packing}.matrix_bytes(matrix.rows, matrix.columns);
+  return {matrix.data, DataType::u8, 1, bytes, 0, 1, matrix.batch, matrix.batch_stride};
+}
+
 ByteSpan byte_span(const ConstMatrix& matrix) {
-  return byte_span(Region{matrix.data, size_of(matrix.type), axes_of(matrix)});
+  return byte_span(Region{matrix.data, size_of(matrix.type), axes_of(storage_of(matrix))});
 }
 
 bool overlap(const Region& first, const Region& second) {
@@ -101,8 +108,8 @@ bool overlap(const Region& first, const Region& second) {
 }
 
 bool overlap(const ConstMatrix& first, const ConstMatrix& second) {
-  return overlap(Region{first.data, size_of(first.type), axes_of(first)},
-                 Region{second.data, size_of(second.type), axes_of(second)});
+  return overlap(Region{first.data, size_of(first.type), axes_of(storage_of(first))},
+                 Region{second.data, size_of(second.type), axes_of(storage_of(second))});
 }
 
 bool overlaps_itself(const Region& region) {

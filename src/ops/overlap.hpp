@@ -14,6 +14,9 @@ struct ByteSpan {
   int64_t end = 0;
 };
 
+// Packed weights as a row of bytes, and any other matrix as it is.
+ConstMatrix storage_of(const ConstMatrix& matrix);
+
 // The view may not be empty.
 ByteSpan byte_span(const ConstMatrix& matrix);
 

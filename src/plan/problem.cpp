@@ -21,6 +21,13 @@ std::string to_string(const Operand& operand, const char* k_major, const char* m
 
 }  // namespace
 
+double Problem::b_share() const {
+  using detail::RecordLayout;
+  if (!packing()) return 1;
+  return 1.0 * RecordLayout{packing()}.bytes() /
+         (RecordLayout::lines * RecordLayout::depth * size_of(input()));
+}
+
 int Problem::saves() const {
   return static_cast<int>(std::ranges::count(epilogue, kernels::Term::save, &FormulaStep::term));
 }
@@ -51,6 +58,13 @@ std::string to_string(const Problem& problem) {
                   problem.k, tegula::to_string(problem.input()), to_string(problem.a, "row", "col"),
                   to_string(problem.b, "col", "row"), tegula::to_string(problem.output),
                   to_string(problem.d, "row", "col"));
+  if (problem.mixes_types())
+    text += fmt::format(" b_type={}", tegula::to_string(problem.b_format.stored));
+  if (const Packing& packing = problem.packing()) {
+    text += fmt::format(" weights={},{}/{}{}", tegula::to_string(packing.format),
+                        tegula::to_string(packing.scale_type), packing.group_size,
+                        packing.has_zeros ? ",zeros" : "");
+  }
   if (problem.reads_c) text += " +c";
   if (problem.a_format.multiplied == kernels::Multiplied::tf32) text += " tf32";
   if (problem.a_format.multiplied == kernels::Multiplied::tf32_pair) text += " tf32x3";

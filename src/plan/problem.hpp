@@ -49,7 +49,7 @@ struct Limits {
 };
 
 // A product reduced to what decides its plan. A column-major D makes it the transposed problem,
-// unless a gate or groups of rows tell A from B.
+// unless a gate, packing or groups of rows tell A from B.
 struct Problem {
   int batch = 1;  // or the number of groups
   int m = 0;
@@ -76,6 +76,13 @@ struct Problem {
   int d_columns() const { return gated ? n / 2 : n; }
 
   DataType input() const { return a_format.stored; }
+
+  const Packing& packing() const { return b_format.packing; }
+
+  bool mixes_types() const { return a_format.stored != b_format.stored; }
+
+  // The bytes of an element of B, over those of one of A.
+  double b_share() const;
 
   kernels::Scaling scaling() const { return {a_format.scales, b_format.scales}; }
 

@@ -23,6 +23,7 @@ double unit_roundoff(DataType type) {
       return 0x1p-53;
     case DataType::i8:
     case DataType::i32:
+    case DataType::u8:
       break;
   }
   return 0;

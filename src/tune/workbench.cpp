@@ -11,6 +11,7 @@
 #include "ops/gemm/checks.hpp"
 #include "ops/gemm/tensors.hpp"
 #include "ops/overlap.hpp"
+#include "ops/weights/conversions.hpp"
 
 namespace tegula::tuning {
 namespace {
@@ -85,7 +86,9 @@ Workbench::Workbench(Device device, std::shared_ptr<Checker> checker)
       reference_(device, checker_),
       tensors_(device),
       offsets_(device),
-      workspace_(device) {}
+      workspace_(device),
+      plain_b_(device),
+      plain_gate_(device) {}
 
 void Workbench::load(const GemmArgs& model) {
   first_copy_ = model;
@@ -117,7 +120,7 @@ void Workbench::load(const GemmArgs& model) {
     if (role == ops::Role::output) {
       auto* const vectors = reinterpret_cast<Vector<uint32_t, 4>*>(base + region.start);
       outputs_.push_back({vectors, region.size / int64_t{sizeof(*vectors)}});
-    } else {
+    } else if (!tensor.packing) {
       const int element = size_of(tensor.type);
       checker_->fill({base + region.start, tensor.type, region.size / element, copies_,
                       copy_bytes_ / element, ++seed, role == ops::Role::scales});
@@ -129,13 +132,41 @@ void Workbench::load(const GemmArgs& model) {
     offsets = uneven_offsets(model.groups->count, is_along_m ? model.a.rows : model.a.columns);
     first_copy_.groups->offsets = offsets_.hold(offsets);
   }
-  reference_.compute(first_copy_, offsets);
+  GemmArgs plain = first_copy_;
+  if (plain.b.packing) plain.b = fill_packed(plain.b, plain_b_, ++seed);
+  if (plain.gate.packing) plain.gate = fill_packed(plain.gate, plain_gate_, ++seed);
+  reference_.compute(plain, offsets);
   if (!device_.backend().uses_host_memory()) {
     // As the vendor's library has. One of the library's own adds two nodes to a graph.
     const size_t bytes = std::max(largest_workspace, workspace_size(first_copy_));
     first_copy_.workspace = {workspace_.reserve<std::byte>(bytes), bytes};
   }
   device_.synchronize();
+}
+
+ConstMatrix Workbench::fill_packed(const ConstMatrix& weights, Scratch& memory, uint64_t seed) {
+  runtime::Backend& backend = device_.backend();
+  // Kernels round each weight to A's type, but apply nvfp4's factors to the sums.
+  const DataType type =
+      weights.packing.format == WeightFormat::nvfp4 ? DataType::f32 : first_copy_.a.type;
+  const ConstMatrix distinct = weights.batch_stride == 0 ? weights.batched(1, 0) : weights;
+  const int64_t each = weights.rows * weights.columns;
+  const Matrix values = {memory.reserve<std::byte>(distinct.batch * each * size_of(type)),
+                         type,
+                         weights.rows,
+                         weights.columns,
+                         1,
+                         weights.rows,
+                         distinct.batch,
+                         each};
+  if (ops::is_empty(values)) return values;
+  checker_->fill({values.data, type, distinct.batch * each, 1, 0, seed, false});
+  ops::quantize_into(backend, {}, values, distinct);
+  ops::dequantize_into(backend, nullptr, distinct, values);
+  auto* const first = static_cast<std::byte*>(ops::writable(weights).data);
+  for (int copy = 1; copy < copies_; ++copy)
+    backend.copy(first + copy * copy_bytes_, first, ops::byte_span(weights).end);
+  return values;
 }
 
 GemmArgs Workbench::args(int call) const {

@@ -54,6 +54,9 @@ class Workbench {
   Verdict check(const Contender& contender, double extra_roundoff = 0);
 
  private:
+  // Fills all copies of packed weights, and returns their values.
+  ConstMatrix fill_packed(const ConstMatrix& weights, Scratch& memory, uint64_t seed);
+
   Device device_;
   std::shared_ptr<Checker> checker_;
   std::optional<Spacer> spacer_;
@@ -61,6 +64,9 @@ class Workbench {
   Scratch tensors_;
   Scratch offsets_;
   Scratch workspace_;
+  // The values of packed weights, for the reference.
+  Scratch plain_b_;
+  Scratch plain_gate_;
   GemmArgs first_copy_ = {};
   std::vector<checking::PoisonParams> outputs_;
   int copies_ = 1;

@@ -1,4 +1,4 @@
-// wgmma, with B in shared memory, and A there too or, for tf32, in registers.
+// wgmma, with B in shared memory, and A there too or in registers.
 //
 // The product is made at issue, while its operands count as being read until a wait finishes it.
 // Kernels copy accumulators by value, so no pointer to them outlives a call. Instead the first
@@ -65,16 +65,20 @@ std::vector<float> read_operand(const Thread& thread, DataType type,
   return begin_reading(matrix, thread.block->shared, AsyncReader::wgmma, thread.index, chunks);
 }
 
-// The same for an A of tf32 in registers. Warp w has the rows from 16w, and its lane 4r + c holds
-// K = c of rows r and r + 8, then K = c + 4 of both.
-std::vector<float> read_registers(std::span<const Thread> threads) {
-  std::vector<float> values(k_bytes / sizeof(float) * m);
+// The same for an A in registers. Warp w has the rows from 16w, and its lane 4r + c holds the c-th
+// register's worth of K of rows r and r + 8, then the (c + 4)-th of both.
+std::vector<float> read_registers(std::span<const Thread> threads, DataType type) {
+  const size_t each = sizeof(uint32_t) / size_of(type);
+  std::vector<float> values(size_t{k_bytes} / size_of(type) * m);
   for (size_t thread = 0; thread < threads.size(); ++thread) {
-    std::array<float, 4> own;
-    decode_elements(DataType::f32, operands_of<Wgmma>(threads[thread]).a_registers, 4, own.data());
+    std::array<float, 8> own;
+    decode_elements(type, operands_of<Wgmma>(threads[thread]).a_registers,
+                    static_cast<int>(4 * each), own.data());
     const size_t row = thread / 32 * 16 + thread % 32 / 4;
-    for (size_t i = 0; i < own.size(); ++i)
-      values[(thread % 4 + i / 2 * 4) * m + row + i % 2 * 8] = own[i];
+    for (size_t i = 0; i < 4 * each; ++i) {
+      const size_t k = (thread % 4 + i / each / 2 * 4) * each + i % each;
+      values[k * m + row + i / each % 2 * 8] = own[i];
+    }
   }
   return values;
 }
@@ -118,7 +122,7 @@ void accumulate_product(std::span<const Thread> threads, const std::vector<float
 }
 
 bool same_instruction(const Wgmma& x, const Wgmma& y) {
-  return x.type == y.type && x.n == y.n && x.transpose_a == y.transpose_a &&
+  return x.type == y.type && x.b_type == y.b_type && x.n == y.n && x.transpose_a == y.transpose_a &&
          x.transpose_b == y.transpose_b && x.a.bits == y.a.bits && x.b.bits == y.b.bits &&
          x.accumulate == y.accumulate && (x.a_registers == nullptr) == (y.a_registers == nullptr);
 }
@@ -136,9 +140,9 @@ void execute(const Thread& thread, const Wgmma& own) {
   std::vector<SharedAddress>& chunks = wgmmas.operands.emplace_back();
   chunks.reserve((m + most_n) * k_bytes / chunk_bytes);
   const auto a = own.a_registers != nullptr
-                     ? read_registers(threads)
+                     ? read_registers(threads, own.type)
                      : read_operand(thread, own.type, own.a, own.transpose_a, m, chunks);
-  const auto b = read_operand(thread, own.type, own.b, own.transpose_b, own.n, chunks);
+  const auto b = read_operand(thread, own.b_type, own.b, own.transpose_b, own.n, chunks);
   // On the hardware only a sum can overflow, not a product, and split floats depend on that.
   const auto accumulate =
       size_of(own.type) == 4 ? accumulate_product<double> : accumulate_product<float>;

@@ -15,8 +15,8 @@ inline bool has_tensor(const Step& step) {
 
 // Steps and GemmArgs keep most views as const, though an output was given to be written.
 inline Matrix writable(const ConstMatrix& m) {
-  return {const_cast<void*>(m.data), m.type,  m.rows,        m.columns, m.row_stride,
-          m.column_stride,           m.batch, m.batch_stride};
+  return {const_cast<void*>(m.data), m.type,  m.rows,         m.columns, m.row_stride,
+          m.column_stride,           m.batch, m.batch_stride, m.packing};
 }
 
 // The one that the product applies, which for a gated product has a default.

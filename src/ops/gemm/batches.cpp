@@ -70,7 +70,7 @@ void check_overlap(GemmArgs& args, std::span<const BatchDimension> dimensions) {
 
   std::vector<Whole> all;
   for_each(args, [&](const Tensor& tensor) {
-    const ConstMatrix& matrix = tensor.matrix;
+    const ConstMatrix matrix = ops::storage_of(tensor.matrix);
     if (ops::is_empty(matrix) || reinterpret_cast<uintptr_t>(matrix.data) < ops::first_real_address)
       return;
     Whole& whole = all.emplace_back(Whole{tensor.name, tensor.is_output, matrix});

@@ -7,6 +7,7 @@
 #include "base/fail.hpp"
 #include "ops/epilogue/expression.hpp"
 #include "ops/overlap.hpp"
+#include "ops/weights/checks.hpp"
 
 namespace tegula::ops {
 namespace {
@@ -29,38 +30,30 @@ std::string one_of(std::vector<std::string> choices) {
 }
 
 void check_view(const char* name, const ConstMatrix& matrix) {
-  double elements = 1;
-  double span = 0;
-  const auto check_dimension = [&](const char* field, int64_t extent, int64_t stride) {
-    if (extent < 0 || extent > max_extent) {
-      fail(invalid, "gemm: {}.{} is {}; it must be from 0 to {}.", name, field, extent, max_extent);
-    }
-    elements *= static_cast<double>(extent);
-    if (extent > 1) span += std::abs(static_cast<double>(stride)) * static_cast<double>(extent - 1);
-  };
-  check_dimension("rows", matrix.rows, matrix.row_stride);
-  check_dimension("columns", matrix.columns, matrix.column_stride);
-  check_dimension("batch", matrix.batch, matrix.batch_stride);
+  check_plain_view("gemm", name, matrix);
+}
 
-  const int bytes = size_of(matrix.type);
-  if (bytes == 0) fail(unsupported, "gemm: {} has an unknown type.", name);
-  if (std::max(elements, span) * bytes > max_span_bytes) {
-    fail(invalid,
-         "gemm: {} is {} with strides {}, {} and {} (row, column, batch), which is more than 2^56 "
-         "bytes.\n  Strides count elements.",
-         name, shape_of(matrix), matrix.row_stride, matrix.column_stride, matrix.batch_stride);
+// B or the gate.
+void check_weights(const char* name, const ConstMatrix& matrix) {
+  (matrix.packing ? check_packed_view : check_plain_view)("gemm", name, matrix);
+}
+
+void check_packed_product(const GemmArgs& args) {
+  if (size_of(args.a.type) != 2) {
+    fail(unsupported, "gemm: a is {} and b is packed; a must be f16 or bf16.",
+         to_string(args.a.type));
   }
-  if (reinterpret_cast<uintptr_t>(matrix.data) % bytes != 0) {
-    fail(invalid, "gemm: {}.data is {}; elements of {} need a multiple of {} bytes.", name,
-         matrix.data, to_string(matrix.type), bytes);
-  }
+  if (is_grouped(args, Axis::k))
+    fail(unsupported, "gemm: b is packed, and cannot be cut into groups along k.");
 }
 
 void check_types(const GemmArgs& args) {
   const DataType input = args.a.type;
-  if (args.b.type != input) {
-    fail(unsupported, "gemm: a is {} and b is {}; they must have one type.", to_string(input),
-         to_string(args.b.type));
+  if (args.b.packing) {
+    check_packed_product(args);
+  } else if (args.b.type != input && !(detail::is_fp8(input) && detail::is_fp8(args.b.type))) {
+    fail(unsupported, "gemm: a is {} and b is {}; they must have one type, or both be FP8.",
+         to_string(input), to_string(args.b.type));
   }
   if (detail::is_product(input, args.d.type)) return;
   std::vector<std::string> outputs;
@@ -88,7 +81,7 @@ void check_same_type(const char* name, const ConstMatrix& matrix, const char* mo
 void check_alike(const char* name, const ConstMatrix& matrix, const char* model_name,
                  const ConstMatrix& model) {
   check_same_type(name, matrix, model_name, model);
-  check_view(name, matrix);
+  (model.packing ? check_weights : check_view)(name, matrix);
   if (matrix.rows != model.rows || matrix.columns != model.columns || matrix.batch != model.batch) {
     fail(invalid, "gemm: {} is {}, but {} is {}.\n  They must have one shape.", name,
          shape_of(matrix), model_name, shape_of(model));
@@ -184,7 +177,14 @@ void check_gate(const GemmArgs& args) {
     if (is_read) fail(invalid, "gemm: the epilogue reads gate_acc, but there is no gate.");
     return;
   }
+  if (args.gate.packing != args.b.packing) {
+    fail(unsupported, "gemm: gate is {} and b is {}; they must be alike.",
+         name_of(args.gate.packing), name_of(args.b.packing));
+  }
   check_alike("gate", args.gate, "b", args.b);
+  if (args.b.packing && args.b.batch > 1 &&
+      (args.b.batch_stride == 0) != (args.gate.batch_stride == 0))
+    fail(unsupported, "gemm: of a packed gate and b, both or neither may repeat one matrix.");
   if (!is_read) {
     fail(invalid,
          "gemm: there is a gate, but the epilogue never reads gate_acc.\n  Write one such as "
@@ -314,10 +314,43 @@ std::string shape_of(const ConstMatrix& matrix) {
   return matrix.batch == 1 ? extents : fmt::format("a batch of {} of {}", matrix.batch, extents);
 }
 
+void check_plain_view(const char* caller, const char* name, const ConstMatrix& matrix) {
+  if (matrix.packing)
+    fail(unsupported, "{}: {} is packed, and must be an ordinary matrix.", caller, name);
+  double elements = 1;
+  double span = 0;
+  const auto check_dimension = [&](const char* field, int64_t extent, int64_t stride) {
+    if (extent < 0 || extent > max_extent) {
+      fail(invalid, "{}: {}.{} is {}; it must be from 0 to {}.", caller, name, field, extent,
+           max_extent);
+    }
+    elements *= static_cast<double>(extent);
+    if (extent > 1) span += std::abs(static_cast<double>(stride)) * static_cast<double>(extent - 1);
+  };
+  check_dimension("rows", matrix.rows, matrix.row_stride);
+  check_dimension("columns", matrix.columns, matrix.column_stride);
+  check_dimension("batch", matrix.batch, matrix.batch_stride);
+
+  const int bytes = size_of(matrix.type);
+  if (bytes == 0) fail(unsupported, "{}: {} has an unknown type.", caller, name);
+  if (std::max(elements, span) * bytes > max_span_bytes) {
+    fail(invalid,
+         "{}: {} is {} with strides {}, {} and {} (row, column, batch), which is more than 2^56 "
+         "bytes.\n  Strides count elements.",
+         caller, name, shape_of(matrix), matrix.row_stride, matrix.column_stride,
+         matrix.batch_stride);
+  }
+  if (reinterpret_cast<uintptr_t>(matrix.data) % bytes != 0) {
+    fail(invalid, "{}: {}.data is {}; elements of {} need a multiple of {} bytes.", caller, name,
+         matrix.data, to_string(matrix.type), bytes);
+  }
+}
+
 void check_description(const GemmArgs& args) {
+  if (args.a.packing) fail(unsupported, "gemm: a is packed; only b and the gate may be.");
   check_types(args);
   check_view("a", args.a);
-  check_view("b", args.b);
+  check_weights("b", args.b);
   check_view("d", args.d);
   if (reads_c(args)) check_view("c", args.c);
   if (args.groups) check_groups(*args.groups, args);

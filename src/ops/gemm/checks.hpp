@@ -55,6 +55,9 @@ inline bool writes_nothing(const GemmArgs& args) {
 // "4 x 6", or "a batch of 3 of 4 x 6".
 std::string shape_of(const ConstMatrix& matrix);
 
+// Of a matrix that is not packed. `caller` starts the message.
+void check_plain_view(const char* caller, const char* name, const ConstMatrix& matrix);
+
 // Types, extents, strides and options. Pointers may be null.
 void check_description(const GemmArgs& args);
 

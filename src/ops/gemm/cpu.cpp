@@ -10,6 +10,7 @@
 #include "backends/cpu/workers.hpp"
 #include "ops/gemm/cpu_blocks.hpp"
 #include "ops/gemm/tensors.hpp"
+#include "ops/weights/conversions.hpp"
 
 namespace tegula::ops {
 namespace {
@@ -79,7 +80,8 @@ class Multiplier {
     });
     if (d) return;
     detail::with_element(args_.d.type, [&]<class T>(T) {
-      if constexpr (!std::is_same_v<T, int8_t>) store<T>(part, has_terms ? args_.alpha : 0);
+      if constexpr (!std::is_same_v<T, int8_t> && !std::is_same_v<T, uint8_t>)
+        store<T>(part, has_terms ? args_.alpha : 0);
     });
   }
 
@@ -102,6 +104,7 @@ class Multiplier {
 
   Dense<const Sum> operand(const ConstMatrix& matrix, const ConstMatrix& scales, const Part& part,
                            std::vector<Sum>& memory) const {
+    if (matrix.packing) return decoded(matrix, part, memory);
     // The order of a sum follows the layout, so batch-invariant products all get the same one.
     const bool is_invariant = args_.options.batch_invariant;
     const bool has_scales = !is_absent(scales);
@@ -121,6 +124,26 @@ class Multiplier {
       }
     });
     return {widened.data, widened.rows, widened.columns, widened.leading, by_rows};
+  }
+
+  // Each weight is rounded as the kernels round it.
+  Dense<const Sum> decoded(const ConstMatrix& weights, const Part& part,
+                           std::vector<Sum>& memory) const {
+    const detail::RecordLayout layout = {weights.packing};
+    const kernels::PackedMatrix packed = packed_of(weights);
+    const Dense<Sum> values = held_in(memory, part, false);
+    const auto entry = static_cast<int>(part.entry);
+    Sum* next = values.data;
+    for (auto line = static_cast<int>(part.columns.begin); line < part.columns.end; ++line) {
+      const float factor = layout.has_factors() ? *packed.factor(entry, line) : 1;
+      for (auto k = static_cast<int>(part.rows.begin); k < part.rows.end; ++k) {
+        const float weight = kernels::stored_weight(layout, packed.record(layout, entry, line, k),
+                                                    line % layout.lines, k % layout.depth);
+        *next++ = factor * (args_.a.type == DataType::f16 ? float{half_t(weight)}
+                                                          : float{bfloat16_t(weight)});
+      }
+    }
+    return {values.data, values.rows, values.columns, values.leading, false};
   }
 
   void add_product(const Dense<const Sum>& a, const Dense<const Sum>& b,

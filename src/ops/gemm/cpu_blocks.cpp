@@ -32,15 +32,6 @@ double cost_of(const CpuBlock& block) {
          (m * n * k + cost_of_an_element * (m * k + k * n + m * n) + cost_of_a_matrix);
 }
 
-// OMP_NUM_THREADS is how users hold back their other numerical libraries.
-int64_t most_threads() {
-  static const int64_t cores = std::thread::hardware_concurrency();
-  const std::string_view asked = environment("OMP_NUM_THREADS");
-  int64_t count = 0;
-  std::from_chars(asked.begin(), asked.end(), count);
-  return count > 0 ? std::min(count, cores) : cores;
-}
-
 // Equal parts, of whole vectors.
 int64_t part_of(const Range& range, int64_t side) {
   constexpr int64_t vector = 16;
@@ -81,6 +72,15 @@ void cut(const CpuBlock& whole, const GemmArgs& args, std::vector<CpuBlock>& blo
 
 }  // namespace
 
+// OMP_NUM_THREADS is how users hold back their other numerical libraries.
+int64_t most_cpu_threads() {
+  static const int64_t cores = std::thread::hardware_concurrency();
+  const std::string_view asked = environment("OMP_NUM_THREADS");
+  int64_t count = 0;
+  std::from_chars(asked.begin(), asked.end(), count);
+  return count > 0 ? std::min(count, cores) : cores;
+}
+
 CpuBlocks cpu_blocks_of(const GemmArgs& args) {
   const int64_t m = args.a.rows;
   const int64_t k = args.a.columns;
@@ -105,7 +105,7 @@ CpuBlocks cpu_blocks_of(const GemmArgs& args) {
   double useful_threads = 0;
   for (const CpuBlock& block : blocks) useful_threads += cost_of(block) / worth_a_thread;
   const double threads =
-      useful_threads < 2 ? 1 : std::min(useful_threads, static_cast<double>(most_threads()));
+      useful_threads < 2 ? 1 : std::min(useful_threads, static_cast<double>(most_cpu_threads()));
   return {std::move(blocks), whole.rows.end, static_cast<int64_t>(threads)};
 }
 

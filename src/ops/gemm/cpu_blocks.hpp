@@ -34,6 +34,8 @@ struct CpuBlocks {
   int64_t threads;
 };
 
+int64_t most_cpu_threads();
+
 // The blocks depend on the arguments alone, so the result is the same on any number of threads.
 CpuBlocks cpu_blocks_of(const GemmArgs& args);
 

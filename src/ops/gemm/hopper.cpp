@@ -39,8 +39,11 @@ void enqueue(const runtime::Kernel& kernel, Call& call) {
   const kernels::GemmTile loaded = hopper::loaded_tile(config, problem);
   const Coordinate box = {hopper::stored_box_rows(config, problem), shape.staging().box_columns()};
   kernels::FusedParams fused = call.fused();
-  if (problem.gated)
-    fused.gate_map = operand_map(call, product.gate, loaded.b_part(), config.cluster.m);
+  const auto map_of_b = [&](const GlobalMatrix<const void>& matrix) {
+    return loaded.is_packed() ? records_map(call, matrix, loaded)
+                              : operand_map(call, matrix, loaded.b_part(), config.cluster.m);
+  };
+  if (problem.gated) fused.gate_map = map_of_b(product.gate);
   for (int i = 0; i < problem.saves(); ++i)
     fused.saved_maps[i] = output_map(call, product.epilogue.saved[i], box);
 
@@ -50,7 +53,7 @@ void enqueue(const runtime::Kernel& kernel, Call& call) {
   const Coordinate wave = plan::wave_shape(call.schedule);
   const kernels::HopperParams params = {
       .a_map = operand_map(call, product.a, loaded.a(), config.cluster.n),
-      .b_map = operand_map(call, product.b, loaded.b_part(), config.cluster.m),
+      .b_map = map_of_b(product.b),
       .d_map = output_map(call, product.output.d, box),
       .a = {.policy = policy_of(a_policy, own.keep_a),
             .batch_step = product.a.batch_stride != 0 ? 1 : 0,
@@ -68,7 +71,7 @@ void enqueue(const runtime::Kernel& kernel, Call& call) {
       .output = product.output,
       .schedule = call.schedule,
       .stages = config.stages,
-      .loaded_bytes = loaded.stage_bytes(),
+      .loaded_bytes = loaded.loaded_bytes(),
       .early_launch = own.early_launch};
   launch(kernel, call.main, params, fused);
 }

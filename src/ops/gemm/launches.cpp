@@ -42,7 +42,7 @@ kernels::RepackJob repack_job(GlobalMatrix<const void>& matrix, const plan::Oper
 runtime::KernelSource repack_source(const Problem& problem, const Config& config) {
   const auto mode = static_cast<size_t>(repack_mode(config, problem));
   return kernel_source(
-      "repack_operands", "repack",
+      "repack_operands", "gemm/repack",
       fmt::format("TEGULA_KERNEL(repack_threads, 1)\n"
                   "repack_operands(const TEGULA_GRID_CONSTANT RepackParams params) {{\n"
                   "  repack<tegula::uint{}_t, RepackMode::{}>(params);\n}}\n",
@@ -71,7 +71,7 @@ void repack(const runtime::Kernel& kernel, Call& call) {
 }
 
 runtime::KernelSource row_tiles_source(const Problem& /*problem*/, const Config& /*config*/) {
-  return kernel_source("cut_groups", "row_tiles",
+  return kernel_source("cut_groups", "gemm/row_tiles",
                        "TEGULA_KERNEL(arch::warp_size, 1)\n"
                        "cut_groups(const GroupParams groups, int height, int grain) {\n"
                        "  list_row_tiles(groups, height, grain);\n}\n");
@@ -123,7 +123,7 @@ int zeroed_bytes(const Problem& problem) {
 
 runtime::KernelSource spare_rows_source(const Problem& problem, const Config& /*config*/) {
   return kernel_source(
-      "zero_rest", "spare_rows",
+      "zero_rest", "gemm/spare_rows",
       fmt::format("TEGULA_KERNEL(SpareRowsParams::threads, 1)\n"
                   "zero_rest(const TEGULA_GRID_CONSTANT SpareRowsParams params) {{\n"
                   "  zero_spare_rows<{}>(params);\n}}\n",

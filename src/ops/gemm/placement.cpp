@@ -48,20 +48,21 @@ std::string where(const runtime::Backend* owner) {
   return owner != nullptr ? "on " + owner->name() : "in host memory";
 }
 
-}  // namespace
-
-runtime::Backend& device_of(const GemmArgs& args) {
-  runtime::Backend* const chosen = args.options.device ? &args.options.device->backend() : nullptr;
+// for_each(visit) calls visit(name, pointer).
+template <class ForEach>
+runtime::Backend& common_device(const char* caller, ForEach for_each,
+                                const std::optional<Device>& device, Stream stream) {
+  runtime::Backend* const chosen = device ? &device->backend() : nullptr;
   const char* first = nullptr;
   runtime::Backend* owner = nullptr;
-  for_each_pointer(args, [&](const char* name, const void* pointer) {
-    runtime::Backend* const here = owner_of(pointer, chosen, args.stream);
+  for_each([&](const char* name, const void* pointer) {
+    runtime::Backend* const here = owner_of(pointer, chosen, stream);
     if (first == nullptr) {
       first = name;
       owner = here;
     } else if (here != owner) {
-      fail(invalid, "gemm: {} is {}, but {} is {}.\n  Copy them to one device.", name, where(here),
-           first, where(owner));
+      fail(invalid, "{}: {} is {}, but {} is {}.\n  Copy them to one device.", caller, name,
+           where(here), first, where(owner));
     }
   });
 
@@ -71,25 +72,48 @@ runtime::Backend& device_of(const GemmArgs& args) {
   }
   if (first != nullptr && owner != (chosen->uses_host_memory() ? nullptr : chosen)) {
     fail(invalid,
-         "gemm: options.device is {}, but {} is {}.\n  Copy the data there, or leave the option "
+         "{}: options.device is {}, but {} is {}.\n  Copy the data there, or leave the option "
          "out.",
-         chosen->name(), first, where(owner));
+         caller, chosen->name(), first, where(owner));
   }
   return *chosen;
 }
 
-void wait_for_stream(const GemmArgs& args) {
-  if (const runtime::Backend* gpu = backends::capturing_gpu(args.stream)) {
+template <class ForEach>
+void wait_for_gpu(const char* caller, ForEach for_each, Stream stream) {
+  if (const runtime::Backend* gpu = backends::capturing_gpu(stream)) {
     fail(invalid,
-         "gemm: stream is capturing a graph, but the data is in host memory.\n  Copy it to {}.",
-         gpu->name());
+         "{}: stream is capturing a graph, but the data is in host memory.\n  Copy it to {}.",
+         caller, gpu->name());
   }
   // A default stream matters only if a GPU can reach the memory.
   runtime::Backend* gpu = nullptr;
-  for_each_pointer(args, [&](const char* /*name*/, const void* pointer) {
+  for_each([&](const char* /*name*/, const void* pointer) {
     if (gpu == nullptr) gpu = backends::place_of(pointer).gpu;
   });
-  backends::wait_for(args.stream, gpu);
+  backends::wait_for(stream, gpu);
+}
+
+}  // namespace
+
+runtime::Backend& device_of(const GemmArgs& args) {
+  return common_device(
+      "gemm", [&](auto visit) { for_each_pointer(args, visit); }, args.options.device, args.stream);
+}
+
+void wait_for_stream(const GemmArgs& args) {
+  wait_for_gpu(
+      "gemm", [&](auto visit) { for_each_pointer(args, visit); }, args.stream);
+}
+
+runtime::Backend& ready_device(const char* caller, std::span<const NamedMatrix> matrices,
+                               const std::optional<Device>& device, Stream stream) {
+  const auto for_each = [&](auto visit) {
+    for (const auto& [name, matrix] : matrices) visit(name, matrix.data);
+  };
+  runtime::Backend& backend = common_device(caller, for_each, device, stream);
+  if (backend.uses_host_memory()) wait_for_gpu(caller, for_each, stream);
+  return backend;
 }
 
 }  // namespace tegula::ops

@@ -16,4 +16,13 @@ runtime::Backend& device_of(const GemmArgs& args);
 // For a product on the host: waits until a GPU's stream is done with its data.
 void wait_for_stream(const GemmArgs& args);
 
+struct NamedMatrix {
+  const char* name;
+  ConstMatrix matrix;
+};
+
+// Both of those, for a call that is no product.
+runtime::Backend& ready_device(const char* caller, std::span<const NamedMatrix> matrices,
+                               const std::optional<Device>& device, Stream stream);
+
 }  // namespace tegula::ops

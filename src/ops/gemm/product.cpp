@@ -1,6 +1,7 @@
 #include "ops/gemm/product.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 
 #include <utility>
@@ -10,6 +11,7 @@
 #include "ops/epilogue/expression.hpp"
 #include "ops/epilogue/formula.hpp"
 #include "ops/gemm/checks.hpp"
+#include "ops/weights/conversions.hpp"
 
 namespace tegula::ops {
 namespace {
@@ -89,6 +91,7 @@ void set_operands(Product& product, const ConstMatrix& a, const ConstMatrix& b,
   product.a = as_in_memory(a, order);
   problem.a = operand_of(product.a, order, problem);
 
+  if (b.packing) return;
   order = order_of(b);
   if (problem.gated && order_of(gate) != order) order = Order::strided;
   product.b = as_in_memory(b, order);
@@ -127,8 +130,30 @@ void set_scales(Product& product, const GemmArgs& args) {
   set_scale(scales.gate, args.scale_gate.transposed(), args.b.columns, problem);
   if (product.transposed) {
     std::swap(scales.a, scales.b);
-    std::swap(problem.a_format, problem.b_format);
+    std::swap(problem.a_format.scales, problem.b_format.scales);
   }
+}
+
+// Kernels take a row for each line, and apply nvfp4's factors as they do other scales of B.
+void set_weights(Product& product, const GemmArgs& args) {
+  plan::Problem& problem = product.problem;
+  const detail::RecordLayout layout = {args.b.packing};
+  const auto set = [&](GlobalMatrix<const void>& matrix, kernels::ScaleTensor& factors,
+                       const ConstMatrix& weights) {
+    const kernels::PackedMatrix packed = packed_of(weights);
+    matrix = std::bit_cast<GlobalMatrix<const void>>(packed.view);
+    if (!layout.has_factors()) return;
+    const auto address = reinterpret_cast<uintptr_t>(weights.data) + packed.factors_offset;
+    factors = {reinterpret_cast<const float*>(address), 1, 0,
+               matrix.batch_stride / int{sizeof(float)}, matrix.rows - 1};
+    problem.b_format.scales = kernels::ScaleSpan::line;
+  };
+  set(product.b, product.scales.b, args.b);
+  if (problem.gated) set(product.gate, product.scales.gate, args.gate);
+  problem.b.broadcast = problem.batch > 1 && product.b.batch_stride == 0;
+  problem.b_format.packing = args.b.packing;
+  // Larger groups lie as those of one record do, and so share their kernels.
+  problem.b_format.packing.group_size = layout.group_depth();
 }
 
 void set_outputs(Product& product, const Matrix& d, const ConstMatrix& c, const GemmArgs& args) {
@@ -222,7 +247,8 @@ Product normalize(const GemmArgs& args) {
     stack(d);
   }
   const bool cuts_rows = is_grouped(args, Groups::Axis::m);
-  const bool transposed = order_of(d) == Order::mn_major && !is_gated(args) && !cuts_rows;
+  const bool transposed =
+      order_of(d) == Order::mn_major && !is_gated(args) && !cuts_rows && !b.packing;
   if (transposed) {
     std::swap(a, b);
     c = c.transposed();
@@ -237,7 +263,7 @@ Product normalize(const GemmArgs& args) {
                      .m = static_cast<int>(d.rows),
                      .n = static_cast<int>(is_gated(args) ? 2 * d.columns : d.columns),
                      .a_format = {a.type, multiplied_of(args)},
-                     .b_format = {b.type, multiplied_of(args)},
+                     .b_format = {b.packing ? a.type : b.type, multiplied_of(args)},
                      .output = d.type,
                      .reads_c = reads_c(args),
                      .max_sms = args.options.max_sms,
@@ -263,6 +289,7 @@ Product normalize(const GemmArgs& args) {
   if (reads_operands(args)) {
     set_operands(product, a, b, args.gate.transposed());
     set_scales(product, args);
+    if (b.packing) set_weights(product, args);
   }
   return product;
 }

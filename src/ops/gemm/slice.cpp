@@ -36,14 +36,15 @@ Product slice(Product product, const TileIndex& origin, const plan::Problem& pie
   problem.n = problem.gated ? 2 * size.column : size.column;
 
   const auto narrow_operand = [&](GlobalMatrix<const void>& matrix, const plan::Operand& operand,
-                                  int line, int lines) {
+                                  const kernels::OperandFormat& format, int line, int lines) {
+    const DataType type = format.packing ? DataType::u8 : format.stored;
     if (operand.order == plan::Order::mn_major)
-      return narrow(matrix, problem.input(), {origin.batch, 0, line}, {problem.k, lines});
-    narrow(matrix, problem.input(), {origin.batch, line, 0}, {lines, problem.k});
+      return narrow(matrix, type, {origin.batch, 0, line}, {problem.k, lines});
+    narrow(matrix, type, {origin.batch, line, 0}, {lines, problem.k});
   };
-  narrow_operand(product.a, problem.a, origin.row, size.row);
-  narrow_operand(product.b, problem.b, origin.column, size.column);
-  narrow_operand(product.gate, problem.b, origin.column, size.column);
+  narrow_operand(product.a, problem.a, problem.a_format, origin.row, size.row);
+  narrow_operand(product.b, problem.b, problem.b_format, origin.column, size.column);
+  narrow_operand(product.gate, problem.b, problem.b_format, origin.column, size.column);
 
   narrow(product.output.d, problem.output, origin, size);
   narrow(product.output.c, problem.output, origin, size);

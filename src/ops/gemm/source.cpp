@@ -45,10 +45,10 @@ std::string epilogue_definition(const plan::Problem& problem) {
 }
 
 std::string initializer(const kernels::OperandFormat& format) {
-  return fmt::format("{{DataType::{}, Multiplied::{}, ScaleSpan::{}, {}}}",
-                     to_string(format.stored),
-                     name_of(format.multiplied, "as_stored", "tf32", "tf32_pair"),
-                     plan::to_string(format.scales), format.scale_depth);
+  return fmt::format(
+      "{{DataType::{}, Multiplied::{}, ScaleSpan::{}, {}{}}}", to_string(format.stored),
+      name_of(format.multiplied, "as_stored", "tf32", "tf32_pair"), plan::to_string(format.scales),
+      format.scale_depth, format.packing ? ", " + ops::initializer(format.packing) : "");
 }
 
 std::string initializer(const kernels::GemmTile& tile) {
@@ -63,6 +63,11 @@ std::string initializer(const kernels::GemmTile& tile) {
 
 }  // namespace
 
+std::string initializer(const Packing& packing) {
+  return fmt::format("{{WeightFormat::{}, {}, DataType::{}, {}}}", to_string(packing.format),
+                     packing.group_size, to_string(packing.scale_type), packing.has_zeros);
+}
+
 bool takes_fused_params(const plan::Problem& problem) {
   return !problem.epilogue.empty() || problem.scaling().any() ||
          problem.grouping != kernels::Grouping::none || problem.output == DataType::f64 ||
@@ -71,7 +76,7 @@ bool takes_fused_params(const plan::Problem& problem) {
 
 runtime::KernelSource kernel_source(std::string entry, std::string_view header,
                                     std::string_view body) {
-  return {.text = fmt::format("#include <tegula/device/kernels/gemm/{}.hpp>\n\n"
+  return {.text = fmt::format("#include <tegula/device/kernels/{}.hpp>\n\n"
                               "using namespace tegula;\n"
                               "using namespace tegula::kernels;\n\n{}",
                               header, body),
@@ -81,7 +86,7 @@ runtime::KernelSource kernel_source(std::string entry, std::string_view header,
 runtime::KernelSource kernel_source(const FinishingKernel& kernel, const plan::Problem& problem) {
   const bool is_fused = takes_fused_params(problem);
   return kernel_source(
-      kernel.entry, kernel.header,
+      kernel.entry, "gemm/" + kernel.header,
       fmt::format("{}{}\nTEGULA_KERNEL({})\n{}(const TEGULA_GRID_CONSTANT {} params{}) {{\n"
                   "  const FusedParams* const fused = {};\n  {}\n}}\n",
                   epilogue_definition(problem), kernel.definitions, kernel.bounds, kernel.entry,
@@ -94,10 +99,12 @@ runtime::KernelSource gemm_source(std::string_view family, const kernels::GemmTi
                                   std::string_view fields, const plan::Problem& problem) {
   std::string folder(family);
   folder.front() += 'a' - 'A';
+  const std::string of_b =
+      tile.is_packed() ? fmt::format("_{}", to_string(tile.b_format.packing.format)) : "";
   // Profilers show the entry's name.
   return kernel_source(
-      {.entry = fmt::format("{}_gemm_{}_{}x{}x{}", folder, to_string(tile.input()), tile.m, tile.n,
-                            tile.k),
+      {.entry = fmt::format("{}_gemm_{}{}_{}x{}x{}", folder, to_string(tile.input()), of_b, tile.m,
+                            tile.n, tile.k),
        .header = folder + "/kernel",
        .definitions = fmt::format("constexpr {0}Shape shape = {{\n    .tile = {1},\n    {2}}};\n"
                                   "using Gemm = {0}Gemm<shape, Finish>;\n",

@@ -6,7 +6,7 @@
 
 namespace tegula::ops {
 
-// `header` is in device/kernels/gemm.
+// `header` is in device/kernels.
 runtime::KernelSource kernel_source(std::string entry, std::string_view header,
                                     std::string_view body);
 
@@ -27,6 +27,9 @@ runtime::KernelSource kernel_source(const FinishingKernel& kernel, const plan::P
 // a HopperShape and HopperParams. `fields` initialise the shape after its tile.
 runtime::KernelSource gemm_source(std::string_view family, const kernels::GemmTile& tile,
                                   std::string_view fields, const plan::Problem& problem);
+
+// Its fields, in braces.
+std::string initializer(const Packing& packing);
 
 // Whether finishing kernels have a second parameter, of kernels::FusedParams.
 bool takes_fused_params(const plan::Problem& problem);

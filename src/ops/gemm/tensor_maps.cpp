@@ -59,6 +59,28 @@ EncodedTensorMap operand_map(const Call& call, const GlobalMatrix<const void>& m
   return call.backend.encode(is_ragged ? ragged(map) : map);
 }
 
+EncodedTensorMap records_map(const Call& call, const GlobalMatrix<const void>& matrix,
+                             const kernels::GemmTile& tile) {
+  const detail::RecordLayout layout = tile.records();
+  const auto wide = [](int64_t count) { return static_cast<uint64_t>(count); };
+  // A box has at most 256 elements each way, so they are the widest that there are.
+  const uint32_t words = layout.bytes() / sizeof(uint64_t);
+  const uint64_t strips = detail::ceil_div(matrix.rows, layout.lines);
+  const uint64_t strip_bytes = matrix.row_stride * layout.lines;
+  const bool is_batched = matrix.batch_stride != 0;
+  return call.backend.encode(
+      {.type = TensorMapArgs::Type::u64,
+       .rank = 4,
+       .address = matrix.data,
+       .dims = {words, wide(detail::ceil_div(matrix.columns, layout.depth)), strips,
+                wide(is_batched ? call.product.problem.batch : 1)},
+       .strides = {wide(layout.bytes()), strip_bytes,
+                   is_batched ? wide(matrix.batch_stride) : strips * strip_bytes},
+       .box = {words, static_cast<uint32_t>(tile.k / layout.depth),
+               static_cast<uint32_t>(tile.d_columns() / layout.lines), 1},
+       .l2_promotion = TensorMapArgs::L2Promotion::bytes128});
+}
+
 EncodedTensorMap output_map(const Call& call, const GlobalMatrix<void>& matrix, Coordinate box) {
   const plan::Problem& problem = call.product.problem;
   if (!problem.d.aligned) return {};

@@ -12,4 +12,8 @@ EncodedTensorMap operand_map(const Call& call, const GlobalMatrix<const void>& m
 // For pipeline::TmaSink, of D or a saved output. It is empty if those are not aligned.
 EncodedTensorMap output_map(const Call& call, const GlobalMatrix<void>& matrix, Coordinate box);
 
+// For packed weights: see pipeline::RecordLoader.
+EncodedTensorMap records_map(const Call& call, const GlobalMatrix<const void>& matrix,
+                             const kernels::GemmTile& tile);
+
 }  // namespace tegula::ops

@@ -62,7 +62,10 @@ TensorView::TensorView(const void* data, Type type, std::vector<int64_t> extents
 
 TensorView::TensorView(const ConstMatrix& matrix)
     : TensorView(matrix.data, type_for(matrix.type), {matrix.batch, matrix.rows, matrix.columns},
-                 {matrix.batch_stride, matrix.row_stride, matrix.column_stride}) {}
+                 {matrix.batch_stride, matrix.row_stride, matrix.column_stride}) {
+  if (matrix.packing)
+    fail(ErrorCode::unsupported, "TensorView: the matrix is packed, in an order that is private.");
+}
 
 TensorMapArgs::Type TensorView::type_for(DataType type) {
   switch (type) {

@@ -63,6 +63,8 @@ const char* BlackwellFamily::objection(const Problem& problem,
     return "the Blackwell kernel takes no f64, and f32 only as tf32";
   if (problem.input() == DataType::i8 && !device.has_tcgen05_for_int8())
     return "only sm_100a has tcgen05.mma for int8";
+  if (problem.packing() || problem.mixes_types())
+    return "the Blackwell kernel takes operands of one type";
   if (problem.scales_change_along_k()) return "the Blackwell kernel takes no scales along K";
   if (problem.grouping == kernels::Grouping::k)
     return "the Blackwell kernel takes no groups along K";

@@ -32,9 +32,21 @@ double weighted_bytes(const Run& run, const Operand& operand, const OperandLayou
 
 }  // namespace
 
+double decoding_instructions(const Problem& problem) {
+  const Packing& packing = problem.packing();
+  const detail::RecordLayout layout = {packing};
+  const bool is_bf16 = problem.input() == DataType::bf16;
+  const int for_codes = packing.format == WeightFormat::int4 ? 11
+                        : layout.is_integer() && !is_bf16    ? 10
+                                                             : 15;
+  const bool scales_pairs = layout.is_fp4() ? is_bf16 : packing.scale_type == problem.input();
+  return for_codes + (scales_pairs ? 4 : 20) +
+         (packing.has_zeros || layout.is_fp4() ? 1 : 0.25) * layout.groups();
+}
+
 double load_bytes(const Run& run) {
   return weighted_bytes(run, run.operands.a, run.loaded.a(), run.problem.m) +
-         weighted_bytes(run, run.operands.b, run.loaded.b(), run.problem.n);
+         weighted_bytes(run, run.operands.b, run.loaded.b(), run.problem.n) * run.problem.b_share();
 }
 
 double transfer_time(const Run& run, double slowdown, int loads, bool is_lone) {

@@ -48,7 +48,11 @@ struct Run {
 
   double busy_share() const { return std::min(1.0, blocks / device.sm_count); }
 
-  double input_bytes(int lines) const { return 1.0 * lines * depth * size_of(problem.input()); }
+  double a_bytes() const { return 1.0 * problem.m * depth * size_of(problem.input()); }
+
+  double b_bytes() const {
+    return problem.b_share() * problem.n * depth * size_of(problem.input());
+  }
 
   double output_bytes() const {
     return 1.0 * problem.batch * problem.m * problem.n * output_bytes_per_sum();
@@ -105,6 +109,9 @@ struct LoopCost {
 
 // Adds the memory's limits, the power limit, and the kernels before and after the main one.
 Estimate estimate_of(const Run& run, const LoopCost& loop);
+
+// About how many instructions a lane takes to decode 8 packed weights.
+double decoding_instructions(const Problem& problem);
 
 // A tile's bytes of A and B, weighted by how slowly they load.
 double load_bytes(const Run& run);

@@ -24,18 +24,19 @@ double l2_bytes(const Run& run) {
 // Each line belongs to one half of L2, and crosses to the other if any of its readers is there.
 double crossing_time(const Run& run) {
   const Coordinate wave = wave_shape(run.schedule);
-  const double bytes = run.input_bytes(run.problem.m) * (1 - std::exp2(-wave.column)) +
-                       run.input_bytes(run.problem.n) * (1 - std::exp2(-wave.row));
+  const double bytes =
+      run.a_bytes() * (1 - std::exp2(-wave.column)) + run.b_bytes() * (1 - std::exp2(-wave.row));
   return (run.problem.batch * bytes + (run.output_bytes() + run.partial_bytes()) / 2) /
          (run.fitted.crossing_bytes_per_sm_cycle * run.device.sm_count);
 }
 
 // A tiny operand lies in few of L2's slices, where the requests of all blocks queue up.
-double hot_spot_time(const Run& run, const OperandLayout& layout, int lines, int passes) {
+double hot_spot_time(const Run& run, const OperandLayout& layout, int lines, double bytes,
+                     int passes) {
   const double rows = layout.in_memory(lines, run.depth).row;
-  const double requests = std::max(rows, run.input_bytes(lines) / swizzle_bytes);
+  const double requests = std::max(rows, bytes / swizzle_bytes);
   return passes * requests * run.fitted.slice_request_cycles /
-         std::max(1.0, run.input_bytes(lines) / run.fitted.bytes_in_one_slice);
+         std::max(1.0, bytes / run.fitted.bytes_in_one_slice);
 }
 
 double read_slowdown(const Run& run, const OperandLayout& layout, int sharers) {
@@ -60,22 +61,25 @@ double line_factor(const Run& run, const Operand& operand, const OperandLayout& 
 }
 
 std::pair<double, double> requested(const Run& run) {
-  const auto one_pass = [&](const Operand& operand, const OperandLayout& layout, int lines) {
+  const auto one_pass = [&](const Operand& operand, const OperandLayout& layout, int lines,
+                            double bytes) {
     // Panels are loaded whole, even where they reach into the next tile.
     const double excess =
         1.0 * layout.bytes() / (layout.lines * layout.depth * layout.element_bytes);
-    return run.problem.batch * run.input_bytes(lines) * line_factor(run, operand, layout) *
+    return run.problem.batch * bytes * line_factor(run, operand, layout) *
            (lines > layout.lines ? excess : 1);
   };
-  return {one_pass(run.operands.a, run.tile.a(), run.problem.m) * run.schedule.order.columns,
-          one_pass(run.operands.b, run.tile.b(), run.problem.n) * run.schedule.order.rows};
+  return {one_pass(run.operands.a, run.tile.a(), run.problem.m, run.a_bytes()) *
+              run.schedule.order.columns,
+          one_pass(run.operands.b, run.tile.b(), run.problem.n, run.b_bytes()) *
+              run.schedule.order.rows};
 }
 
 double memory_bytes(const Run& run) {
   const TileOrder& order = run.schedule.order;
   const Coordinate wave = wave_shape(run.schedule);
-  const double a = run.input_bytes(run.problem.m);
-  const double b = run.input_bytes(run.problem.n);
+  const double a = run.a_bytes();
+  const double b = run.b_bytes();
   const double l2 = run.fitted.usable_l2_share * static_cast<double>(run.device.l2_bytes);
   const double wave_bytes = a * wave.row / order.rows + b * wave.column / order.columns;
   const auto lost = [&](double between_uses) { return between_uses / (between_uses + l2); };
@@ -98,16 +102,17 @@ double memory_bytes(const Run& run) {
 double l2_time(const Run& run) {
   const double idle_share =
       run.is_scattered ? run.fitted.scattered_path_share : run.fitted.idle_path_share;
-  return std::max({l2_bytes(run) / (run.fitted.l2_bytes_per_sm_cycle * run.device.sm_count) *
-                       std::pow(run.busy_share(), -idle_share),
-                   hot_spot_time(run, run.tile.a(), run.problem.m, run.schedule.order.columns),
-                   hot_spot_time(run, run.tile.b(), run.problem.n, run.schedule.order.rows)});
+  return std::max(
+      {l2_bytes(run) / (run.fitted.l2_bytes_per_sm_cycle * run.device.sm_count) *
+           std::pow(run.busy_share(), -idle_share),
+       hot_spot_time(run, run.tile.a(), run.problem.m, run.a_bytes(), run.schedule.order.columns),
+       hot_spot_time(run, run.tile.b(), run.problem.n, run.b_bytes(), run.schedule.order.rows)});
 }
 
 double memory_time(const Run& run) {
   const Coordinate wave = wave_shape(run.schedule);
-  const double a = run.input_bytes(run.problem.m);
-  const double b = run.input_bytes(run.problem.n);
+  const double a = run.a_bytes();
+  const double b = run.b_bytes();
   const double reads = memory_bytes(run) *
                        (a * read_slowdown(run, run.tile.a(), wave.column) +
                         b * read_slowdown(run, run.tile.b(), wave.row)) /

@@ -59,6 +59,14 @@ constexpr auto flexible_kernels = std::to_array<TileShape>({
     {160, 192}, {192, 192},
     {96, 256}, {128, 256}, {160, 256}});
 
+// For packed weights, which are always wgmma's rows. Their steps are deep, since they are few bytes.
+constexpr auto packed_kernels = std::to_array<std::array<int, 4>>({  // m, n, k and consumers
+    {16, 64, 256, 1}, {16, 128, 256, 2}, {16, 128, 128, 2}, {16, 192, 256, 3}, {16, 128, 128, 1}, {16, 256, 128, 2}, {16, 384, 128, 3},
+    {32, 64, 256, 1}, {32, 128, 256, 2}, {32, 128, 128, 2}, {32, 192, 256, 3}, {32, 128, 128, 1}, {32, 256, 128, 2},
+    {64, 64, 128, 1}, {64, 128, 128, 2}, {64, 128, 64, 2}, {64, 192, 128, 3}, {64, 128, 128, 1}, {64, 256, 128, 2},
+    {128, 64, 128, 1}, {128, 128, 128, 2},
+    {128, 128, 64, 2}, {128, 192, 64, 3}, {128, 256, 64, 2}, {192, 128, 64, 2}, {256, 128, 64, 2}});
+
 constexpr auto clusters = std::to_array<ClusterShape>({
     {1, 1, 1}, {2, 1, 1}, {1, 2, 1},
     {1, 1, 2}, {1, 1, 3}, {1, 1, 4}, {1, 1, 6}, {1, 1, 8},
@@ -78,13 +86,14 @@ class Enumerator {
   explicit Enumerator(Menu& menu) : menu_(menu) {}
 
   void add_all() {
-    for (Config config : fixed_kernels) {
+    for (Config config : kernels()) {
       config.tile_k = as_deep_as(config.tile_k);
       if (!takes_deep_steps(config, problem_)) config.tile_k = as_deep_as(64);
       // A thread must hold the gate's sums beside B's.
-      if (problem_.gated && options_of(config).swapped && config.tile_m <= 64)
+      if (problem_.gated && !problem_.packing() && options_of(config).swapped &&
+          config.tile_m <= 64)
         options_of(config).consumers = 1;
-      if (can_flex(problem_) && options_of(config).swapped &&
+      if (can_flex(problem_) && !problem_.packing() && options_of(config).swapped &&
           config.tile_m >= least_flexible_height)
         continue;
       add(config);
@@ -95,6 +104,18 @@ class Enumerator {
   }
 
  private:
+  std::vector<Config> kernels() const {
+    if (!problem_.packing()) return {fixed_kernels.begin(), fixed_kernels.end()};
+    std::vector<Config> kernels;
+    for (const auto& [m, n, k, consumers] : packed_kernels) {
+      kernels.push_back({.options = Options{.consumers = consumers, .swapped = true},
+                         .tile_m = m,
+                         .tile_n = n,
+                         .tile_k = k});
+    }
+    return kernels;
+  }
+
   // The lists are for 16-bit types. The others take as many bytes of K.
   int as_deep_as(int tile_k) const { return tile_k * 2 / size_of(problem_.input()); }
 

@@ -31,6 +31,14 @@ struct Constants {
   double promoted_per_cycle = 184.2;
   double swapped_promoted_per_cycle = 200.2;
   double shuffled_promoted_per_cycle = 9.426;
+  // Packed weights. A block is what one wgmma takes, and a turn what a consumer issues at once.
+  double decode_cycles = 4;  // for each block
+  double decode_instruction_cycles = 1.1;
+  double decode_step_cycles = 100;
+  double decode_turn_cycles = 60;
+  double decode_serial_share = 1.3;  // how long a lone warp takes, over a full SM's time
+  double decode_tensor_slowdown = 1.02;
+  double decode_sharpness = 4;
 };
 
 // clang-format on

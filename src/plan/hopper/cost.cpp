@@ -23,7 +23,8 @@ bool is_lone(const Run& run) {
 
 double shared_read_bytes(const Run& run) {
   const auto [rows, columns] = accumulator_of(run);
-  return run.tile.k * size_of(run.problem.input()) * (rows + 1.0 * columns * rows / wgmma_rows);
+  return run.tile.k * size_of(run.problem.input()) *
+         (rows * run.problem.b_share() + 1.0 * columns * rows / wgmma_rows);
 }
 
 // Grows from 0 to 1 with the share of the blocks that must wait for room until the prior call's
@@ -60,8 +61,25 @@ double gathering_step(const Run& run) {
          run.fitted.gathering_bytes_per_cycle;
 }
 
+// Warps decode side by side, so with few of them the units wait for each one's latencies.
+double decoding_step(const Run& run, double tensor) {
+  const kernels::HopperShape shape = shape_of(run.config, run.problem);
+  const Calibration& x = run.fitted;
+  const double blocks =
+      1.0 * run.tile.n / wgmma_rows * run.tile.k / detail::RecordLayout::block_depth;
+  const double decoding = blocks * (x.decode_cycles + x.decode_instruction_cycles *
+                                                          cost::decoding_instructions(run.problem));
+  const double latencies =
+      x.decode_step_cycles +
+      (x.decode_turn_cycles * blocks / shape.blocks_per_turn() + x.decode_serial_share * decoding) /
+          shape.consumers_per_tile();
+  return slowest({tensor * x.decode_tensor_slowdown, decoding, latencies / run.crowd},
+                 x.decode_sharpness);
+}
+
 double multiply_step(const Run& run) {
   const double ideal = run.tensor_cycles(1.0 * run.tile.m * run.tile.n * run.tile.k);
+  if (run.tile.is_packed()) return decoding_step(run, ideal);
   const auto [rows, columns] = accumulator_of(run);
   const double instructions =
       1.0 * rows / wgmma_rows * run.tile.k * size_of(run.problem.input()) / instruction_depth_bytes;
@@ -77,7 +95,7 @@ double load_time(const Run& run) {
   const double latency = run.fitted.load_latency + (sharers > 1 ? run.fitted.multicast_latency : 0);
   const int signals = sharers * shape_of(run.config, run.problem).consumers_per_tile() *
                       warpgroup_threads / run.device.warp_size;
-  const int boxes = run.tile.a().panels() + run.tile.b().panels();
+  const int boxes = run.tile.a().panels() + (run.tile.is_packed() ? 1 : run.tile.b().panels());
   return slowest(
       {l2_time(run), run.steps * latency / (run.config.stages - 1),
        sharing(run) * run.steps * load_bytes(run) / run.fitted.sm_bytes_per_cycle,

@@ -58,8 +58,9 @@ double HopperFamily::handicap(const Config& config, const Problem& problem) cons
 std::string HopperFamily::pipeline(const Config& config, const Problem& problem,
                                    const DeviceDescription& device) const {
   const Options& own = options_of(config);
-  return fmt::format("TMA loads -> {} -> wgmma on {} warpgroup{}{}{} -> {} stores",
-                     stages_text(config, problem, device), own.consumers,
+  return fmt::format("TMA loads -> {} -> {}wgmma on {} warpgroup{}{}{} -> {} stores",
+                     stages_text(config, problem, device),
+                     problem.packing() ? "B decoded in registers -> " : "", own.consumers,
                      own.consumers > 1 ? "s" : "", own.ping_pong ? " in turn" : "",
                      own.swapped ? ", A and B swapped" : "",
                      problem.d.aligned && config.cluster.k == 1 ? "TMA" : "ordinary");
@@ -84,7 +85,8 @@ kernels::GemmTile loaded_tile(const Config& config, const Problem& problem) {
     return detail::round_up(std::min(lines, extent), sharers);
   };
   if (tile.a_major == Major::k) tile.m = loaded(tile.m, problem.m, config.cluster.n);
-  if (tile.b_major == Major::k && !tile.gated) tile.n = loaded(tile.n, problem.n, config.cluster.m);
+  if (tile.b_major == Major::k && !tile.gated && !tile.is_packed())
+    tile.n = loaded(tile.n, problem.n, config.cluster.m);
   return tile;
 }
 

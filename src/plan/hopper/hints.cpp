@@ -33,8 +33,8 @@ int prefetch_steps(const Config& config, const Problem& problem, const Schedule&
   constexpr double largest_share = 0.2;
   constexpr int most_bytes_per_block = 96 * 1024;
 
-  const double bytes =
-      1.0 * problem.batch * problem.k * (1.0 * problem.m + problem.n) * size_of(problem.input());
+  const double bytes = 1.0 * problem.batch * problem.k *
+                       (problem.m + problem.n * problem.b_share()) * size_of(problem.input());
   const double wanted = std::clamp(largest_share * bytes, shortest_gap * device.memory_bandwidth,
                                    longest_gap * device.memory_bandwidth);
   const double steps_per_block =

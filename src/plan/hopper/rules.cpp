@@ -10,6 +10,13 @@ constexpr int max_box_extent = 256;
 using kernels::Grouping;
 using kernels::wgmma_width_grain;
 
+// Two turns of decoded weights, the records that they come from, and the loop's own.
+int decoding_registers(const kernels::HopperShape& shape) {
+  const detail::RecordLayout layout = shape.tile.records();
+  const int of_record = layout.bits() + 2 * layout.groups();
+  return 8 * shape.blocks_per_turn() + of_record * shape.accumulator_rows() / wgmma_rows + 24;
+}
+
 // What a consumer thread needs beside its sums. Wide outputs are staged through more addresses,
 // and an epilogue holds what it loads.
 int working_registers(const Config& config, const Problem& problem) {
@@ -26,6 +33,7 @@ int working_registers(const Config& config, const Problem& problem) {
                        : is_light ? 40
                                   : 56) +
                       (reads_wide_c ? shape.accumulator_registers() / 8 : 0);
+  if (shape.tile.is_packed()) return std::max(storing, decoding_registers(shape));
   if (!shape.tile.promotes) return storing;
 
   // Each scale has an address, its value, and the next step's.
@@ -41,9 +49,10 @@ bool slices_evenly(const OperandLayout& layout, int sharers) {
 }
 
 const char* broken_gate_rule(const kernels::HopperShape& shape) {
-  if (shape.swapped && (shape.consumers_per_tile() > 1 || shape.tile.n % (2 * wgmma_rows) != 0)) {
-    return "a swapped tile with a gate has one consumer, and halves of whole 64s";
-  }
+  if (shape.swapped && shape.tile.n % (2 * wgmma_rows * shape.consumers_per_tile()) != 0)
+    return "a swapped tile with a gate gives each consumer halves of whole 64s";
+  if (shape.gap() > 0 && size_of(shape.tile.input()) != 2)
+    return "a swapped tile with a gate has one consumer, unless its type has 16 bits";
   const OperandLayout half = shape.tile.b_part();
   if (half.lines % (half.major == Major::k ? swizzle_rows : half.panel_columns()) != 0) {
     return "the gate's half of a tile starts at a whole panel";
@@ -99,6 +108,9 @@ const char* HopperFamily::objection(const Config& config, const Problem& problem
       !(own.swapped && can_flex(problem) && config.tile_m % wgmma_width_grain == 0)) {
     return "a flexible tile is swapped and a multiple of 8 high, for 16-bit types with no groups";
   }
+
+  if (problem.packing() && !(own.swapped && config.cluster.m == 1))
+    return "packed weights are swapped, and never multicast";
 
   const kernels::HopperShape shape = shape_of(config, problem);
   if (const char* rule = problem.gated ? broken_gate_rule(shape) : nullptr) return rule;

@@ -30,6 +30,7 @@ struct Constants {
   double wide_edge_cycles = 24.42;  // for a step of a tile that is not all inside
   double wide_sharpness = 1.383;
   double wide_store_slowdown = 1.523;
+  double portable_decode_cycles = 0.08;  // for each line of a step, and instruction of 8 weights
 };
 
 // clang-format on

@@ -16,7 +16,14 @@ bool has_wide_steps(const Run& run) {
 double shared_read_bytes(const Run& run) {
   const kernels::PortableShape shape = shape_of(run.config, run.problem);
   return 1.0 * run.tile.k * size_of(run.problem.input()) *
-         (run.tile.m * shape.warps_n + run.tile.n * shape.warps_m);
+         (run.tile.m * shape.warps_n + run.tile.n * shape.warps_m * run.problem.b_share());
+}
+
+double decoding_step(const Run& run) {
+  if (!run.tile.is_packed()) return 0;
+  const int repeats = run.device.is_amd() ? 1 : shape_of(run.config, run.problem).warps_m;
+  return run.fitted.portable_decode_cycles * repeats * run.tile.n *
+         cost::decoding_instructions(run.problem);
 }
 
 double multiply_step(const Run& run) {
@@ -25,7 +32,7 @@ double multiply_step(const Run& run) {
                                                   : run.fitted.tensor_slowdown),
                   shared_read_bytes(run) / run.fitted.ldmatrix_bytes_per_cycle},
                  run.fitted.loop_sharpness) +
-         run.fitted.portable_step_cycles / run.crowd;
+         run.fitted.portable_step_cycles / run.crowd + decoding_step(run);
 }
 
 // Those of a step that are not copied 16 bytes at a time.

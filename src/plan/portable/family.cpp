@@ -32,7 +32,7 @@ bool is_large(const Config& config) { return config.tile_m * config.tile_n >= 12
 // gaps.
 bool large_blocks_pair_up(const Config& config, const Problem& problem) {
   const bool has_one_set = problem.input() != DataType::f64 && !detail::is_fp8(problem.input()) &&
-                           !problem.scales_change_along_k();
+                           !problem.scales_change_along_k() && !problem.packing();
   return has_one_set && config.tile_m * config.tile_n == 128 * 128;
 }
 
@@ -85,20 +85,31 @@ kernels::PortableShape shape_of(const Config& config, const Problem& problem) {
 
 std::vector<Config> kernels_for(const Problem& problem, const DeviceDescription& device) {
   const int half = shared_bytes_available(device, 2);
+  // The stages of packed weights are small, so it takes more to keep memory busy.
+  const int most_stages = problem.packing() ? 8 : 4;
   std::vector<Config> kernels;
   for (const TileShape& tile : tiles) {
     Config config = {.options = Options{gains_by_either_order(problem, device)},
                      .tile_m = tile.m,
                      .tile_n = problem.gated && tile.m == 16 ? least_gated_width : tile.n,
                      .tile_k = swizzle_bytes / size_of(problem.input())};
-    const int stage_bytes = shape_of(config, problem).staged().stage_bytes();
-    config.stages = device.is_amd() ? amd_stages : std::clamp(half / stage_bytes, 3, 4);
+    const int stage_bytes = shape_of(config, problem).staged(device.is_amd()).stage_bytes();
+    config.stages = device.is_amd() ? amd_stages : std::clamp(half / stage_bytes, 3, most_stages);
     const bool two_fit = config.stages * stage_bytes <= half;
     config.blocks_per_sm = two_fit && !is_large(config) ? 2 : 1;
     kernels.push_back(config);
     config.blocks_per_sm = 2;
     if (two_fit && !device.is_amd() && large_blocks_pair_up(config, problem))
       kernels.push_back(config);
+  }
+  if (problem.packing() && !device.is_amd()) {
+    // More warps hide the decoding.
+    Config crowded = kernels.front();
+    crowded.blocks_per_sm = 4;
+    crowded.stages =
+        std::min(shared_bytes_available(device, 4) / shape_of(crowded, problem).tile.stage_bytes(),
+                 most_stages);
+    kernels.push_back(crowded);
   }
   if (device.is_amd() || !is_slow(problem)) return kernels;
   // Their steps are long, and their operands wait in registers, so more warps keep the units
@@ -167,7 +178,8 @@ std::vector<Word> PortableFamily::words(Config& config) const {
 Resources PortableFamily::resources(const Config& config, const Problem& problem,
                                     const DeviceDescription& device) const {
   const kernels::PortableShape shape = shape_of(config, problem);
-  return {shape.warps() * device.warp_size, shape.shared_bytes(), config.tile_m};
+  return {shape.warps() * device.warp_size,
+          config.stages * shape.staged(device.is_amd()).stage_bytes(), config.tile_m};
 }
 
 std::string PortableFamily::pipeline(const Config& config, const Problem& problem,
@@ -180,9 +192,9 @@ std::string PortableFamily::pipeline(const Config& config, const Problem& proble
   // RDNA has no matrix instructions for wide types.
   const bool is_plain = is_amd ? device.warp_size == 32 && size_of(problem.input()) > 2
                                : problem.input() == DataType::f32 && !shape.tile.is_tf32();
-  return fmt::format("{} of A and {} of B -> {} -> {} on {} warps -> ordinary stores",
+  return fmt::format("{} of A and {} of {}B -> {} -> {} on {} warps -> ordinary stores",
                      load(shape.a_aligned), load(shape.b_aligned),
-                     stages_text(config, problem, device),
+                     problem.packing() ? "packed " : "", stages_text(config, problem, device),
                      is_plain ? "multiply-adds"
                      : is_amd ? "matrix instructions"
                               : "mma.sync",

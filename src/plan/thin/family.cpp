@@ -117,6 +117,8 @@ const char* ThinFamily::objection(const Problem& problem,
   if (problem.gated || problem.grouping != kernels::Grouping::none ||
       problem.scales_change_along_k())
     return "the thin kernel has no gate, groups or scales along K";
+  if (problem.packing() || problem.mixes_types())
+    return "the thin kernel takes operands of one type";
   return problem.fixed_split > 0 ? "the thin kernel's order of sums depends on M" : nullptr;
 }
 

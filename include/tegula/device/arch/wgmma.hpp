@@ -68,8 +68,8 @@ struct PtxComment<true> {
   F(i), F(i + 4), F(i + 8), F(i + 12), F(i + 16), F(i + 20), F(i + 24), F(i + 28)
 #define TEGULA_ALL(F) \
   TEGULA_EIGHT(F, 0), TEGULA_EIGHT(F, 32), TEGULA_EIGHT(F, 64), TEGULA_EIGHT(F, 96)
-#define TEGULA_ONE(OPERANDS, DEPTH_AND_SUM, OPTIONS) \
-      "wgmma.mma_async.sync.aligned.m64n%163" DEPTH_AND_SUM ".%164.%164 {" \
+#define TEGULA_ONE(TYPES, OPERANDS, DEPTH_AND_SUM, OPTIONS) \
+      "wgmma.mma_async.sync.aligned.m64n%163" DEPTH_AND_SUM TYPES " {" \
       "%0,%1,%2,%3 %128 ,%4,%5,%6,%7 %129 ,%8,%9,%10,%11 %130 " \
       ",%12,%13,%14,%15 %131 ,%16,%17,%18,%19 %132 ,%20,%21,%22,%23 %133 " \
       ",%24,%25,%26,%27 %134 ,%28,%29,%30,%31 %135 ,%32,%33,%34,%35 %136 " \
@@ -83,15 +83,17 @@ struct PtxComment<true> {
       ",%120,%121,%122,%123 %158 ,%124,%125,%126,%127 %159 " \
       "*/ }, " OPERANDS ", p" OPTIONS ";"
 #define TEGULA_STEP(i) "l"(a[(i) % Steps].bits), "l"(b[(i) % Steps].bits)
+#define TEGULA_NEXT(...) TEGULA_ONE(".%164.%174", __VA_ARGS__)
 #define TEGULA_WGMMA(REGISTERS, ...) \
   asm volatile( \
-      "{ .reg .pred p; setp.ne.u32 p, %162, 0;" TEGULA_ONE("%160, %161", __VA_ARGS__) "\n" \
-      "%173 setp.eq.u32 p, 0, 0;" TEGULA_ONE("%167, %168", __VA_ARGS__) \
-      TEGULA_ONE("%169, %170", __VA_ARGS__) TEGULA_ONE("%171, %172", __VA_ARGS__) "\n}" \
+      "{ .reg .pred p; setp.ne.u32 p, %162, 0;" TEGULA_NEXT("%160, %161", __VA_ARGS__) "\n" \
+      "%173 setp.eq.u32 p, 0, 0;" TEGULA_NEXT("%167, %168", __VA_ARGS__) \
+      TEGULA_NEXT("%169, %170", __VA_ARGS__) TEGULA_NEXT("%171, %172", __VA_ARGS__) "\n}" \
       : TEGULA_ALL(REGISTERS) \
       : TEGULA_ALL(TEGULA_CUT), TEGULA_STEP(0), "r"(static_cast<uint32_t>(accumulate)), \
-        "n"(2 * Count), "C"(PtxType<T>::name), "n"(int{TransposeA}), "n"(int{TransposeB}), \
-        TEGULA_STEP(1), TEGULA_STEP(2), TEGULA_STEP(3), "C"(PtxComment<Steps == 1>::line))
+        "n"(2 * Count), "C"(PtxType<detail::LeftOf<T>>::name), "n"(int{TransposeA}), \
+        "n"(int{TransposeB}), TEGULA_STEP(1), TEGULA_STEP(2), TEGULA_STEP(3), \
+        "C"(PtxComment<Steps == 1>::line), "C"(PtxType<detail::RightOf<T>>::name))
 
 // One wgmma() or four in a row, which compile much faster as one statement than as four.
 template <class T, bool TransposeA, bool TransposeB, class Sum, int Count, int Steps>
@@ -117,25 +119,35 @@ TEGULA_DEVICE void wgmmas(Sum (&d)[Count], const MatrixDescriptor (&a)[Steps],
   for (int i = 0; i < Count; ++i) d[i] = r[i];
 }
 
-// wgmma() for tf32 with A in registers, which lie as mma.sync's do in each warp's 16 rows. They may
-// not change until the wait that finishes it.
-template <int Count>
+#define TEGULA_FROM_REGISTERS(...) \
+  asm volatile( \
+      "{ .reg .pred p; setp.ne.u32 p, %162, 0;" \
+      TEGULA_ONE(".%164.%164", "{%160, %165, %166, %167}, %161", __VA_ARGS__) "}" \
+      : TEGULA_ALL(TEGULA_FLOATS) \
+      : TEGULA_ALL(TEGULA_CUT), "r"(a[0]), "l"(b.bits), "r"(static_cast<uint32_t>(accumulate)), \
+        "n"(2 * Count), "C"(PtxType<T>::name), "r"(a[1]), "r"(a[2]), "r"(a[3]), \
+        "n"(int{TransposeB}))
+
+// wgmma() for tf32 or a 16-bit type, with A in registers, which lie as mma.sync's do in each warp's
+// 16 rows. They may not change until the wait that finishes it.
+template <class T = tf32, bool TransposeB = false, int Count>
 TEGULA_DEVICE void wgmma_from_registers(float (&d)[Count], const Vector<uint32_t, 4>& a,
                                         MatrixDescriptor b, bool accumulate) {
   static_assert(Count % 4 == 0 && Count <= 128, "wgmma's width is a multiple of 8, up to 256.");
   float r[128] = {};
   TEGULA_UNROLL
   for (int i = 0; i < Count; ++i) r[i] = d[i];
-  asm volatile(
-      "{ .reg .pred p; setp.ne.u32 p, %162, 0;"
-      TEGULA_ONE("{%160, %165, %166, %167}, %161", "k8.f32", ", 1, 1") "}"
-      : TEGULA_ALL(TEGULA_FLOATS)
-      : TEGULA_ALL(TEGULA_CUT), "r"(a[0]), "l"(b.bits), "r"(static_cast<uint32_t>(accumulate)),
-        "n"(2 * Count), "C"(PtxType<tf32>::name), "r"(a[1]), "r"(a[2]), "r"(a[3]));
+  if constexpr (detail::is_same<T, tf32>) {
+    TEGULA_FROM_REGISTERS("k8.f32", ", 1, 1");
+  } else {
+    TEGULA_FROM_REGISTERS("k16.f32", ", 1, 1, %168");
+  }
   TEGULA_UNROLL
   for (int i = 0; i < Count; ++i) d[i] = r[i];
 }
 
+#undef TEGULA_FROM_REGISTERS
+#undef TEGULA_NEXT
 #undef TEGULA_WGMMA
 #undef TEGULA_STEP
 #undef TEGULA_ONE

@@ -5,7 +5,7 @@
 
 namespace tegula {
 
-enum class DataType { f16, bf16, f32, f64, e4m3, e5m2, i8, i32 };
+enum class DataType { f16, bf16, f32, f64, e4m3, e5m2, i8, i32, u8 };
 
 namespace detail {
 
@@ -19,6 +19,7 @@ TEGULA_HOST_DEVICE auto element_of() {
   if constexpr (Type == DataType::e5m2) return float8_e5m2_t{};
   if constexpr (Type == DataType::i8) return int8_t{};
   if constexpr (Type == DataType::i32) return int32_t{};
+  if constexpr (Type == DataType::u8) return uint8_t{};
 }
 
 }  // namespace detail
@@ -31,6 +32,7 @@ TEGULA_HOST_DEVICE constexpr int size_of(DataType type) {
     case DataType::e4m3:
     case DataType::e5m2:
     case DataType::i8:
+    case DataType::u8:
       return 1;
     case DataType::f16:
     case DataType::bf16:
@@ -58,7 +60,7 @@ TEGULA_HOST_DEVICE constexpr DataType sum_type(DataType input) {
 
 // Whether a product of `input` can be stored as `output`.
 TEGULA_HOST_DEVICE constexpr bool is_product(DataType input, DataType output) {
-  if (size_of(input) == 0 || input == DataType::i32) return false;
+  if (size_of(input) == 0 || input == DataType::i32 || input == DataType::u8) return false;
   if (output == sum_type(input)) return true;
   if (is_fp8(output)) return size_of(input) <= 2;
   return size_of(input) == 1 ? size_of(output) == 2 || output == DataType::f32 : output == input;
@@ -74,6 +76,7 @@ TEGULA_HOST_DEVICE auto with_element(DataType type, Function function) {
   if (type == DataType::e4m3) return function(float8_e4m3_t{});
   if (type == DataType::e5m2) return function(float8_e5m2_t{});
   if (type == DataType::i8) return function(int8_t{});
+  if (type == DataType::u8) return function(uint8_t{});
   return function(int32_t{});
 }
 

@@ -108,4 +108,34 @@ using float8_e5m2_t = SmallFloat<detail::E5m2Format>;
 // Names the tensor cores' format of 8 exponent and 10 mantissa bits, which is stored as float.
 struct tf32;
 
+namespace detail {
+
+// Stands for the input type of a product whose operands have different FP8 formats.
+template <class Left, class Right>
+struct Mixed {
+  uint8_t bits;
+};
+
+template <class T>
+struct Sides {
+  using Left = T;
+  using Right = T;
+};
+
+template <class T, class U>
+struct Sides<Mixed<T, U>> {
+  using Left = T;
+  using Right = U;
+};
+
+template <class T>
+using LeftOf = typename Sides<T>::Left;
+template <class T>
+using RightOf = typename Sides<T>::Right;
+
+template <class T, class U>
+using Both = conditional<is_same<T, U>, T, Mixed<T, U>>;
+
+}  // namespace detail
+
 }  // namespace tegula

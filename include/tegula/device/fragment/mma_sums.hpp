@@ -10,7 +10,7 @@ namespace tegula::fragment {
 template <class T, int Rows, int Columns>
 struct MmaSums {
   static_assert(Rows % 16 == 0 && Columns % 16 == 0, "A warp's part is a multiple of 16 x 16.");
-  using Mma = MmaSync<T>;
+  using Mma = MmaSync<detail::LeftOf<T>, 16, 8 * per_register<T>, detail::RightOf<T>>;
   static constexpr int row_blocks = Rows / Mma::m;
   static constexpr int column_blocks = Columns / Mma::n;
 

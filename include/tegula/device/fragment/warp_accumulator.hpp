@@ -18,8 +18,9 @@ struct WarpAccumulator : MmaSums<T, Rows, Columns> {
   using typename Sums::Mma;
 
   // With Promotes, each instruction starts from zero, and an ordinary addition takes its result.
-  template <bool Promotes = false, OperandLayout A, OperandLayout B>
-  TEGULA_DEVICE void multiply(SharedOperand<A> a, SharedOperand<B> b) {
+  // `b` is a SharedOperand, or PackedColumns.
+  template <bool Promotes = false, OperandLayout A, class B>
+  TEGULA_DEVICE void multiply(SharedOperand<A> a, const B& b) {
     if constexpr (sizeof(Stored<T>) == 1 && !detail::is_same<SumOf<T>, int32_t> && TEGULA_SM < 89) {
       // FP8 is widened in software there, and the operands of several turns would spill.
       TEGULA_NO_UNROLL
@@ -30,8 +31,8 @@ struct WarpAccumulator : MmaSums<T, Rows, Columns> {
     }
   }
 
-  template <bool IsB, OperandLayout Layout>
-  TEGULA_DEVICE static auto load_block(SharedOperand<Layout> operand, int line, int below, int k) {
+  template <bool IsB, class Operand>
+  TEGULA_DEVICE static auto load_block(const Operand& operand, int line, int below, int k) {
     auto block = operand.template load_block<IsB>(line, below, k);
     if constexpr (detail::is_same<T, tf32>) {
       TEGULA_UNROLL
@@ -55,8 +56,8 @@ struct WarpAccumulator : MmaSums<T, Rows, Columns> {
     }
   }
 
-  template <bool Promotes, OperandLayout A, OperandLayout B>
-  TEGULA_DEVICE void multiply_blocks_at(SharedOperand<A> a, SharedOperand<B> b, int k) {
+  template <bool Promotes, OperandLayout A, class B>
+  TEGULA_DEVICE void multiply_blocks_at(SharedOperand<A> a, const B& b, int k) {
     typename Mma::A rows[row_blocks];
     TEGULA_UNROLL
     for (int i = 0; i < row_blocks; ++i) rows[i] = load_block<false>(a, origin.row, i * Mma::m, k);

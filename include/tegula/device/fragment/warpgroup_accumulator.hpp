@@ -15,8 +15,9 @@ TEGULA_DEVICE constexpr Coordinate oriented(int row, int column) {
 TEGULA_DEVICE int warp_row() { return (arch::thread_index() >> 5 & 3) * 16; }
 
 // One warpgroup's part of a tile, summed by wgmma in slabs of 64 rows. When Swapped, it holds the
-// transposed product: its rows are lines of B, and its columns are lines of A.
-template <class T, int Rows, int Columns, bool Swapped = false, class Sum = SumOf<T>>
+// transposed product: its rows are lines of B, and its columns are lines of A. The second half of
+// its slabs may lie a `Gap` further down the tile.
+template <class T, int Rows, int Columns, bool Swapped = false, class Sum = SumOf<T>, int Gap = 0>
 struct WarpgroupAccumulator {
   static_assert(Rows % wgmma_rows == 0, "A warpgroup's rows are a multiple of 64.");
   static constexpr int slabs = Rows / wgmma_rows;
@@ -54,7 +55,7 @@ struct WarpgroupAccumulator {
   // Where sums[slab][index] lies in the tile.
   TEGULA_DEVICE Coordinate coordinate(int slab, int index) const {
     const Coordinate at = accumulator_coordinate(arch::lane_index(), index);
-    return oriented<Swapped>(first_row + slab * wgmma_rows + warp_row() + at.row, at.column);
+    return oriented<Swapped>(first_row + row_of(slab) + warp_row() + at.row, at.column);
   }
 
   // Calls visit(coordinate in the tile, Vector<Sum, N>) for this thread's runs of sums in a
@@ -75,6 +76,10 @@ struct WarpgroupAccumulator {
   }
 
  private:
+  TEGULA_DEVICE static constexpr int row_of(int slab) {
+    return slab * wgmma_rows + (2 * slab >= slabs ? Gap : 0);
+  }
+
   template <int Width, class RowOperand, class ColumnOperand>
   TEGULA_DEVICE void issue(RowOperand rows, ColumnOperand columns, bool accumulate) {
     const arch::MatrixDescriptor row_tile = rows.descriptor(first_row);
@@ -89,7 +94,7 @@ struct WarpgroupAccumulator {
         arch::MatrixDescriptor of_columns[run];
         TEGULA_UNROLL
         for (int i = 0; i < run; ++i) {
-          of_rows[i] = row_tile + RowOperand::offset(slab * wgmma_rows, k + i * instruction_depth);
+          of_rows[i] = row_tile + RowOperand::offset(row_of(slab), k + i * instruction_depth);
           of_columns[i] = column_tile + ColumnOperand::offset(0, k + i * instruction_depth);
         }
         arch::wgmmas<T, RowOperand::is_transposed, ColumnOperand::is_transposed>(

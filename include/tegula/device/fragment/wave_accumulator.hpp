@@ -18,8 +18,8 @@ struct SummingAlongRows : Atom {
     return {at.column, at.row};
   }
 
-  TEGULA_DEVICE static void multiply(typename Atom::D& d, const typename Atom::A& a,
-                                     const typename Atom::B& b) {
+  TEGULA_DEVICE static void multiply(typename Atom::D& d, const typename Atom::B& a,
+                                     const typename Atom::A& b) {
     Atom::multiply(d, b, a);
   }
 };
@@ -69,7 +69,10 @@ struct LaneReader<T, SharedOperand<Layout>> {
 template <class T, int Rows, int Columns>
 struct WarpAccumulator {
   static_assert(Rows % 16 == 0 && Columns % 16 == 0, "A warp's part is a multiple of 16 x 16.");
-  using Mma = SummingAlongRows<WaveMma<WaveInput<T>>>;
+  using Left = detail::LeftOf<T>;
+  using Right = detail::RightOf<T>;
+  using Mma = SummingAlongRows<
+      WaveMma<WaveInput<Right>, 16, wave_depth<WaveInput<Right>>(16), WaveInput<Left>>>;
   static constexpr int row_blocks = Rows / Mma::m;
   static constexpr int column_blocks = Columns / Mma::n;
 
@@ -84,7 +87,7 @@ struct WarpAccumulator {
     // Otherwise every address of a step would be computed before the main loop, and spilled.
     const uint32_t lane = arch::pinned(arch::lane_index()) % arch::warp_size;
     if constexpr (Mma::has_instruction) {
-      multiply_by_atoms<Promotes && is_fp8<WaveInput<T>>>(a, b, lane);
+      multiply_by_atoms<Promotes && is_fp8<WaveInput<Left>>>(a, b, lane);
     } else {
       multiply_plainly(a, b, lane);
     }
@@ -110,7 +113,7 @@ struct WarpAccumulator {
   }
 
  private:
-  using Given = Stored<T>;
+  using Given = Stored<Left>;
   static constexpr int width = vector_bytes / sizeof(Given);
   static constexpr int sums_per_block = Mma::m * Mma::n / arch::warp_size;
 
@@ -124,10 +127,10 @@ struct WarpAccumulator {
     const auto line = static_cast<int>(lane % Mma::m);
     const auto first_k = static_cast<int>(lane / Mma::m % Mma::parts) * atoms * Mma::per_lane;
     const LaneReader<Given, A> rows{a, origin.row + line, first_k};
-    const LaneReader<Given, B> columns{b, origin.column + line, first_k};
+    const LaneReader<Stored<Right>, B> columns{b, origin.column + line, first_k};
 
     // Operands take twice the registers on RDNA 3 and when widened, and several turns' would spill.
-    if constexpr (TEGULA_RDNA == 3 || sizeof(Stored<WaveInput<T>>) > sizeof(Given)) {
+    if constexpr (TEGULA_RDNA == 3 || sizeof(Stored<WaveInput<Left>>) > sizeof(Given)) {
       TEGULA_NO_UNROLL
       for (int k = 0; k < A::depth; k += atoms * Mma::k) turn<Promotes, atoms>(rows, columns, k);
     } else {
@@ -138,13 +141,13 @@ struct WarpAccumulator {
 
   template <bool Promotes, int Atoms, class A, class B>
   TEGULA_DEVICE void turn(const A& a, const B& b, int k) {
-    Vector<typename Mma::A, Atoms> rows[row_blocks];
+    Vector<typename Mma::B, Atoms> rows[row_blocks];
     TEGULA_UNROLL
-    for (int i = 0; i < row_blocks; ++i) rows[i] = load_atoms<Atoms>(a, i * Mma::m, k);
+    for (int i = 0; i < row_blocks; ++i) rows[i] = load_atoms<Left, Atoms>(a, i * Mma::m, k);
 
     TEGULA_UNROLL
     for (int j = 0; j < column_blocks; ++j) {
-      const auto column = load_atoms<Atoms>(b, j * Mma::n, k);
+      const auto column = load_atoms<Right, Atoms>(b, j * Mma::n, k);
       typename Mma::D parts[row_blocks] = {};
       TEGULA_UNROLL
       for (int n = 0; n < Atoms * row_blocks; ++n) {
@@ -162,22 +165,23 @@ struct WarpAccumulator {
     }
   }
 
-  template <int Atoms, class Reader>
+  template <class Side, int Atoms, class Reader>
   TEGULA_DEVICE static auto load_atoms(const Reader& reader, int lines, int k) {
     constexpr int count = Atoms * Mma::per_lane;
-    using Input = Stored<WaveInput<T>>;
-    Vector<Given, count> given = reader.template load<count>(lines, k);
-    if constexpr (detail::is_same<WaveInput<T>, tf32>) {
+    using Input = Stored<WaveInput<Side>>;
+    using Operands = Vector<Vector<Input, Mma::per_lane>, Atoms>;
+    auto given = reader.template load<count>(lines, k);
+    if constexpr (detail::is_same<WaveInput<Side>, tf32>) {
       TEGULA_UNROLL
       for (float& value : given.values) value = arch::ready_for_tf32(value);
     }
-    if constexpr (detail::is_same<Input, Given>) {
-      return detail::bit_cast<Vector<typename Mma::A, Atoms>>(given);
+    if constexpr (detail::is_same<Input, Stored<Side>>) {
+      return detail::bit_cast<Operands>(given);
     } else {
       Vector<Input, count> inputs;
       TEGULA_UNROLL
       for (int i = 0; i < count; ++i) inputs[i] = widened<Input>(given[i]);
-      return detail::bit_cast<Vector<typename Mma::A, Atoms>>(inputs);
+      return detail::bit_cast<Operands>(inputs);
     }
   }
 

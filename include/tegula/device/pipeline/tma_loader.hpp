@@ -11,6 +11,8 @@ namespace tegula::pipeline {
 template <OperandLayout Layout>
 class TmaLoader {
  public:
+  static constexpr Major major = Layout.major;
+
   TEGULA_DEVICE TmaLoader(const EncodedTensorMap& map, arch::CachePolicy policy,
                           Sharers sharers = {}, int box_rows = 0)
       : map_(map),

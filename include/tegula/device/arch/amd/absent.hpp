@@ -46,7 +46,6 @@ TEGULA_ABSENT(void, wgmma_fence)
 TEGULA_ABSENT(void, wgmma_commit)
 TEGULA_ABSENT(void, wgmma_wait)
 TEGULA_ABSENT(void, wgmma_collect)
-TEGULA_ABSENT(void, wgmma_from_registers)
 
 #undef TEGULA_ABSENT
 #undef TEGULA_ABSENT_WITH
@@ -68,6 +67,8 @@ template <class T, auto..., class... Arguments>
 TEGULA_ABSENT wgmma(Arguments&&...);
 template <class T, auto..., class... Arguments>
 TEGULA_ABSENT wgmmas(Arguments&&...);
+template <class T = void, auto..., class... Arguments>
+TEGULA_ABSENT wgmma_from_registers(Arguments&&...);
 #undef TEGULA_ABSENT
 
 }  // namespace tegula::arch

@@ -62,6 +62,7 @@ struct WaveMma {
 
 struct Wgmma {
   DataType type;
+  DataType b_type;
   int n;
   bool transpose_a;
   bool transpose_b;
@@ -69,7 +70,7 @@ struct Wgmma {
   MatrixDescriptor b;
   bool accumulate;
   float* d;                           // for i8, the bits of integers
-  const void* a_registers = nullptr;  // four of tf32, in place of `a`
+  const void* a_registers = nullptr;  // four, in place of `a`
 };
 
 // The address and the descriptors are plain bits, which the library decodes for itself.

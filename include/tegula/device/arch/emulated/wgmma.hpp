@@ -38,8 +38,9 @@ void wgmma_collect(int32_t (&d)[Count]) {
 template <class T, bool TransposeA, bool TransposeB, class Sum, int Count>
 void wgmma(Sum (&d)[Count], MatrixDescriptor a, MatrixDescriptor b, bool accumulate) {
   static_assert(Count % 4 == 0 && Count <= 128, "wgmma's width is a multiple of 8, up to 256.");
-  emulated::machine->wgmma({emulated::MatrixInput<T>::type, 2 * Count, TransposeA, TransposeB, a, b,
-                            accumulate, reinterpret_cast<float*>(d)});
+  emulated::machine->wgmma({emulated::MatrixInput<detail::LeftOf<T>>::type,
+                            emulated::MatrixInput<detail::RightOf<T>>::type, 2 * Count, TransposeA,
+                            TransposeB, a, b, accumulate, reinterpret_cast<float*>(d)});
 }
 
 template <class T, bool TransposeA, bool TransposeB, class Sum, int Count, int Steps>
@@ -50,11 +51,12 @@ void wgmmas(Sum (&d)[Count], const MatrixDescriptor (&a)[Steps], const MatrixDes
     wgmma<T, TransposeA, TransposeB>(d, a[i], b[i], accumulate || i > 0);
 }
 
-template <int Count>
+template <class T = tf32, bool TransposeB = false, int Count>
 void wgmma_from_registers(float (&d)[Count], const Vector<uint32_t, 4>& a, MatrixDescriptor b,
                           bool accumulate) {
   static_assert(Count % 4 == 0 && Count <= 128, "wgmma's width is a multiple of 8, up to 256.");
-  emulated::machine->wgmma({DataType::f32, 2 * Count, false, false, {}, b, accumulate, d, &a});
+  constexpr DataType type = emulated::MatrixInput<T>::type;
+  emulated::machine->wgmma({type, type, 2 * Count, false, TransposeB, {}, b, accumulate, d, &a});
 }
 
 }  // namespace tegula::arch

@@ -7,7 +7,7 @@
 namespace tegula::detail::checking {
 
 TEGULA_HOST_DEVICE constexpr bool is_integer(DataType type) {
-  return type == DataType::i8 || type == DataType::i32;
+  return type == DataType::i8 || type == DataType::i32 || type == DataType::u8;
 }
 
 struct View {

@@ -2,8 +2,8 @@
 // host reads this too.
 #pragma once
 
-#include <tegula/device/core/data_type.hpp>
 #include <tegula/device/core/global_matrix.hpp>
+#include <tegula/device/core/packing.hpp>
 #include <tegula/device/core/shared_layout.hpp>
 #include <tegula/device/core/tile_order.hpp>
 
@@ -27,6 +27,8 @@ struct OperandFormat {
   Multiplied multiplied = Multiplied::as_stored;
   ScaleSpan scales = ScaleSpan::none;
   int scale_depth = 0;  // how much of K shares a scale, or 0 for all of it
+  // For B. Its records are then decoded into the type `stored`.
+  Packing packing = {};
 
   TEGULA_HOST_DEVICE constexpr int bits() const { return 8 * size_of(stored); }
 
@@ -95,16 +97,38 @@ struct GemmTile {
             b_major == Major::k ? n - d_columns() : 0};
   }
 
+  // A packed B lies in a stage as its strips' records, and not as b() says.
+  TEGULA_HOST_DEVICE constexpr bool is_packed() const { return bool{b_format.packing}; }
+
+  TEGULA_HOST_DEVICE constexpr detail::RecordLayout records() const { return {b_format.packing}; }
+
+  TEGULA_HOST_DEVICE constexpr int packed_bytes(int lines) const {
+    return lines * static_cast<int>(records().line_stride(k));
+  }
+
   TEGULA_HOST_DEVICE constexpr int gate_offset() const {
+    if (is_packed()) return detail::round_up(packed_bytes(d_columns()), swizzle_bytes);
     return b().offset(b().in_memory(d_columns(), 0));
   }
 
-  TEGULA_HOST_DEVICE constexpr int stage_bytes() const { return a().bytes() + b().bytes(); }
+  // What a step's loads bring.
+  TEGULA_HOST_DEVICE constexpr int loaded_bytes() const {
+    return a().bytes() + (is_packed() ? packed_bytes(n) : b().bytes());
+  }
+
+  TEGULA_HOST_DEVICE constexpr int stage_bytes() const {
+    if (!is_packed()) return loaded_bytes();
+    const int of_b = (gated ? gate_offset() : 0) + packed_bytes(d_columns());
+    return a().bytes() + detail::round_up(of_b, swizzle_rows * swizzle_bytes);
+  }
 };
 
-// The type that the matrix instructions take.
-template <GemmTile Tile>
-using InputOf = detail::conditional<Tile.is_tf32(), tf32, Element<Tile.input()>>;
+// The type that the matrix instructions take, if B is their first operand or if it is not.
+template <GemmTile Tile, bool Swapped = false>
+using InputOf =
+    detail::conditional<Tile.is_tf32(), tf32,
+                        detail::Both<Element<(Swapped ? Tile.b_format : Tile.a_format).stored>,
+                                     Element<(Swapped ? Tile.a_format : Tile.b_format).stored>>>;
 
 // The type of a tile's sums.
 template <GemmTile Tile>

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <tegula/device/kernels/gemm/hopper/cluster_sums.hpp>
+#include <tegula/device/kernels/gemm/hopper/decoding_steps.hpp>
 #include <tegula/device/kernels/gemm/hopper/load.hpp>
 #include <tegula/device/kernels/gemm/hopper/promoting_steps.hpp>
 #include <tegula/device/kernels/gemm/hopper/register_steps.hpp>
@@ -101,7 +102,7 @@ class HopperGemm {
     pipeline::RingReader reader(ring_, place_.rank_at(0, 0, place_.k),
                                 place_.shape.sharing_operands());
     pipeline::Turns turns(shared_, consumer & 1);
-    const int first_row = Shape.ping_pong ? 0 : consumer * shape.accumulator_rows();
+    const int first_row = consumer * shape.consumer_stride();
     auto jobs = own_jobs();
     arch::wait_for_prior_kernel();
 

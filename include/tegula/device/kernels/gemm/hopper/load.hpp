@@ -3,6 +3,7 @@
 
 #include <tegula/device/kernels/gemm/hopper/shape.hpp>
 #include <tegula/device/kernels/gemm/jobs.hpp>
+#include <tegula/device/pipeline/record_loader.hpp>
 #include <tegula/device/pipeline/tma_loader.hpp>
 
 namespace tegula::kernels {
@@ -20,12 +21,11 @@ class HopperLoad {
 
   TEGULA_DEVICE void load(arch::SharedAddress stage, arch::SharedAddress barrier, const Job& job,
                           int k) const {
-    const auto load = [&]<OperandLayout Layout>(const pipeline::TmaLoader<Layout>& loader,
-                                                const TmaOperandParams& operand, int offset,
-                                                int line) {
+    const auto load = [&]<class Loader>(const Loader& loader, const TmaOperandParams& operand,
+                                        int offset, int line) {
       if constexpr (Tile.grouping != Grouping::k) {
         loader.load(stage + offset, barrier, job.tile.batch * operand.batch_step, line, k);
-      } else if constexpr (Layout.major == Major::k) {
+      } else if constexpr (Loader::major == Major::k) {
         loader.load(stage + offset, barrier, 0, line, job.group.spread_k + (k - job.first_k));
       } else {
         loader.load_until(stage + offset, barrier, line, k, job.group.end);
@@ -54,13 +54,15 @@ class HopperLoad {
   }
 
  private:
+  using LoaderOfB = detail::conditional<Tile.is_packed(), pipeline::RecordLoader,
+                                        pipeline::TmaLoader<Tile.b_part()>>;
   static constexpr int a_bytes = Tile.a().bytes();
   static constexpr int gate_offset = Tile.gate_offset();
 
   const HopperParams& params_;
   pipeline::TmaLoader<Tile.a()> a_;
-  pipeline::TmaLoader<Tile.b_part()> b_;
-  pipeline::TmaLoader<Tile.b_part()> gate_;
+  LoaderOfB b_;
+  LoaderOfB gate_;
 };
 
 }  // namespace tegula::kernels

@@ -34,7 +34,7 @@ struct Steps<Shape, StepKind::promoting> {
   BlockScales<Shape> factors;
 
  private:
-  using T = InputOf<Shape.tile>;
+  using T = InputOf<Shape.tile, Shape.swapped>;
   using Sum = SumsOf<Shape.tile>;
   static constexpr bool is_split = Shape.tile.is_split();
   static constexpr int slabs = AccumulatorOf<Shape>::slabs;

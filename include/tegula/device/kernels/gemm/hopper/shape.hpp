@@ -13,7 +13,7 @@ inline constexpr int row_tile_grain = 32;
 inline constexpr int wgmma_width_grain = 8;
 
 // How a step's operands reach the sums: see steps.hpp.
-enum class StepKind { direct, from_registers, promoting };
+enum class StepKind { direct, from_registers, promoting, decoding };
 
 struct HopperShape {
   GemmTile tile;
@@ -43,7 +43,25 @@ struct HopperShape {
 
   TEGULA_HOST_DEVICE constexpr int accumulator_columns() const { return swapped ? tile.m : tile.n; }
 
+  // From one consumer's first row to the next one's. Where a gate lies along the rows, each takes
+  // the same lines of B and of the gate, with a gap between them.
+  TEGULA_HOST_DEVICE constexpr int consumer_stride() const {
+    return ping_pong ? 0 : accumulator_rows() / (tile.gated && swapped ? 2 : 1);
+  }
+
+  TEGULA_HOST_DEVICE constexpr int gap() const {
+    return tile.gated && swapped ? (tile.n - accumulator_rows()) / 2 : 0;
+  }
+
+  // How many wgmmas take their decoded weights at once. Narrow ones are soon over, so they go in
+  // fours, unless a step would then have an odd number of turns, which swap two sets of registers.
+  TEGULA_HOST_DEVICE constexpr int blocks_per_turn() const {
+    const int records = tile.k / detail::RecordLayout::depth * accumulator_rows() / wgmma_rows;
+    return accumulator_columns() <= 64 && records % 2 == 0 ? 4 : 2;
+  }
+
   TEGULA_HOST_DEVICE constexpr StepKind step() const {
+    if (tile.is_packed()) return StepKind::decoding;
     if (tile.promotes) return StepKind::promoting;
     const bool rows_are_transposed = (swapped ? tile.b_major : tile.a_major) == Major::mn;
     return tile.is_tf32() && rows_are_transposed ? StepKind::from_registers : StepKind::direct;

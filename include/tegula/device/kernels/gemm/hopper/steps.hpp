@@ -13,8 +13,9 @@ namespace tegula::kernels {
 
 template <HopperShape Shape>
 using AccumulatorOf =
-    fragment::WarpgroupAccumulator<InputOf<Shape.tile>, Shape.accumulator_rows(),
-                                   Shape.accumulator_columns(), Shape.swapped, SumsOf<Shape.tile>>;
+    fragment::WarpgroupAccumulator<InputOf<Shape.tile, Shape.swapped>, Shape.accumulator_rows(),
+                                   Shape.accumulator_columns(), Shape.swapped, SumsOf<Shape.tile>,
+                                   Shape.gap()>;
 
 template <HopperShape Shape, StepKind Kind = Shape.step()>
 struct Steps;

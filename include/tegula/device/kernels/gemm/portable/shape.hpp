@@ -19,15 +19,16 @@ struct PortableShape {
 
   TEGULA_HOST_DEVICE constexpr int warps() const { return warps_m * warps_n; }
 
-  // The tile as it lies in an NVIDIA GPU's shared memory: see FloatAccumulator.
-  TEGULA_HOST_DEVICE constexpr GemmTile staged() const {
+  // The tile as it lies in shared memory: see FloatAccumulator and RecordCopy.
+  TEGULA_HOST_DEVICE constexpr GemmTile staged(bool on_amd = false) const {
     GemmTile staged = tile;
-    if (tile.input() == DataType::f32 && !tile.is_tf32())
+    if (on_amd) {
+      staged.b_format.packing = {};
+    } else if (tile.input() == DataType::f32 && !tile.is_tf32()) {
       staged.a_major = staged.b_major = Major::mn;
+    }
     return staged;
   }
-
-  TEGULA_HOST_DEVICE constexpr int shared_bytes() const { return stages * staged().stage_bytes(); }
 };
 
 struct PortableParams {

@@ -3,6 +3,7 @@
 
 #include <tegula/device/kernels/gemm/jobs.hpp>
 #include <tegula/device/kernels/gemm/portable/shape.hpp>
+#include <tegula/device/pipeline/record_loader.hpp>
 #include <tegula/device/pipeline/tile_copy.hpp>
 
 namespace tegula::kernels {
@@ -10,10 +11,12 @@ namespace tegula::kernels {
 template <PortableShape Shape>
 class PortableStage {
   static constexpr GemmTile tile = Shape.tile;
-  static constexpr GemmTile staged = arch::is_amd ? Shape.tile : Shape.staged();
+  static constexpr GemmTile staged = Shape.staged(arch::is_amd);
+  using Input = Element<tile.input()>;
+  static constexpr int threads = Shape.warps() * arch::warp_size;
 
   // Layout is the operand's as in global memory.
-  template <OperandLayout Layout, bool Aligned>
+  template <OperandLayout Layout, bool Aligned, Packing Kind = Packing{}>
   class OperandCopy {
    public:
     template <OperandLayout Staged>
@@ -41,10 +44,10 @@ class PortableStage {
     TEGULA_DEVICE void finish() const { copy_.finish(); }
 
    private:
-    using Input = Element<tile.input()>;
-    static constexpr int threads = Shape.warps() * arch::warp_size;
-
-    pipeline::TileCopy<Input, threads, Aligned, Layout> copy_;
+    detail::conditional<Kind.format != WeightFormat::none,
+                        pipeline::RecordCopy<Input, threads, Kind, Layout.lines>,
+                        pipeline::TileCopy<Input, threads, Aligned, Layout>>
+        copy_;
   };
 
  public:
@@ -80,8 +83,8 @@ class PortableStage {
 
    private:
     OperandCopy<tile.a(), Shape.a_aligned> a_;
-    OperandCopy<tile.b_part(), Shape.b_aligned> b_;
-    OperandCopy<tile.b_part(), Shape.b_aligned> gate_;
+    OperandCopy<tile.b_part(), Shape.b_aligned, tile.b_format.packing> b_;
+    OperandCopy<tile.b_part(), Shape.b_aligned, tile.b_format.packing> gate_;
   };
 };
 

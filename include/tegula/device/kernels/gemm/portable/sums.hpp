@@ -75,7 +75,7 @@ class PortableSums {
   static constexpr bool has_room =
       TEGULA_SM < 100 || TEGULA_SM >= 120 || tile.m * tile.n < 128 * 128;
   static constexpr bool is_staggered = has_room && !arch::is_amd && !is_float && !is_double &&
-                                       !tile.gated && !tile.promotes &&
+                                       !tile.gated && !tile.promotes && !tile.is_packed() &&
                                        !detail::is_fp8(tile.input());
 
  public:
@@ -105,6 +105,11 @@ class PortableSums {
     } else if constexpr (is_float) {
       of_b_.multiply(stage.a, stage.b, pause);
       if constexpr (tile.gated) of_gate_.multiply(stage.a, stage.gate, [](int) {});
+    } else if constexpr (tile.is_packed() && !arch::is_amd) {
+      using Columns = fragment::PackedColumns<InputOf<tile>, tile.b_format.packing, columns>;
+      of_b_.multiply(stage.a, Columns(stage.b.start, of_b_.origin.column));
+      if constexpr (tile.gated)
+        of_gate_.multiply(stage.a, Columns(stage.gate.start, of_b_.origin.column));
     } else if constexpr (is_staggered) {
       of_b_.multiply(stage.a, stage.b, [&](int blocks) {
         if (blocks % 2 == 1) pause(blocks / 2);

@@ -1,0 +1,188 @@
+// Decodes packed weights in registers, two at a time, into the operands of matrix instructions.
+// With few rows the decoding competes with memory, so every instruction here counts.
+#pragma once
+
+#include <tegula/device/arch/arch.hpp>
+#include <tegula/device/arch/pairs.hpp>
+#include <tegula/device/core/packing.hpp>
+
+namespace tegula::fragment {
+
+// One lane's share of a record: see RecordLayout. Each weight is rounded once, to T.
+template <class T, Packing Kind>
+class PackedRecord {
+  static constexpr detail::RecordLayout layout = {Kind};
+
+ public:
+  static constexpr int blocks = layout.depth / layout.block_depth;
+
+  PackedRecord() = default;
+
+  // `record` is an address in shared or in global memory.
+  template <class Address>
+  TEGULA_DEVICE PackedRecord(Address record, int lane) {
+    constexpr detail::RecordLayout own = layout;
+    TEGULA_UNROLL
+    for (int i = 0; i < bits / 4; ++i) load(codes_[i], record + (i * own.lanes + lane) * 16);
+    const int line = static_cast<uint32_t>(lane) / 4 % 8;
+    TEGULA_UNROLL
+    for (int i = 0; i < scale_loads; ++i)
+      load(scales_[i], record + own.scale_offset(line, i * groups / scale_loads));
+    if constexpr (Kind.has_zeros) load(zeros_, record + own.zero_offset(line, 0));
+  }
+
+  // 16 lines by the block's 16 of K, as mma.sync and wgmma take their A.
+  TEGULA_DEVICE Vector<uint32_t, 4> decode(int block) const {
+    Vector<uint32_t, 4> pairs;
+    TEGULA_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      const int word = bits == 4 ? block : 2 * block + i / 2;
+      const int group = block * groups / blocks;
+      pairs[i] = scaled(unscaled(codes_[word / 4][word % 4], bits == 4 ? i : i % 2, group, i % 2),
+                        group, i % 2);
+    }
+    return pairs;
+  }
+
+ private:
+  static constexpr int bits = layout.bits();
+  static constexpr int groups = layout.groups();
+  static constexpr int scale_bytes = size_of(Kind.scale_type);
+  static constexpr int scale_loads = detail::ceil_div(2 * groups * scale_bytes, 16);
+  static constexpr bool is_integer = layout.is_integer();
+  static constexpr bool is_fp4 = layout.is_fp4();
+  static constexpr uint32_t middle = layout.middle();
+  static constexpr uint32_t twice = 0x10001;
+  static constexpr uint32_t signs = 0x8000 * twice;
+
+  // The type in which a code first becomes a number.
+  using Carrier = detail::conditional<is_fp4, bfloat16_t, T>;
+  static constexpr bool is_bf16 = detail::is_same<Carrier, bfloat16_t>;
+  static constexpr int mantissa_bits = is_bf16 ? 7 : 10;
+  static constexpr int bias = is_bf16 ? 127 : 15;
+  // Whether a pair can be scaled as it is. Otherwise that takes two floats.
+  static constexpr bool scales_pairs =
+      detail::is_same<Carrier, T> && (is_fp4 || detail::is_same<Element<Kind.scale_type>, T>);
+  using TwoScales =
+      detail::conditional<scale_bytes == 1, uint16_t,
+                          detail::conditional<scale_bytes == 2, uint32_t, Vector<float, 2>>>;
+
+  template <class Value>
+  TEGULA_DEVICE static void load(Value& value, arch::SharedAddress address) {
+    value = arch::load_shared<Value>(address);
+  }
+
+  template <class Value>
+  TEGULA_DEVICE static void load(Value& value, const uint8_t* address) {
+    value = arch::load_global(reinterpret_cast<const Value*>(address));
+  }
+
+  TEGULA_DEVICE static constexpr uint32_t power_of_two(int exponent) {
+    return ((bias + exponent) << mantissa_bits) * twice;
+  }
+
+  TEGULA_DEVICE static uint32_t add(uint32_t x, uint32_t y) {
+    return arch::fma_pairs<Carrier>(x, power_of_two(0), y);
+  }
+
+  TEGULA_DEVICE static uint32_t multiply(uint32_t x, uint32_t y) {
+    return arch::fma_pairs<Carrier>(x, y, signs);
+  }
+
+  // `half` says which of the lane's two lines it is.
+  TEGULA_DEVICE uint32_t unscaled(uint32_t word, int slot, int group, int half) const {
+    if constexpr (is_integer) {
+      return integers(word >> slot * bits, group, half);
+    } else if constexpr (is_fp4) {
+      // Below the carrier's exponent, small floats are too small by a power of two.
+      constexpr uint32_t e2m1 = 0x81c0 * twice;
+      const uint32_t tiny = slot < 3 ? word << 3 * slot & e2m1
+                                     : (word << 1 & signs) | (word >> 3 & 0x0180 * twice) |
+                                           (word >> 7 & 0x0040 * twice);
+      return multiply(tiny, power_of_two(bias - 1));
+    } else {
+      const uint32_t high = slot == 0 ? word << 8 : word;
+      constexpr int shift = 11 - mantissa_bits;
+      const uint32_t tiny =
+          arch::mask_and_flip(high >> shift, 0x7f00 * twice >> shift, high & signs);
+      return multiply(tiny, power_of_two(bias - 7));
+    }
+  }
+
+  // In the mantissa of a number whose last place is 1, a code is an integer with an offset.
+  TEGULA_DEVICE uint32_t integers(uint32_t codes, int group, int half) const {
+    constexpr uint32_t offset = power_of_two(mantissa_bits);
+    const uint32_t zeros = Kind.has_zeros ? arch::spread_bytes(zeros_[group]) : middle * twice;
+    if constexpr (bits <= mantissa_bits) {
+      const uint32_t subtracted = zeros | offset | signs;
+      return add(arch::mask_and_flip(codes, ((1 << bits) - 1) * twice, offset),
+                 Kind.has_zeros ? arch::half_twice(subtracted, half) : subtracted);
+    } else if constexpr (Kind.has_zeros) {
+      return add(from_middle(codes), arch::half_twice(from_middle(zeros) ^ signs, half));
+    } else {
+      return from_middle(codes);
+    }
+  }
+
+  // A byte less 128, in bf16, whose mantissa lacks a bit. That bit chooses between two offsets.
+  TEGULA_DEVICE static uint32_t from_middle(uint32_t bytes) {
+    return add(arch::mask_and_flip(bytes, 0x7f * twice, power_of_two(7)),
+               arch::mask_and_flip(bytes, 0x80 * twice, power_of_two(8) | signs));
+  }
+
+  // Those of both lines: in bf16 for FP4, and otherwise as they are stored.
+  TEGULA_DEVICE auto scales_of(int group) const {
+    const TwoScales stored = scales_[group * scale_loads / groups][group % (groups / scale_loads)];
+    if constexpr (Kind.format == WeightFormat::mxfp4) {
+      // An exponent of 0 stands for 2^-127, which is subnormal.
+      const uint32_t exponents = arch::spread_bytes(stored);
+      return arch::mask_and_flip((0x100 * twice - exponents) >> 2, 0x40 * twice, exponents << 7);
+    } else if constexpr (Kind.format == WeightFormat::nvfp4) {
+      return multiply(arch::spread_bytes(stored) << 4, power_of_two(bias - 7));
+    } else {
+      return stored;
+    }
+  }
+
+  TEGULA_DEVICE uint32_t scaled(uint32_t pair, int group, int half) const {
+    if constexpr (scales_pairs) {
+      return multiply(pair, arch::half_twice(scales_of(group), half));
+    } else {
+      using Scale = detail::conditional<is_fp4, bfloat16_t, Element<Kind.scale_type>>;
+      const float scale = detail::bit_cast<Vector<Scale, 2>>(scales_of(group))[half];
+      const auto values = detail::bit_cast<Vector<Carrier, 2>>(pair);
+      return arch::pack<T>(values[0] * scale, values[1] * scale);
+    }
+  }
+
+  Vector<uint32_t, 4> codes_[bits / 4];
+  Vector<TwoScales, groups / scale_loads> scales_[scale_loads];
+  Vector<uint16_t, groups> zeros_;
+};
+
+// A warp's columns of one step, in the place of a SharedOperand for B.
+template <class T, Packing Kind, int Columns>
+class PackedColumns {
+ public:
+  // The tile has a record for each strip, and the warp's columns start at `line`.
+  TEGULA_DEVICE PackedColumns(arch::SharedAddress tile, uint32_t line) {
+    constexpr int record_bytes = detail::RecordLayout{Kind}.bytes();
+    TEGULA_UNROLL
+    for (int i = 0; i < Columns / lines; ++i)
+      records_[i] = {tile + (line / lines + i) * record_bytes, arch::lane_index()};
+  }
+
+  // The registers of an A are those of two Bs.
+  template <bool IsB>
+  TEGULA_DEVICE Vector<uint32_t, 4> load_block(int /*line*/, int below, int k) const {
+    const Vector<uint32_t, 4> a = records_[below / lines].decode(k / 16);
+    return {a[0], a[2], a[1], a[3]};
+  }
+
+ private:
+  static constexpr int lines = detail::RecordLayout::lines;
+
+  PackedRecord<T, Kind> records_[Columns / lines];
+};
+
+}  // namespace tegula::fragment
