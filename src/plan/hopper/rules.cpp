@@ -10,13 +10,6 @@ constexpr int max_box_extent = 256;
 using kernels::Grouping;
 using kernels::wgmma_width_grain;
 
-// Two turns of decoded weights, the records that they come from, and the loop's own.
-int decoding_registers(const kernels::HopperShape& shape) {
-  const detail::RecordLayout layout = shape.tile.records();
-  const int of_record = layout.bits() + 2 * layout.groups();
-  return 8 * shape.blocks_per_turn() + of_record * shape.accumulator_rows() / wgmma_rows + 24;
-}
-
 // What a consumer thread needs beside its sums. Wide outputs are staged through more addresses,
 // and an epilogue holds what it loads.
 int working_registers(const Config& config, const Problem& problem) {
@@ -33,7 +26,7 @@ int working_registers(const Config& config, const Problem& problem) {
                        : is_light ? 40
                                   : 56) +
                       (reads_wide_c ? shape.accumulator_registers() / 8 : 0);
-  if (shape.tile.is_packed()) return std::max(storing, decoding_registers(shape));
+  if (shape.tile.is_packed()) return std::max(storing, shape.decoding_registers());
   if (!shape.tile.promotes) return storing;
 
   // Each scale has an address, its value, and the next step's.

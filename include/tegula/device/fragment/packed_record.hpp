@@ -18,17 +18,20 @@ class PackedRecord {
 
   PackedRecord() = default;
 
-  // `record` is an address in shared or in global memory.
+  // The record lies `past` bytes after `first`, in shared or in global memory. Records that differ
+  // only in a constant `past` share their address registers.
   template <class Address>
-  TEGULA_DEVICE PackedRecord(Address record, int lane) {
+  TEGULA_DEVICE PackedRecord(Address first, uint32_t lane, int past = 0) {
     constexpr detail::RecordLayout own = layout;
+    const Address of_lane = first + lane * 16;
     TEGULA_UNROLL
-    for (int i = 0; i < bits / 4; ++i) load(codes_[i], record + (i * own.lanes + lane) * 16);
-    const int line = static_cast<uint32_t>(lane) / 4 % 8;
+    for (int i = 0; i < bits / 4; ++i) load(codes_[i], of_lane + (past + i * own.lanes * 16));
+    const Address of_line = first + lane / 4 * 2 * groups * scale_bytes;
     TEGULA_UNROLL
     for (int i = 0; i < scale_loads; ++i)
-      load(scales_[i], record + own.scale_offset(line, i * groups / scale_loads));
-    if constexpr (Kind.has_zeros) load(zeros_, record + own.zero_offset(line, 0));
+      load(scales_[i], of_line + (past + own.code_bytes() + i * 16));
+    if constexpr (Kind.has_zeros)
+      load(zeros_, first + lane / 4 * 2 * groups + (past + own.zero_offset(0, 0)));
   }
 
   // 16 lines by the block's 16 of K, as mma.sync and wgmma take their A.
@@ -169,7 +172,8 @@ class PackedColumns {
     constexpr int record_bytes = detail::RecordLayout{Kind}.bytes();
     TEGULA_UNROLL
     for (int i = 0; i < Columns / lines; ++i)
-      records_[i] = {tile + (line / lines + i) * record_bytes, arch::lane_index()};
+      records_[i] = PackedRecord<T, Kind>(tile + line / lines * record_bytes, arch::lane_index(),
+                                          i * record_bytes);
   }
 
   // The registers of an A are those of two Bs.

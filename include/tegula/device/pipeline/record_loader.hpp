@@ -56,7 +56,7 @@ class RecordCopy {
       const uint8_t* const record = first + below * matrix.row_stride;
       const bool is_inside = below < matrix.rows - line;
 #ifdef TEGULA_AMD
-      if (is_inside) held_[pass] = {record, static_cast<int>(item % items_per_strip)};
+      if (is_inside) held_[pass] = {record, item % items_per_strip};
       tile_ = tile.start;
       is_started_ = true;
 #else

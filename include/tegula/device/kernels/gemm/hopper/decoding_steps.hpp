@@ -18,17 +18,18 @@ struct Steps<Shape, StepKind::decoding> : Steps<Shape, StepKind::direct> {
     const arch::SharedAddress own = b.start + strip * strip_bytes;
     const arch::MatrixDescriptor columns = a.descriptor(0);
     Record records[depth][slabs];
-    load(records[0], own);
+    load(records[0], own, 0);
     TEGULA_UNROLL
     for (int turn = 0; turn < depth * turns_per_record; ++turn) {
       const int slab = turn % slabs;
       const int record = turn / turns_per_record;
       const int first = turn % turns_per_record / slabs * run;
       if (turn % turns_per_record == 0 && record + 1 < depth)
-        load(records[record + 1], own + (record + 1) * record_bytes);
+        load(records[record + 1], own, record + 1);
       Vector<uint32_t, 4> blocks[run];
       TEGULA_UNROLL
       for (int i = 0; i < run; ++i) blocks[i] = records[record][slab].decode(first + i);
+      if constexpr (is_narrow) arch::wgmma_wait<0>();
       arch::wgmma_fence();
       TEGULA_UNROLL
       for (int i = 0; i < run; ++i) {
@@ -38,8 +39,7 @@ struct Steps<Shape, StepKind::decoding> : Steps<Shape, StepKind::direct> {
             columns + A::offset(0, k), !is_first || k > 0);
       }
       arch::wgmma_commit();
-      // The turn before this one has ended, so the next may take its registers.
-      arch::wgmma_wait<1>();
+      if constexpr (!is_narrow) arch::wgmma_wait<1>();
       if (turn == 0) reader.release_previous();
     }
   }
@@ -51,19 +51,23 @@ struct Steps<Shape, StepKind::decoding> : Steps<Shape, StepKind::direct> {
   static constexpr int slabs = AccumulatorOf<Shape>::slabs;
   static constexpr int depth = Shape.tile.k / Layout::depth;  // in records
   static constexpr int run = Shape.blocks_per_turn();
+  // A turn's registers are free again once it has ended. Narrow turns end while the next is being
+  // decoded, and with a full wait ptxas keeps only two sets of registers for them.
+  static constexpr bool is_narrow = run == Record::blocks;
   static constexpr int turns_per_record = Record::blocks / run * slabs;
   static constexpr int strip_lines = Layout::lines;
   static constexpr int record_bytes = Shape.tile.records().bytes();
   static constexpr int strip_bytes = depth * record_bytes;
 
-  TEGULA_DEVICE static void load(Record (&records)[slabs], arch::SharedAddress first) {
+  TEGULA_DEVICE static void load(Record (&records)[slabs], arch::SharedAddress strip, int record) {
     constexpr int of_b = Shape.tile.gated ? slabs / 2 : slabs;
     constexpr int gate_offset = Shape.tile.gate_offset();
     TEGULA_UNROLL
     for (int slab = 0; slab < slabs; ++slab) {
-      records[slab] = {first + slab / of_b * gate_offset +
-                           slab % of_b * (wgmma_rows / strip_lines) * strip_bytes,
-                       arch::lane_index()};
+      const int strips = slab % of_b * (wgmma_rows / strip_lines);
+      records[slab] =
+          Record(strip, arch::lane_index(),
+                 slab / of_b * gate_offset + strips * strip_bytes + record * record_bytes);
     }
   }
 };

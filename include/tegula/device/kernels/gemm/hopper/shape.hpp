@@ -60,6 +60,12 @@ struct HopperShape {
     return accumulator_columns() <= 64 && records % 2 == 0 ? 4 : 2;
   }
 
+  // Two turns of decoded weights, the records that they come from, and the loop's own.
+  TEGULA_HOST_DEVICE constexpr int decoding_registers() const {
+    const int of_record = tile.records().bits() + tile.records().groups();
+    return 8 * blocks_per_turn() + of_record * accumulator_rows() / wgmma_rows + 24;
+  }
+
   TEGULA_HOST_DEVICE constexpr StepKind step() const {
     if (tile.is_packed()) return StepKind::decoding;
     if (tile.promotes) return StepKind::promoting;
@@ -103,7 +109,9 @@ struct HopperShape {
 
   // Small kernels leave room for a second block, which lets the next launch start beside them.
   TEGULA_HOST_DEVICE constexpr int blocks_per_sm() const {
-    return consumers <= 2 && accumulator_registers() <= (consumers == 1 ? 64 : 32) ? 2 : 1;
+    const int working = tile.is_packed() ? decoding_registers() : 64;
+    return consumers <= 2 && accumulator_registers() + working <= (consumers == 1 ? 128 : 96) ? 2
+                                                                                              : 1;
   }
 
   // Whether the producer gives registers to the consumers. Such a block takes all that it may have,

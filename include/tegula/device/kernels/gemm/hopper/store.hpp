@@ -54,7 +54,7 @@ class HopperStore {
   // Staging has room for two chunks. A consumer that waited for them to leave would keep the tensor
   // cores idle, so it holds up to two more in spare registers and starts on the next tile.
   TEGULA_DEVICE static constexpr int held_chunks() {
-    constexpr int working_registers = Shape.tile.is_packed() ? 72 : 40;
+    constexpr int working_registers = Shape.tile.is_packed() ? Shape.decoding_registers() + 16 : 40;
     if (sizeof(Output) != 2 || !Epilogue::is_plain || !Shape.tma_store || Shape.ping_pong ||
         Shape.tile.promotes) {
       return 0;
