@@ -41,7 +41,7 @@ install_python_tools() {
 # gigabytes. The tests of a framework that cannot be installed report themselves skipped.
 install_python_test_tools() {
   local tools=(hypothesis==6.179.0 ml_dtypes==0.7.0 nanobind==3.1.0 'numpy>=2.1' pytest==9.2.0)
-  local frameworks=(jax torch 'accelerate torchao transformers')
+  local frameworks=(jax torch 'accelerate torchao transformers' 'compressed-tensors peft')
   local stamp=$python_tests/installed wanted="${tools[*]} ${frameworks[*]}" prefix=$PWD/${python_tests%/*}
   [[ -e $stamp && $(<$stamp) == "$wanted" ]] && return
   if [[ ! -e $python_tests/pip ]]; then

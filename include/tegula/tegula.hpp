@@ -6,6 +6,7 @@
 #include <tegula/device.hpp>
 #include <tegula/epilogue.hpp>
 #include <tegula/error.hpp>
+#include <tegula/experts.hpp>
 #include <tegula/gemm.hpp>
 #include <tegula/matrix.hpp>
 #include <tegula/tune.hpp>

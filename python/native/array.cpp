@@ -116,10 +116,34 @@ Array Array::nowhere(const Shape& shape, const Shape& strides, const std::string
   return array;
 }
 
+Array Array::packed(const WeightKind& kind) const {
+  const int64_t k = kind[4];
+  const int64_t n = kind[5];
+  Array array = *this;
+  array.packing_ = packing_of(kind);
+  const int64_t bytes = detail::RecordLayout{array.packing_}.matrix_bytes(k, n);
+  if (type() != DataType::u8 || rank() < 1 || rank() > 2 || from_end(0).extent != bytes ||
+      (bytes > 1 && from_end(0).stride != 1)) {
+    fail(ErrorCode::invalid_argument,
+         "packed weights of ({}, {}) take {} adjacent bytes, but their data is {}.", k, n, bytes,
+         to_string(*this));
+  }
+  const std::array<size_t, 3> extents = {static_cast<size_t>(from_end(1).extent),
+                                         static_cast<size_t>(k), static_cast<size_t>(n)};
+  const std::array<int64_t, 3> strides = {from_end(1).stride, 0, 0};
+  const int first = 2 - rank();
+  array.packed_bytes_ = memory_;
+  array.memory_ = {
+      data(),   extents.size() - first, extents.data() + first, {}, strides.data() + first,
+      element_, place().device_type,    place().device_id};
+  return array;
+}
+
 Array Array::without_memory() const {
   Shape strides;
   for (int i = rank() - 1; i >= 0; --i) strides.push_back(from_end(i).stride);
   Array array = *this;
+  array.packed_bytes_ = {};
   array.memory_ =
       described(shape(), strides, element_, reinterpret_cast<uintptr_t>(data()), place());
   return array;
@@ -151,7 +175,10 @@ std::string to_string(const Shape& shape) {
 }
 
 std::string to_string(const Array& array) {
-  return fmt::format("{} of {} {}", to_string(array.shape()), name_of(array.element()),
+  return fmt::format("{} of {} {}", to_string(array.shape()),
+                     array.packing()
+                         ? fmt::format("packed {}", tegula::to_string(array.packing().format))
+                         : name_of(array.element()),
                      array.gpu() ? "on " + array.gpu()->name() : "in host memory");
 }
 

@@ -1,6 +1,7 @@
 // An array of any framework, as DLPack describes it.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -22,6 +23,14 @@ struct Dimension {
 
 inline constexpr uintptr_t alignment_that_counts = 256;
 
+// Of packed weights: the fields of their Packing, then K and N.
+using WeightKind = std::array<int64_t, 6>;
+
+inline Packing packing_of(const WeightKind& kind) {
+  return {static_cast<WeightFormat>(kind[0]), static_cast<int>(kind[1]),
+          static_cast<DataType>(kind[2]), kind[3] != 0};
+}
+
 class Array {
  public:
   using Memory = nanobind::ndarray<nanobind::ro>;
@@ -33,6 +42,11 @@ class Array {
   // Only a description, for planning. It is where the other arrays are.
   static Array nowhere(const Shape& shape, const Shape& strides, const std::string& type,
                        uintptr_t address);
+
+  // The weights that these bytes hold, with a matrix in each row of them.
+  Array packed(const WeightKind& kind) const;
+
+  const Packing& packing() const { return packing_; }
 
   // The same description, which keeps no memory alive.
   Array without_memory() const;
@@ -77,6 +91,8 @@ class Array {
   std::optional<Device> gpu_;
   bool is_writable_;
   bool is_nowhere_ = false;
+  Packing packing_;
+  Memory packed_bytes_;  // which `memory_` then only describes
 };
 
 // "(3, 4)", as Python prints it.

@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/array.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
@@ -18,6 +19,7 @@
 #include "kernel.hpp"
 #include "product.hpp"
 #include "torch_shortcut.hpp"
+#include "weights.hpp"
 
 namespace tegula::python {
 namespace {
@@ -110,6 +112,7 @@ void define_arrays(nb::module_& module) {
 
   nb::class_<Array>(module, "Array")
       .def_static("nowhere", Array::nowhere)
+      .def("packed", &Array::packed)
       .def("without_memory", &Array::without_memory)
       .def("is_contiguous", &Array::is_contiguous)
       .def("reach", &Array::reach)
@@ -161,7 +164,7 @@ void define_products(nb::module_& module) {
   nb::class_<TorchShortcut>(module, "TorchShortcut")
       .def(nb::init<nb::handle, nb::handle, Exchange>())
       .def("multiply", &TorchShortcut::multiply, nb::arg(), nb::arg().none(), nb::arg().none(),
-           nb::arg(), nb::arg() = true);
+           nb::arg(), nb::arg() = true, nb::arg().none() = nb::none());
 
   module.def("result_shape", result_shape, "a"_a, "b"_a, "offsets"_a.none());
   module.def("warm", warm_products, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
@@ -219,6 +222,8 @@ void define(nb::module_& module) {
   module.attr("version") = TEGULA_VERSION;
   define_arrays(module);
   define_products(module);
+  define_weights(module);
+  define_routing(module);
   define_kernels(module);
 }
 

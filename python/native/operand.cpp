@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
+
+#include <tegula/weights.hpp>
 
 #include "fail.hpp"
 
@@ -60,6 +63,14 @@ Shape result_shape(const Array& a, const Array& b, const Array* offsets) {
   return shape;
 }
 
+ConstMatrix matrix_of(const Array& array, DataType type, Dimension rows, Dimension columns) {
+  if (array.packing())
+    return packed_matrix(array.data(), array.packing(), rows.extent, columns.extent);
+  return {array.data(), type, rows.extent, columns.extent, rows.stride, columns.stride};
+}
+
+Matrix writable(const ConstMatrix& matrix) { return std::bit_cast<Matrix>(matrix); }
+
 Operand::Operand(Role role, const Array& array, const Array& a, const Array& b)
     : role(role), array(array) {
   const std::optional<DataType> type = array.type();
@@ -81,7 +92,7 @@ Operand::Operand(Role role, const Array& array, const Array& a, const Array& b)
   matrix_rank = int{has_rows} + int{has_columns};
   const Dimension rows = has_rows ? array.from_end(matrix_rank - 1) : Dimension{};
   const Dimension columns = has_columns ? array.from_end(0) : Dimension{};
-  matrix = {array.data(), *type, rows.extent, columns.extent, rows.stride, columns.stride};
+  matrix = matrix_of(array, *type, rows, columns);
 }
 
 const char* Operand::name() const {

@@ -13,6 +13,11 @@ enum class Role { a, b, out, c, gate, scale_a, scale_b, scale_gate, term, saved 
 // The shape of a @ b, or with offsets that of the grouped product. Throws if there is none.
 Shape result_shape(const Array& a, const Array& b, const Array* offsets);
 
+// One matrix of the array, which may be packed.
+ConstMatrix matrix_of(const Array& array, DataType type, Dimension rows, Dimension columns);
+
+Matrix writable(const ConstMatrix& matrix);
+
 // An array as a matrix, with batch dimensions before it.
 struct Operand {
   // `a` and `b` say whether the result has rows and columns: a vector a is one row and a vector b

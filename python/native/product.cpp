@@ -14,11 +14,6 @@ using epilogue::Expression;
 
 constexpr ErrorCode invalid = ErrorCode::invalid_argument;
 
-Matrix writable(const ConstMatrix& m) {
-  return {const_cast<void*>(m.data), m.type,  m.rows,        m.columns, m.row_stride,
-          m.column_stride,           m.batch, m.batch_stride};
-}
-
 // The cheapest term that reads these values.
 Expression term_of(ConstMatrix values) {
   if (values.row_stride == 0) values.rows = 1;

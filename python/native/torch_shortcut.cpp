@@ -26,13 +26,15 @@ TorchShortcut::TorchShortcut(nb::handle torch, nb::handle framework, Exchange ex
       current_level_(nb::str("_current_level")) {}
 
 nb::object TorchShortcut::multiply(nb::handle a, nb::handle b, nb::handle bias,
-                                   const GemmOptions& options, bool waits) const {
+                                   const GemmOptions& options, bool waits,
+                                   const std::optional<WeightKind>& kind) const {
   if (is_watched()) return nb::none();
   const std::optional<Array> left = view(a);
   // The result of 8-bit operands has another type.
   if (!left || left->element_bytes() < 2) return nb::none();
-  const std::optional<Array> right = view(b);
+  std::optional<Array> right = view(b);
   if (!right) return nb::none();
+  if (kind) right = right->packed(*kind);
   std::optional<Array> added;
   Steps steps;
   if (!bias.is_none()) {

@@ -15,9 +15,11 @@ class TorchShortcut {
   TorchShortcut(nanobind::handle torch, nanobind::handle framework, Exchange exchange);
 
   // `bias` may be None. Returns None, having done nothing, for arguments that need more care.
-  // Unless it `waits` for the compiler, so it does where a kernel is missing.
+  // Unless it `waits` for the compiler, so it does where a kernel is missing. With a `kind`, `b` is
+  // the bytes of packed weights.
   nanobind::object multiply(nanobind::handle a, nanobind::handle b, nanobind::handle bias,
-                            const GemmOptions& options, bool waits) const;
+                            const GemmOptions& options, bool waits,
+                            const std::optional<WeightKind>& kind) const;
 
  private:
   bool is_watched() const;

@@ -8,16 +8,21 @@ from tegula import _native, epilogue
 from tegula._kernels import Kernel, TileKernel
 from tegula._planning import TuneResult, explain, tune, warm
 from tegula._product import gated_matmul, grouped_matmul, matmul
+from tegula._weights import PackedWeights, dequantize, pack, quantize
 
 __all__ = [
     "Kernel",
+    "PackedWeights",
     "TileKernel",
     "TuneResult",
+    "dequantize",
     "epilogue",
     "explain",
     "gated_matmul",
     "grouped_matmul",
     "matmul",
+    "pack",
+    "quantize",
     "tune",
     "warm",
 ]

@@ -11,6 +11,7 @@ from typing import Any
 from tegula import _native
 from tegula._frameworks import Framework, framework_of, type_name
 from tegula._steps import Step, Steps
+from tegula._weights import PackedWeights
 
 _MAX_INT = 2**31 - 1
 _NUMBERS = (int, float, numbers.Real)  # the last is slow to test
@@ -45,6 +46,10 @@ def _result_dtype(framework: Framework, dtype: Any, is_bare_sum: bool) -> Any:
     return framework.dtype("bfloat16") if name in ("float8_e4m3fn", "float8_e5m2") else dtype
 
 
+def _view_of_weights(view: Callable[[str, Any], _native.Array], name: str, b: Any) -> _native.Array:
+    return b._view(view, name) if type(b) is PackedWeights else view(name, b)
+
+
 def prepare(
     a: Any,
     b: Any,
@@ -68,6 +73,7 @@ def prepare(
     scale_gate: Any = None,
     save_gate: Any = None,
     save_up: Any = None,
+    combine: Callable[[Any, Any], Any] | None = None,
     saves_are_new: bool = False,
     only_plans: bool = False,
 ) -> tuple[_native.Product, Framework, Any, list[Any]]:
@@ -78,7 +84,7 @@ def prepare(
     """
     framework = framework_of("a", a)
     view = framework.describe if only_plans else framework.view
-    left, right = view("a", a), view("b", b)
+    left, right = view("a", a), _view_of_weights(view, "b", b)
     ends = None if offsets is None else view("offsets", offsets)
     if ends is not None and not ends.is_contiguous():
         ends = view("offsets", offsets + 0)
@@ -92,9 +98,11 @@ def prepare(
     steps: list[Step] = []
     if gate is not None:
         builder = Steps(view, ends is not None, written)
-        steps = builder.gated(gate_bias, save_gate, activation, bias, save_up)
-    elif not (gate_bias is None and scale_gate is None and save_gate is None and save_up is None):
-        raise TypeError("gate_bias, scale_gate, save_gate and save_up are for a gated product.")
+        steps = builder.gated(gate_bias, save_gate, activation, bias, save_up, combine)
+    elif not (gate_bias is scale_gate is save_gate is save_up is combine is None):
+        raise TypeError(
+            "gate_bias, scale_gate, save_gate, save_up and combine are for a gated product."
+        )
     elif bias is not None or activation is not None:
         steps = Steps(view, ends is not None, written).plain(bias, activation)
     if epilogue is not None:
@@ -134,7 +142,7 @@ def prepare(
         right,
         target,
         None if c is None else view("c", c),
-        None if gate is None else view("gate", gate),
+        None if gate is None else _view_of_weights(view, "gate", gate),
         ends,
         None if scale_a is None else view("scale_a", scale_a),
         None if scale_b is None else view("scale_b", scale_b),
@@ -180,7 +188,8 @@ def compute_plain(
 ) -> Any:
     """`a @ b + bias`, by the framework's shortcut if it can."""
     options = _options(precision, batch_invariant, max_sms)
-    result = framework_of("a", a).shortcut(a, b, bias, options, waits)
+    data, kind = (b.data, b._kind) if type(b) is PackedWeights else (b, None)
+    result = framework_of("a", a).shortcut(a, data, bias, options, waits, kind)
     if result is not None:
         return result
     return compute(

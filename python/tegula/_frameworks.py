@@ -22,7 +22,7 @@ class Framework(ABC):
         self.module = module
         self.array_class = array_class
         # Computes `a @ b + bias` with less host time, or declines by returning None.
-        self.shortcut: Callable[[Any, Any, Any, _native.Options, bool], Any] = lambda *_: None
+        self.shortcut: Callable[..., Any] = lambda *_: None
 
     @abstractmethod
     def view(self, name: str, array: Any) -> _native.Array:
@@ -35,6 +35,10 @@ class Framework(ABC):
     @abstractmethod
     def empty(self, like: Any, shape: list[int], dtype: Any) -> Any:
         """A new contiguous array on the device of `like`."""
+
+    def filled(self, like: Any, value: float) -> Any:
+        """A 1 x 1 matrix of float32 on the device of `like`."""
+        return self.module.full_like(self.empty(like, [1, 1], self.dtype("float32")), value)
 
     def dtype(self, name_or_type: Any) -> Any:
         return self.module.dtype(name_or_type)
@@ -338,6 +342,9 @@ class Jax(Framework):
         # A scalar could share the memory of a constant. The result of a reshape cannot.
         return self.module.numpy.empty(shape or [1], dtype, device=device).reshape(shape)
 
+    def filled(self, like: Any, value: float) -> Any:
+        return self.empty(like, [1, 1], self.dtype("float32")).at[:].set(value)
+
     def dtype(self, name_or_type: Any) -> Any:
         return self.module.numpy.dtype(name_or_type)
 
@@ -374,5 +381,5 @@ def framework_of(name: str, array: object) -> Framework:
     if framework := _by_class.get(type(array)) or find_framework(array):
         return framework
     raise TypeError(
-        f"{name} is a {type(array).__name__}; it must be a NumPy, PyTorch, CuPy or JAX array."
+        f"{name} is of type {type(array).__name__}; it must be a NumPy, PyTorch, CuPy or JAX array."
     )

@@ -9,8 +9,9 @@ import torch.nn.functional as F  # noqa: F401, N812
 from torch import Tensor, nn
 from transformers import activations
 
-from tegula import _torch_offered, _torch_speed
+from tegula import _torch_offered, _torch_packed, _torch_speed
 from tegula._gated_form import GatedForm, gated_form
+from tegula._packed_layers import PackedLinear, takes_packed
 from tegula._product import Activation
 from tegula._torch_autocast import autocast
 from tegula._torch_layers import LayerProduct, Linear, Patched, is_stock_linear, own_forward
@@ -39,8 +40,12 @@ class GatedMlp(Patched):
         form = self._tegula_form
         if reason := _why_apart(self, form):
             return reason
-        gate, up = _halves(form, getattr(self, form.gate).weight, getattr(self, form.up).weight)
         fused = getattr(self, form.gate), getattr(self, form.up)
+        if type(fused[0]) is PackedLinear:
+            return LayerProduct(
+                fused[1].packed(), None, fused[0].packed(), _activation_of(self, form), fused
+            )
+        gate, up = _halves(form, fused[0].weight, fused[1].weight)
         return LayerProduct(up.t(), None, gate.t(), _activation_of(self, form), fused)
 
 
@@ -85,6 +90,8 @@ def __getattr__(qualified_name: str) -> type:
 
 def _hidden(mlp: Any, form: GatedForm, x: Tensor) -> Tensor | None:
     layer, precision = getattr(mlp, form.gate), mlp._tegula_precision
+    if type(layer) is PackedLinear:
+        return _packed_hidden(mlp, form, x)
     if type(layer) is not Linear:
         return None
     gate = layer.weight
@@ -114,6 +121,16 @@ def _hidden(mlp: Any, form: GatedForm, x: Tensor) -> Tensor | None:
     return hidden if x.ndim > 1 else hidden.squeeze(0)
 
 
+def _packed_hidden(mlp: Any, form: GatedForm, x: Tensor) -> Tensor | None:
+    if not (isinstance(x, Tensor) and x.ndim > 1 and mlp._tegula_is_on) or _why_apart(mlp, form):
+        return None
+    x, gate, up = autocast(x), getattr(mlp, form.gate), getattr(mlp, form.up)
+    if not takes_packed(x):
+        return None
+    activation = _activation_of(mlp, form) or ""
+    return _torch_packed.gated_matmul(x, gate.weight, up.weight, up.kind, activation, waits=False)
+
+
 def _halves(form: GatedForm, gate: Tensor, up: Tensor) -> tuple[Tensor, ...]:
     if form.gate != form.up:
         return gate, up
@@ -124,9 +141,12 @@ def _halves(form: GatedForm, gate: Tensor, up: Tensor) -> tuple[Tensor, ...]:
 def _why_apart(mlp: Any, form: GatedForm) -> str | None:
     if mlp._tegula_stock.forward is not mlp._tegula_own_forward or not is_stock_linear():
         return "something has replaced its forward, or that of its layers"
-    for name in (form.gate, form.up):
-        layer = getattr(mlp, name)
-        if type(layer) is not Linear or type(layer.weight) is not nn.Parameter:
+    gate, up = getattr(mlp, form.gate), getattr(mlp, form.up)
+    is_packed = type(gate) is type(up) is PackedLinear
+    if is_packed and (gate is up or not gate.is_like(up)):
+        return "its packed weights are one matrix, differ in kind, or have activation order"
+    for name, layer in ((form.gate, gate), (form.up, up)):
+        if not (is_packed or type(layer) is Linear) or type(layer.weight) is not nn.Parameter:
             return f"{name} has an adapter, or a weight that is no plain parameter"
         if layer.bias is not None:
             return f"{name} has a bias"
@@ -140,7 +160,10 @@ def _why_apart(mlp: Any, form: GatedForm) -> str | None:
 def _activation_of(mlp: Any, form: GatedForm) -> Activation | None:
     if form.activation is None:
         return "silu" if nn.functional.silu is _STOCK_SILU else None
-    layer = getattr(mlp, form.activation)
+    return activation_of_layer(getattr(mlp, form.activation))
+
+
+def activation_of_layer(layer: Any) -> Activation | None:
     if not isinstance(layer, nn.Module) or _is_hooked(layer):
         return None
     for forward, name in _ACTIVATIONS:

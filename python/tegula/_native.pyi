@@ -13,6 +13,7 @@ class Array:
     def nowhere(
         shape: Sequence[int], strides: Sequence[int], type: str, address: int, /
     ) -> Array: ...
+    def packed(self, kind: Sequence[int], /) -> Array: ...
     def without_memory(self) -> Array: ...
     def is_contiguous(self) -> bool: ...
     def reach(self) -> int: ...
@@ -69,7 +70,14 @@ class Product:
 class TorchShortcut:
     def __init__(self, torch: object, framework: object, exchange: Exchange, /) -> None: ...
     def multiply(
-        self, a: object, b: object, bias: object, options: Options, waits: bool = True, /
+        self,
+        a: object,
+        b: object,
+        bias: object,
+        options: Options,
+        waits: bool = True,
+        kind: Sequence[int] | None = None,
+        /,
     ) -> object: ...
 
 def result_shape(a: Array, b: Array, offsets: Array | None) -> list[int]: ...
@@ -82,6 +90,37 @@ def warm(
     stop: Stop,
     /,
 ) -> int: ...
+def packed_bytes(kind: Sequence[int], /) -> int: ...
+def quantize(
+    b: Array,
+    format: int,
+    group_size: int | None,
+    has_zeros: bool,
+    stream: int,
+    allocate: Callable[[int], Array],
+) -> list[int]: ...
+def pack(
+    codes: Array,
+    scales: Array,
+    zeros: Array | None,
+    global_scale: Array | None,
+    format: int,
+    stream: int,
+    allocate: Callable[[int], Array],
+) -> list[int]: ...
+def dequantize(weights: Array, out: Array, first_row: int, stream: int, /) -> None: ...
+def unpack(
+    weights: Array,
+    codes: Array,
+    scales: Array,
+    zeros: Array | None,
+    global_scale: Array | None,
+    stream: int,
+) -> None: ...
+def route(
+    choices: Array, offsets: Array, rows: Array, sources: Array, tokens: Array, stream: int, /
+) -> None: ...
+def sum_rows(x: Array, indices: Array, weights: Array | None, out: Array, stream: int) -> None: ...
 
 class Dim3:
     def __init__(self, x: int, y: int, z: int, /) -> None: ...

@@ -27,6 +27,7 @@ class AnyKeywords(Keywords, total=False):
     offsets: Any
     gate: Any
     gate_bias: Any
+    combine: Any
     scale_gate: Any
     save_gate: Any
     save_up: Any

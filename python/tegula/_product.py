@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar
 
 from tegula._call import compute, compute_plain
+from tegula._weights import PackedWeights
 from tegula.epilogue import Expression
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ class Keywords(TypedDict, total=False):
 
 def matmul(
     a: Array,
-    b: Array,
+    b: Array | PackedWeights,
     *,
     out: Array | None = None,
     out_dtype: Any = None,
@@ -58,7 +59,7 @@ def matmul(
 
     Shapes follow `a @ b`: vectors, broadcast batch dimensions and any strides. The arrays are
     all of NumPy, of PyTorch, of CuPy or of JAX, and so is the result. The product runs on the
-    device where they live.
+    device where they live. With `a` of float16 or bfloat16, `b` may be `PackedWeights`.
 
     Args:
         out: receives the result. It may be `c` itself, and overlap nothing else.
@@ -115,10 +116,11 @@ def matmul(
 
 def gated_matmul(
     a: Array,
-    gate: Array,
-    up: Array,
+    gate: Array | PackedWeights,
+    up: Array | PackedWeights,
     *,
     activation: Activation | None = "silu",
+    combine: Callable[[Expression, Expression], Expression] | None = None,
     gate_bias: Array | None = None,
     scale_gate: Array | None = None,
     save_gate: Array | None = None,
@@ -132,6 +134,8 @@ def gated_matmul(
     `gate` and `up` have one shape and type, and any strides, so they may be halves of one array.
 
     Args:
+        combine: takes the place of the activation and the product. It is given the two sums with
+            their biases, the gate's first, as an `epilogue` is given its element.
         scale_gate: is to `gate` what `scale_b` is to `up`. They are arrays of one shape.
         save_gate, save_up: receive the two sums with their biases, as a backward pass needs them.
             They have the result's type and shape.
@@ -146,6 +150,7 @@ def gated_matmul(
         up,
         gate=gate,
         activation=activation,
+        combine=combine,
         gate_bias=gate_bias,
         scale_gate=scale_gate,
         save_gate=save_gate,
@@ -159,7 +164,7 @@ def gated_matmul(
 
 def grouped_matmul(
     a: Array,
-    b: Array,
+    b: Array | PackedWeights,
     offsets: Array,
     *,
     activation: Activation | None = None,

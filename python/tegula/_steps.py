@@ -31,8 +31,19 @@ class Steps:
         return self._of_sum(_ACC, bias, None, activation)
 
     def gated(
-        self, gate_bias: Any, save_gate: Any, activation: str | None, bias: Any, save_up: Any
+        self,
+        gate_bias: Any,
+        save_gate: Any,
+        activation: str | None,
+        bias: Any,
+        save_up: Any,
+        combine: Callable[[Any, Any], Any] | None,
     ) -> list[Step]:
+        if combine is not None:
+            of_up = Expression(tuple(self._of_sum(_ACC, bias, save_up, None)))
+            return self.traced(
+                self._of_sum(_GATE_ACC, gate_bias, save_gate, None), combine, [of_up]
+            )
         of_gate = self._of_sum(_GATE_ACC, gate_bias, save_gate, activation)
         return [*of_gate, *self._of_sum(_ACC, bias, save_up, None), _MULTIPLY]
 

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import MethodType
 from typing import Any
 
 import torch
@@ -17,9 +18,9 @@ from tegula._torch_rule import PLAIN_CLASSES, SHARDED_CLASSES, takes, takes_laye
 class LayerProduct:
     """What a layer multiplies its input by, for `report` and `warm`."""
 
-    b: Tensor
+    b: Any  # a tensor or packed weights, as is the gate
     bias: Tensor | None
-    gate: Tensor | None = None
+    gate: Any = None
     activation: str | None = None
     fused_layers: tuple[torch.nn.Module, ...] = ()
 
@@ -42,6 +43,16 @@ class Patched:
     def _tegula_product(self) -> LayerProduct | str:
         """Or else the reason why the layer has none for Tegula."""
         raise NotImplementedError
+
+
+def change_class(layer: torch.nn.Module, new: Any) -> None:
+    old_forward = type(layer).forward
+    layer.__class__ = new
+    # A wrapper such as accelerate's keeps the bound method that it calls on the layer.
+    for name, value in vars(layer).items():
+        if isinstance(value, MethodType) and value.__func__ is old_forward:
+            owner: torch.nn.Module = value.__self__
+            vars(layer)[name] = MethodType(type(owner).forward, owner)
 
 
 def own_forward(stock: type) -> Callable[..., Any] | None:

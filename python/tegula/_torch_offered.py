@@ -19,6 +19,7 @@ from tegula._call import compute, compute_plain
 from tegula._planning import description_of
 from tegula._torch_operator import define
 from tegula._torch_rule import takes
+from tegula._weights import PackedWeights
 
 _ALIGNMENT_THAT_COUNTS = 16  # bytes
 
@@ -31,6 +32,8 @@ def must_wait(a: Tensor) -> bool:
 
 
 def _kind_of(argument: Any) -> Hashable:
+    if isinstance(argument, PackedWeights):
+        return argument._kind, _kind_of(argument.data)
     if not isinstance(argument, Tensor):
         return argument  # type: ignore[no-any-return]
     alignment = argument.data_ptr() % _ALIGNMENT_THAT_COUNTS
@@ -41,7 +44,7 @@ def _key(a: Tensor, b: Tensor, keywords: dict[str, Any]) -> Hashable:
     return tuple(map(_kind_of, (a, b, *keywords.values())))
 
 
-def _attempt(run: Any, a: Tensor, b: Tensor, **keywords: Any) -> Tensor | None:
+def attempt(run: Any, a: Tensor, b: Any, **keywords: Any) -> Tensor | None:
     """The result of `run`, or None if its kernel is not there yet."""
     waits = must_wait(a)
     if not waits and compiler.unavailable and _key(a, b, keywords) in compiler.unavailable:
@@ -56,10 +59,10 @@ def attempt_matmul(
     a: Tensor, b: Tensor, bias: Tensor | None, precision: str | None
 ) -> Tensor | None:
     """`a @ b + bias` with no gradient, or None if its kernel is not there yet."""
-    return _attempt(compute_plain, a, b, bias=bias, precision=precision)
+    return attempt(compute_plain, a, b, bias=bias, precision=precision)
 
 
-def _by_pytorch(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
+def by_pytorch(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
     result = a @ b if bias is None else torch.nn.functional.linear(a, b.mT, bias)
     # An operator's result has the strides that it was traced with, and is no view.
     return result.contiguous().detach()
@@ -76,7 +79,7 @@ def _in_backward(precision: str | None, a: Tensor, b: Tensor, offsets: None) -> 
 
 def _compute_plain(a: Tensor, b: Tensor, bias: Tensor | None, precision: str | None) -> Tensor:
     result = attempt_matmul(a, b, bias, precision)
-    return _by_pytorch(a, b, bias) if result is None else result
+    return by_pytorch(a, b, bias) if result is None else result
 
 
 def _save_plain(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
@@ -99,11 +102,9 @@ def _compute_gated(
 ) -> tuple[Tensor, Tensor, Tensor]:
     sums = [products.result_like(a, up, None) if keeps_sums else a.new_empty(0) for _ in range(2)]
     saves = {"save_gate": sums[0], "save_up": sums[1]} if keeps_sums else {}
-    result = _attempt(
-        compute, a, up, gate=gate, activation=activation, precision=precision, **saves
-    )
+    result = attempt(compute, a, up, gate=gate, activation=activation, precision=precision, **saves)
     if result is None:
-        gate_sum, up_sum = _by_pytorch(a, gate), _by_pytorch(a, up)
+        gate_sum, up_sum = by_pytorch(a, gate), by_pytorch(a, up)
         result = products.ACTIVATIONS[activation][0](gate_sum) * up_sum
         if keeps_sums:
             sums = [gate_sum, up_sum]

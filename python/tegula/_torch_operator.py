@@ -26,13 +26,14 @@ def define(
     schema: str,
     compute: Callable[..., Any],
     trace: Callable[..., Any],
-    save: Callable[..., None],
-    differentiate: Callable[..., Any],
+    save: Callable[..., None] | None = None,
+    differentiate: Callable[..., Any] | None = None,
 ) -> Callable[..., Any]:
     """Registers `torch.ops.tegula.NAME`, and returns a function that computes the same.
 
     The dispatcher's two trips into Python take longer than a launch, so that function leaves them
-    out for plain tensors in eager mode.
+    out for plain tensors in eager mode. An operator without `differentiate` is never given a tensor
+    whose gradient is wanted.
     """
     name = _library.define(schema, tags=torch.Tag.pt2_compliant_tag)
     operator = getattr(torch.ops.tegula, name).default
@@ -53,6 +54,17 @@ def define(
 
     _library.impl(name, checked_compute, "CompositeExplicitAutograd")
     torch.library.register_fake(operator, checked_trace, lib=_library)
+    if save is None or differentiate is None:
+
+        def call_without_gradients(*arguments: Any) -> Any:
+            is_plain = not _is_watched() and all(
+                type(argument) in PLAIN_CLASSES and not argument.is_meta
+                for argument in arguments
+                if isinstance(argument, Tensor)
+            )
+            return (compute if is_plain else operator)(*arguments)
+
+        return call_without_gradients
     torch.library.register_autograd(operator, differentiate, setup_context=save, lib=_library)
 
     def forward(ctx: Any, *arguments: Any) -> Any:

@@ -1,33 +1,50 @@
 """Gives a model's layers Tegula's classes, and their own again."""
 
-from types import MethodType
+import collections
+import sys
 from typing import Any, Literal, TypeVar
 
 import torch
 
-from tegula._torch_layers import Linear, Patched
+from tegula._packed_layers import AsFloats, PackedLinear, pack_linear, quantized, unpack_linear
+from tegula._torch_layers import Linear, Patched, change_class
+from tegula._weights import Format, format_number
 
 Model = TypeVar("Model", bound=torch.nn.Module)
 
 
-def patch(model: Model, *, precision: Literal["tf32", "tf32x3"] | None = None) -> Model:
+def patch(
+    model: Model,
+    *,
+    precision: Literal["tf32", "tf32x3"] | None = None,
+    weights: Format | None = None,
+) -> Model:
     """Lets Tegula run the model's linear layers where it is expected to be faster.
 
     Those are `torch.nn.Linear`, and the `Conv1D` of transformers' GPT-2. In transformers' gated
-    MLPs, the gate and up projections also become one kernel. The layers stay the same objects, so
+    MLPs, the gate and up projections also become one kernel, and expert layers get Tegula's
+    backend. The layers stay the same objects, so
     their parameters, ties, hooks and state dict stay too. Subclasses are left alone, since they may
     compute something else. Returns the model, which is changed in place.
 
     Args:
         precision: lets the float32 products that Tegula runs use the tensor cores. "tf32x3" is
             about as exact as float32, and "tf32" keeps 10 bits of each input.
+        weights: quantises those layers to this format, and freezes them. The output head, and
+            weights that layers share, stay as they are.
     """
     check_model(model)
     if precision not in (None, "tf32", "tf32x3"):
         raise ValueError(f'precision is {precision!r}; it must be "tf32", "tf32x3" or None.')
+    if weights is not None:
+        _quantize(model, weights)
+    if experts := expert_layers(model):
+        from tegula._experts import select_backend
+
+        select_backend(experts)
     for layer in model.modules():
         if replacement := _replacement_for(type(layer)):
-            _change_class(layer, replacement)
+            change_class(layer, replacement)
         if isinstance(layer, Patched):
             _forget_settings(layer)
             if precision is not None:
@@ -36,13 +53,28 @@ def patch(model: Model, *, precision: Literal["tf32", "tf32x3"] | None = None) -
 
 
 def unpatch(model: Model) -> Model:
-    """Gives every layer back to PyTorch, in place, and returns the model."""
+    """Gives every layer back to PyTorch, in place, and returns the model.
+
+    Packed weights become floats again, with the values that they stood for.
+    """
     check_model(model)
+    floats = (weight.dtype for weight in model.parameters() if weight.is_floating_point())
+    dtype = next(floats, torch.bfloat16)
+    for layer in expert_layers(model):
+        from tegula import _experts
+
+        _experts.restore_backend(layer)
+        if isinstance(layer, _experts.PackedExperts):
+            _forget_checkpoint(model, layer)
+            _experts.unpack_experts(layer, dtype)
     for layer in model.modules():
+        if isinstance(layer, PackedLinear):
+            _forget_checkpoint(model, layer)
+            unpack_linear(layer, dtype)
         if isinstance(layer, Patched):
             _forget_settings(layer)
             if type(layer).__module__.startswith("tegula.") and len(type(layer).__bases__) == 2:
-                _change_class(layer, type(layer).__bases__[1])
+                change_class(layer, type(layer).__bases__[1])
             else:
                 layer._tegula_is_on = False
     return model
@@ -53,6 +85,75 @@ def check_model(model: object) -> None:
         raise TypeError(f"model is a {type(model).__name__}; it must be a torch.nn.Module.")
 
 
+def expert_layers(model: torch.nn.Module) -> list[Any]:
+    if "transformers.integrations.moe" not in sys.modules:
+        return []
+    from tegula._experts import is_experts
+
+    return [layer for layer in model.modules() if is_experts(layer)]
+
+
+def _quantize(model: Any, format: Format) -> None:
+    format_number(format)
+    owners = collections.Counter(
+        id(weight) for layer in model.modules() for weight in layer.parameters(recurse=False)
+    )
+    head = model.get_output_embeddings() if hasattr(model, "get_output_embeddings") else None
+    layers = [
+        (name, layer)
+        for name, layer in model.named_modules()
+        if _depth_axis(layer) is not None
+        and layer is not head
+        and type(layer.weight) is torch.nn.Parameter
+        and owners[id(layer.weight)] == 1
+        and layer.weight.is_floating_point()
+        and not _is_read_by_owner(model, name)
+    ]
+    experts = [layer for layer in expert_layers(model) if hasattr(layer, "down_proj")]
+    # Nothing changes unless all of it can.
+    changed = {id(weight) for _, layer in layers for weight in [layer.weight]} | {
+        id(weight) for layer in experts for weight in layer.parameters()
+    }
+    for name, weight in model.named_parameters():
+        if id(weight) in changed and (weight.is_meta or not bool(weight.isfinite().all())):
+            raise ValueError(
+                f"{name} {'has no values' if weight.is_meta else 'is not finite'}, so it cannot be quantised."
+            )
+    for _, layer in layers:
+        axis, weight = _depth_axis(layer) or 0, layer.weight.detach()
+        packed = quantized(weight.t() if axis == 1 else weight, format)
+        pack_linear(layer, packed, None, AsFloats(axis, weight.dtype))
+    for layer in experts:
+        from tegula._experts import quantize_experts
+
+        quantize_experts(layer, format)
+
+
+def _depth_axis(layer: torch.nn.Module) -> int | None:
+    """Of the weight of a layer that `patch` replaces, or has replaced."""
+    kind = type(layer)
+    if kind in (torch.nn.Linear, Linear):
+        return 1
+    return (
+        0
+        if kind.__name__ == "Conv1D" and kind.__module__.startswith(("transformers.", "tegula."))
+        else None
+    )
+
+
+def _is_read_by_owner(model: torch.nn.Module, name: str) -> bool:
+    """Whether the layer is an adapter, which must train, or one whose owner does not call it."""
+    owner = model.get_submodule(name.rpartition(".")[0])
+    return "lora_" in name or isinstance(owner, torch.nn.TransformerEncoderLayer)
+
+
+def _forget_checkpoint(model: torch.nn.Module, layer: Any) -> None:
+    """What is saved from now on is floats."""
+    if not hasattr(layer.stored, "dtype"):
+        for owner in model.modules():
+            vars(getattr(owner, "config", owner)).pop("quantization_config", None)
+
+
 def _replacement_for(stock: type) -> type | None:
     if stock is torch.nn.Linear:
         return Linear
@@ -61,16 +162,6 @@ def _replacement_for(stock: type) -> type | None:
     from tegula._transformers import replacement_for
 
     return replacement_for(stock)
-
-
-def _change_class(layer: torch.nn.Module, new: Any) -> None:
-    old_forward = type(layer).forward
-    layer.__class__ = new
-    # A wrapper such as accelerate's keeps the bound method that it calls on the layer.
-    for name, value in vars(layer).items():
-        if isinstance(value, MethodType) and value.__func__ is old_forward:
-            owner: torch.nn.Module = value.__self__
-            vars(layer)[name] = MethodType(type(owner).forward, owner)
 
 
 def _forget_settings(layer: Patched) -> None:

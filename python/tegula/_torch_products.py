@@ -45,11 +45,11 @@ def result_like(a: Tensor, b: Tensor, offsets: Tensor | None) -> Tensor:
     return a.new_empty((*batch, a.shape[-2], b.shape[-1]))
 
 
-def _product(a: Tensor, b: Tensor, offsets: Tensor | None) -> Tensor:
+def multiply(a: Tensor, b: Tensor, offsets: Tensor | None) -> Tensor:
     # Fake tensors are the compiler's, which is tracing the backward pass of an operator.
     if offsets is None and not (takes(a, b) or is_fake(a)):
         return a @ b
-    result: Tensor = matmul(a, b, None) if offsets is None else grouped_matmul(a, b, offsets)
+    result: Tensor = matmul(a, b, None) if offsets is None else grouped_matmul(a, b, offsets, None)
     return result
 
 
@@ -101,7 +101,7 @@ class _Operands:
 
 
 def save_product(
-    ctx: Any, a: Tensor, b: Tensor, offsets: Tensor | None, multiply: Multiply = _product
+    ctx: Any, a: Tensor, b: Tensor, offsets: Tensor | None, multiply: Multiply = multiply
 ) -> None:
     ctx.operands = _Operands(a, b, multiply)
     # Each operand serves only the other's gradient, so a frozen layer need not keep its input.
@@ -120,8 +120,14 @@ def _compute_plain(a: Tensor, b: Tensor, bias: Tensor | None) -> Any:
     return compute_plain(a, b, bias, _precision(a))
 
 
+def gradient_of_bias(grad: Tensor, offsets: Tensor | None) -> Tensor:
+    if offsets is None:
+        return grad.sum_to_size(grad.shape[-1:])
+    return multiply(grad.new_ones(1, grad.shape[0]), grad, offsets)[:, 0]
+
+
 def differentiate_plain(ctx: Any, grad: Tensor) -> Gradients:
-    grad_bias = grad.sum_to_size(grad.shape[-1:]) if ctx.needs_input_grad[2] else None
+    grad_bias = gradient_of_bias(grad, None) if ctx.needs_input_grad[2] else None
     return *_differentiate_product(ctx, grad), grad_bias
 
 
@@ -135,16 +141,23 @@ matmul = define(
 )
 
 
-def _compute_grouped(a: Tensor, b: Tensor, offsets: Tensor) -> Any:
-    return compute(a, b, offsets=offsets, precision=_precision(a))
+def _compute_grouped(a: Tensor, b: Tensor, offsets: Tensor, bias: Tensor | None = None) -> Any:
+    return compute(a, b, offsets=offsets, bias=bias, precision=_precision(a))
 
 
+def _differentiate_grouped(ctx: Any, grad: Tensor) -> Gradients:
+    needs_bias = len(ctx.needs_input_grad) > 3 and ctx.needs_input_grad[3]
+    grad_bias = gradient_of_bias(grad, ctx.saved_tensors[2]) if needs_bias else None
+    return *_differentiate_product(ctx, grad), None, grad_bias
+
+
+# With groups of rows, a bias has a row for each group.
 grouped_matmul = define(
-    "grouped_matmul(Tensor a, Tensor b, Tensor offsets) -> Tensor",
+    "grouped_matmul(Tensor a, Tensor b, Tensor offsets, Tensor? bias=None) -> Tensor",
     _compute_grouped,
-    result_like,
-    lambda ctx, inputs, output: save_product(ctx, *inputs),
-    lambda ctx, grad: (*_differentiate_product(ctx, grad), None),
+    lambda a, b, offsets, bias=None: result_like(a, b, offsets),
+    lambda ctx, inputs, output: save_product(ctx, *inputs[:3]),
+    _differentiate_grouped,
 )
 
 
@@ -198,7 +211,7 @@ def save_gated(
     ctx: Any,
     inputs: tuple[Any, ...],
     output: tuple[Tensor, Tensor, Tensor],
-    multiply: Multiply = _product,
+    multiply: Multiply = multiply,
 ) -> None:
     a, gate, up, offsets, ctx.activation, ctx.keeps_sums = inputs
     ctx.operands = _Operands(a, gate, multiply), _Operands(a, up, multiply)

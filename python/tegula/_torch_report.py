@@ -5,10 +5,12 @@ from torch import nn
 
 from tegula import _torch_speed
 from tegula._background import compiler
+from tegula._packed_layers import PackedLinear, Projection
 from tegula._torch_autocast import autocast_type
 from tegula._torch_layers import LayerProduct, Patched
-from tegula._torch_patch import check_model
+from tegula._torch_patch import check_model, expert_layers
 from tegula._torch_rule import TYPES
+from tegula._weights import PackedWeights
 
 
 def report(model: nn.Module) -> str:
@@ -40,6 +42,8 @@ def product_of(layer: Patched) -> LayerProduct | str:
     product = layer._tegula_product()
     if isinstance(product, str):
         return product
+    if isinstance(product.b, PackedWeights):
+        return product
     device, dtype = product.b.device, autocast_type(product.b)
     if dtype not in TYPES:
         return f"its weight is of {dtype}"
@@ -50,6 +54,14 @@ def product_of(layer: Patched) -> LayerProduct | str:
 def _verdict(
     layer: nn.Module, name: str, served: dict[nn.Module, tuple[str, str]]
 ) -> tuple[str, str] | None:
+    if isinstance(layer, PackedLinear):
+        return "Tegula", f"its weights are packed {layer.packed().format}"
+    if layer in expert_layers(layer)[:1]:
+        from tegula._experts import verdict
+
+        return verdict(layer)
+    if isinstance(layer, Projection):
+        return None
     if not isinstance(layer, Patched):
         holds_matrix = any(weight.ndim > 1 for weight in layer.parameters(recurse=False))
         if not holds_matrix or isinstance(layer, nn.Embedding):
@@ -67,6 +79,8 @@ def _when(product: LayerProduct, precision: str | None) -> str:
     how = (
         "a plain product" if product.gate is None else f"one kernel, gated by {product.activation}"
     )
+    if isinstance(product.b, PackedWeights):
+        return f"{how}, on packed {product.b.format}"
     if precision is not None and autocast_type(product.b) is torch.float32:
         how += f", in {precision}"
     if not product.b.is_cuda:

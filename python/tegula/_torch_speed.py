@@ -39,7 +39,7 @@ def pays(
         return False
     if x.is_cuda and is_bound_by_host(x, weight, column_axis, weights):
         return False
-    return bool(_has_no_objection(x.device, autocast_type(weight), precision, is_fused))
+    return bool(has_no_objection(x.device, autocast_type(weight), precision, is_fused))
 
 
 def is_bound_by_host(x: Tensor, weight: Tensor, column_axis: int, weights: int) -> bool:
@@ -90,7 +90,7 @@ def objection(
 
 
 @torch.compiler.assume_constant_result  # type: ignore[misc, unused-ignore]
-def _has_no_objection(
+def has_no_objection(
     device: torch.device, dtype: torch.dtype, precision: str | None, is_fused: bool
 ) -> bool:
     return objection(device, dtype, precision, is_fused) is None

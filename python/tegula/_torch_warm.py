@@ -10,13 +10,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tegula import _native, _torch_speed
+from tegula import _native, _torch_packed, _torch_speed
+from tegula._packed_layers import PackedLinear
 from tegula._planning import description_of, interruptibly
 from tegula._torch_autocast import autocast_type
 from tegula._torch_layers import LayerProduct, Patched
 from tegula._torch_patch import check_model
 from tegula._torch_report import product_of
 from tegula._torch_rule import PLAIN_CLASSES
+from tegula._weights import PackedWeights
 
 _SECONDS_BETWEEN_LINES = 2
 
@@ -46,22 +48,52 @@ def _distinct_products(model: torch.nn.Module) -> list[tuple[LayerProduct, str |
     distinct: dict[Hashable, tuple[LayerProduct, str | None]] = {}
     fused: set[torch.nn.Module] = set()
     for layer in model.modules():
-        if not isinstance(layer, Patched) or layer in fused:
+        if not isinstance(layer, Patched | PackedLinear) or layer in fused:
             continue
-        product = product_of(layer)
+        if isinstance(layer, PackedLinear):
+            product: LayerProduct | str = LayerProduct(layer.packed(), layer.bias)
+        else:
+            product = product_of(layer)
+        if isinstance(product, LayerProduct) and isinstance(product.b, PackedWeights):
+            fused.update(product.fused_layers)
+            product.b.dtype = _activations_type(model, product.b)
+            form = product.b._kind, product.b.device, product.bias is None, product.activation
+            distinct.setdefault(form, (product, None))
         # A sharded layer's products depend on how its inputs will be placed.
         if isinstance(product, LayerProduct) and type(product.b) in PLAIN_CLASSES:
             fused.update(product.fused_layers)
-            b, precision = product.b, layer._tegula_precision
+            b, precision = product.b, getattr(layer, "_tegula_precision", None)
             kind = b.shape, b.stride(), b.dtype, b.device, product.bias is None, product.activation
             distinct.setdefault((*kind, precision), (product, precision))
     return list(distinct.values())
+
+
+def _activations_type(model: torch.nn.Module, weights: PackedWeights) -> torch.dtype:
+    floats = (weight.dtype for weight in model.parameters() if weight.is_floating_point())
+    return autocast_type(weights.data.new_empty(0, dtype=next(floats, torch.bfloat16)))
+
+
+def _packed_calls(
+    product: LayerProduct, max_rows: int, backward: bool
+) -> Iterator[tuple[Tensor, Any, dict[str, Any]]]:
+    """The backward pass is PyTorch's own, and a forward pass that prepares it has no gate."""
+    dtype = product.b.dtype
+    plain = {"bias": None if product.bias is None else product.bias.to(dtype)}
+    for rows in range(1, max_rows + 1 if dtype in _torch_packed.TYPES else 0):
+        x = torch.empty(rows, product.b.shape[0], dtype=dtype, device="meta")
+        if product.gate is not None:
+            yield x, product.b, {"gate": product.gate, "activation": product.activation}
+        if product.gate is None or backward:
+            yield x, product.b, plain
 
 
 def _calls(
     product: LayerProduct, precision: str | None, max_rows: int, backward: bool
 ) -> Iterator[tuple[Tensor, Tensor, dict[str, Any]]]:
     """The planner may choose another kernel at any number of rows, so each is asked for."""
+    if isinstance(product.b, PackedWeights):
+        yield from _packed_calls(product, max_rows, backward)
+        return
     dtype, device = autocast_type(product.b), product.b.device
     b, bias, gate = (
         None if weight is None else weight.to(dtype)

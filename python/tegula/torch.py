@@ -4,10 +4,15 @@ All of them work under autocast, `torch.compile(fullgraph=True)` and CUDA graphs
 mode and the transforms of `torch.func`, PyTorch's own products run in their place.
 """
 
+import os
+import sys
+from typing import Any
+
 import torch
 from torch import Tensor
 
-from tegula import _torch_products
+from tegula import _torch_packed, _torch_products
+from tegula._packed_layers import PackedLinear
 from tegula._product import Activation
 from tegula._torch_autocast import autocast
 from tegula._torch_everywhere import disable, enable
@@ -16,11 +21,14 @@ from tegula._torch_patch import patch, unpatch
 from tegula._torch_report import report
 from tegula._torch_rule import is_transformed
 from tegula._torch_warm import warm
+from tegula._weights import PackedWeights
 
 __all__ = [
     "Linear",
+    "PackedLinear",
     "disable",
     "enable",
+    "from_pretrained",
     "gated_matmul",
     "grouped_matmul",
     "matmul",
@@ -35,21 +43,40 @@ if torch.distributed.is_available():
 
     register_rules(torch.ops.tegula.matmul.default, torch.ops.tegula.offered_matmul.default)
 
+if "transformers.integrations.moe" in sys.modules:
+    from tegula import _experts  # noqa: F401, which registers the backend
 
-def _refusal(rule: str, **tensors: Tensor) -> ValueError:
+
+def from_pretrained(
+    name_or_folder: str | os.PathLike[str], *, device: Any = None, **keywords: Any
+) -> Any:
+    """Loads a model of transformers from a quantised checkpoint, keeps it packed, and patches it.
+
+    It reads GPTQ, AWQ, compressed-tensors, block FP8 and gpt-oss. A float checkpoint stays as it is.
+
+    Args:
+        device: where the model goes, and where its weights are packed. By default the CPU.
+        keywords: those of transformers' `from_pretrained`, such as `dtype` and `device_map`.
+    """
+    from tegula._pretrained import load
+
+    return patch(load(name_or_folder, device, keywords))
+
+
+def _refusal(rule: str, **tensors: Any) -> ValueError:
     shapes = " and ".join(f"{name} is {tuple(tensor.shape)}" for name, tensor in tensors.items())
     return ValueError(f"{shapes}; {rule}.")
 
 
 def _not_a_tensor(name: str, value: object) -> TypeError:
-    return TypeError(f"{name} is a {type(value).__name__}; it must be a PyTorch tensor.")
+    return TypeError(f"{name} is of type {type(value).__name__}; it must be a PyTorch tensor.")
 
 
-def _check_shapes(a: Tensor, b: Tensor, offsets: Tensor | None) -> None:
+def _check_shapes(a: Tensor, b: Tensor | PackedWeights, offsets: Tensor | None) -> None:
     """The operators check for themselves, but not while they are traced."""
     if not isinstance(a, Tensor):
         raise _not_a_tensor("a", a)
-    if not isinstance(b, Tensor):
+    if not isinstance(b, Tensor | PackedWeights):
         raise _not_a_tensor("b", b)
     if offsets is not None and not isinstance(offsets, Tensor):
         raise _not_a_tensor("offsets", offsets)
@@ -63,13 +90,13 @@ def _check_shapes(a: Tensor, b: Tensor, offsets: Tensor | None) -> None:
         raise _refusal(rule, a=a, b=b, offsets=offsets)
 
 
-def matmul(a: Tensor, b: Tensor, *, bias: Tensor | None = None) -> Tensor:
+def matmul(a: Tensor, b: Tensor | PackedWeights, *, bias: Tensor | None = None) -> Tensor:
     """Computes `a @ b + bias`, with gradients.
 
     `bias` is a vector with an entry for each column of `b`. It is added before rounding.
     """
     _check_shapes(a, b, None)
-    if b.ndim == 1:
+    if isinstance(b, Tensor) and b.ndim == 1:
         return matmul(a, b.unsqueeze(-1), bias=bias).squeeze(-1)
     if a.ndim == 1:
         return matmul(a.unsqueeze(0), b, bias=bias).squeeze(-2)
@@ -79,17 +106,22 @@ def matmul(a: Tensor, b: Tensor, *, bias: Tensor | None = None) -> Tensor:
         if bias.shape != (b.shape[-1],):
             raise _refusal("bias must have an entry for each column of b", bias=bias, b=b)
     if is_transformed():
-        product = a @ b
+        product = a @ (
+            b if isinstance(b, Tensor) else _torch_packed.unpacked(b.data, b._kind, a.dtype).mT
+        )
         return product if bias is None else product + bias.to(product.dtype)
     added = None if bias is None else autocast(bias)
-    result: Tensor = _torch_products.matmul(autocast(a), autocast(b), added)
+    if isinstance(b, PackedWeights):
+        result: Tensor = _torch_packed.matmul(autocast(a), b.data, added, None, b._kind, True)
+    else:
+        result = _torch_products.matmul(autocast(a), autocast(b), added)
     return result
 
 
 def gated_matmul(
     a: Tensor,
-    gate: Tensor,
-    up: Tensor,
+    gate: Tensor | PackedWeights,
+    up: Tensor | PackedWeights,
     *,
     activation: Activation = "silu",
     offsets: Tensor | None = None,
@@ -99,7 +131,7 @@ def gated_matmul(
     With `offsets`, the products are grouped as in `grouped_matmul`.
     """
     _check_shapes(a, up, offsets)
-    if not isinstance(gate, Tensor):
+    if not isinstance(gate, Tensor | PackedWeights):
         raise _not_a_tensor("gate", gate)
     if gate.shape != up.shape or up.ndim < 2:
         raise _refusal("they must be matrices, or batches of them, of one shape", gate=gate, up=up)
@@ -109,8 +141,18 @@ def gated_matmul(
     if a.ndim == 1:
         return gated_matmul(a.unsqueeze(0), gate, up, activation=activation).squeeze(-2)
     if offsets is None and is_transformed():
-        activated: Tensor = _torch_products.ACTIVATIONS[activation][0](a @ gate)
-        return activated * (a @ up)
+        activated: Tensor = _torch_products.ACTIVATIONS[activation][0](matmul(a, gate))
+        return activated * matmul(a, up)
+    if isinstance(gate, PackedWeights) or isinstance(up, PackedWeights):
+        if not (
+            isinstance(gate, PackedWeights)
+            and isinstance(up, PackedWeights)
+            and gate._kind == up._kind
+        ):
+            raise TypeError("gate and up must be packed alike, or neither.")
+        return _torch_packed.gated_matmul(
+            autocast(a), gate.data, up.data, up._kind, activation, offsets=offsets
+        )
     trains = torch.is_grad_enabled() and (a.requires_grad or gate.requires_grad or up.requires_grad)
     result: Tensor = _torch_products.gated_matmul(
         autocast(a), autocast(gate), autocast(up), offsets, activation, trains
@@ -118,7 +160,7 @@ def gated_matmul(
     return result
 
 
-def grouped_matmul(a: Tensor, b: Tensor, offsets: Tensor) -> Tensor:
+def grouped_matmul(a: Tensor, b: Tensor | PackedWeights, offsets: Tensor) -> Tensor:
     """Computes `tegula.grouped_matmul(a, b, offsets)`, in either form, with gradients.
 
     Rows past the last group are zero, and so are their gradients.
@@ -126,5 +168,8 @@ def grouped_matmul(a: Tensor, b: Tensor, offsets: Tensor) -> Tensor:
     if offsets is None:
         raise _not_a_tensor("offsets", offsets)
     _check_shapes(a, b, offsets)
-    result: Tensor = _torch_products.grouped_matmul(autocast(a), autocast(b), offsets)
+    if isinstance(b, PackedWeights):
+        result: Tensor = _torch_packed.matmul(autocast(a), b.data, None, offsets, b._kind, True)
+    else:
+        result = _torch_products.grouped_matmul(autocast(a), autocast(b), offsets, None)
     return result

@@ -104,6 +104,27 @@ TEST_P(Nvrtc, GatheringTf32SerialisesNoWgmma) {
   expect_clean();
 }
 
+TEST_P(Nvrtc, DecodingWeightsSerialisesNoWgmma) {
+  using enum DataType;
+  const auto packed = [](int m, DataType type, const Packing& packing) -> plan::Problem {
+    return {.m = m,
+            .n = 8192,
+            .k = 4096,
+            .a_format = {type},
+            .b_format = {.stored = type, .packing = packing},
+            .output = type};
+  };
+  const bool is_hopper = std::string_view(GetParam()) == "sm_90a";
+  add(packed(100, bf16, {WeightFormat::int4, 64, bf16}), is_hopper ? SIZE_MAX : 1);
+  // These need the most registers.
+  for (const int m : {16, 2000}) {
+    if (is_hopper || m == 16) add(packed(m, bf16, {WeightFormat::int8, 16, f32, true}), 2);
+    if (is_hopper) add(packed(m, f16, {WeightFormat::nvfp4, 16, e4m3}), 2);
+  }
+  add({.m = 256, .n = 256, .k = 512, .a_format = {e5m2}, .b_format = {e4m3}}, 1);
+  expect_clean();
+}
+
 TEST_P(Nvrtc, TheThinKernelTakesEveryType) {
   using enum DataType;
   for (const auto& [input, output] :

@@ -5,6 +5,7 @@
 
 #include <fmt/format.h>
 
+#include "ops/weights/checks.hpp"
 #include "support/formula.hpp"
 
 namespace tegula::test {
@@ -42,6 +43,8 @@ std::string to_string(const GemmCase& x) {
       x.m, x.n, x.k, x.batch, tegula::to_string(x.input), tegula::to_string(x.output),
       to_string(x.a), to_string(x.b), to_string(x.d), x.in_place ? "d" : to_string(x.c), x.alpha,
       x.beta, x.max_sms, x.seed, x.config);
+  if (x.b_type) text += fmt::format(" b_type={}", tegula::to_string(*x.b_type));
+  if (x.packing) text += " weights=" + ops::name_of(x.packing);
   if (!x.integers) text += " normal";
   if (x.precision != Precision::full) text += x.precision == Precision::tf32 ? " tf32" : " tf32x3";
   if (x.fast_accumulation) text += " fast_accumulation";
@@ -83,7 +86,8 @@ GemmMatrices::GemmMatrices(const GemmCase& x, const void* start) {
   const int64_t d_batch = x.axis == Axis::m ? 1 : entries;
   Placer placer(start);
   a = placer.add(x.input, x.axis ? 1 : entries, x.m, x.k, x.a);
-  b = placer.add(x.input, b_batch, x.k, x.halves ? 2 * x.n : x.n, x.b);
+  const DataType b_type = x.packing ? DataType::f32 : x.b_type.value_or(x.input);
+  b = placer.add(b_type, b_batch, x.k, x.halves ? 2 * x.n : x.n, x.b);
   if (x.halves) {
     b.columns = x.n;
     gate = b;
@@ -91,7 +95,12 @@ GemmMatrices::GemmMatrices(const GemmCase& x, const void* start) {
   } else if (x.gate) {
     Placement placement = *x.gate;
     placement.single = x.b.single;
-    gate = placer.add(x.input, b_batch, x.k, x.n, placement);
+    gate = placer.add(b_type, b_batch, x.k, x.n, placement);
+  }
+  if (x.packing) {
+    const int64_t each = packed_matrix(nullptr, x.packing, x.k, x.n).batch_stride;
+    packed_b = placer.add(DataType::u8, 1, 1, b.batch * each, {});
+    if (x.gate) packed_gate = placer.add(DataType::u8, 1, 1, b.batch * each, {});
   }
   d = placer.add(x.output, d_batch, x.m, x.n, x.d);
   c = x.in_place ? d : placer.add(x.output, d_batch, x.m, x.n, x.c);
@@ -130,6 +139,11 @@ GemmArgs args_of(const GemmCase& x, const void* start) {
                    .scale_a = views.scale_a,
                    .scale_b = views.scale_b,
                    .scale_gate = views.scale_gate};
+  if (x.packing) {
+    args.b = packed_matrix(views.packed_b.data, x.packing, x.k, x.n, views.b.batch);
+    if (x.gate)
+      args.gate = packed_matrix(views.packed_gate.data, x.packing, x.k, x.n, views.b.batch);
+  }
   if (x.axis) {
     args.groups = {static_cast<const int32_t*>(views.offsets.data), views.offsets.columns, *x.axis};
   }

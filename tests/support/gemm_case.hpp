@@ -42,6 +42,10 @@ struct GemmCase {
   bool fast_accumulation = false;
   bool batch_invariant = false;
 
+  // Of B and the gate, if it is not `input`.
+  std::optional<DataType> b_type = {};
+  Packing packing = {};
+
   std::optional<Placement> gate = {};
   bool halves = false;  // the gate and B are the halves of one matrix, which lies as `b` says
   std::optional<Scales> scale_a = {};
@@ -91,6 +95,9 @@ struct GemmMatrices {
   Matrix scale_b;
   Matrix scale_gate;
   Matrix offsets;
+  // The bytes of packed weights. `b` and `gate` then hold their values, for the reference alone.
+  Matrix packed_b;
+  Matrix packed_gate;
   std::vector<Matrix> tensors;  // the epilogue's, with those it saves, in order
   std::vector<void*> unused_pages;
   size_t bytes = 0;

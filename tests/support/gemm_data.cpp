@@ -12,6 +12,7 @@
 #include "support/formula.hpp"
 #include "support/gemm_reference.hpp"
 #include "support/guarded_matrix.hpp"
+#include "support/packed_data.hpp"
 #include "support/parallel.hpp"
 
 namespace tegula::test {
@@ -101,6 +102,8 @@ void GemmData::fill_and_upload() {
   Values values(x);
   if (x.alpha != 0) {
     for (const Matrix& operand : {views.a, views.b, views.gate}) values.fill_operand(operand);
+    if (x.packing) fill_packed(x, views.b, views.packed_b, 0);
+    if (x.packing && x.gate) fill_packed(x, views.gate, views.packed_gate, 1);
     for (const Matrix& s : {views.scale_a, views.scale_b, views.scale_gate}) values.fill_scales(s);
   }
   if (x.beta != 0) values.fill_operand(views.c);

@@ -28,7 +28,7 @@ double error_share(const GemmCase& x, int64_t depth) {
   if (x.input == DataType::f32 && x.precision == Precision::tf32) share += 0x1p-10;
   if (x.input == DataType::f32 && x.precision == Precision::tf32x3) share += 0x1p-20;
   if (detail::is_fp8(x.input)) share += (x.fast_accumulation ? k : std::min(k, 128.0)) * 0x1p-12;
-  if (x.scale_a || x.scale_b) share += 0x1p-21;
+  if (x.scale_a || x.scale_b || x.packing.format == WeightFormat::nvfp4) share += 0x1p-21;
   return share;
 }
 

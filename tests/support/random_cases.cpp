@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "ops/gemm/prepared.hpp"
+#include "support/packed_data.hpp"
 #include "support/schedules.hpp"
 
 namespace tegula::test {
@@ -51,6 +52,9 @@ void CaseFamily::draw_types() {
   x.precision = one_of({Precision::full, Precision::tf32, Precision::tf32x3});
   x.fast_accumulation = chance(4);
   x.batch_invariant = chance(6);
+  if (detail::is_fp8(x.input) && chance(3)) x.b_type = x.input == e4m3 ? e5m2 : e4m3;
+  if (size_of(x.input) == 2 && chance(3))
+    x.packing = every_packing()[below(every_packing().size())];
 }
 
 void CaseFamily::draw_features() {
@@ -68,7 +72,7 @@ void CaseFamily::draw_features() {
   x.beta = chance(3) ? 1 : 0;
   has_whole_vectors_ = !chance(3);
   multiplies_ = !chance(30);
-  if (chance(2)) x.axis = chance(3) ? Axis::k : Axis::m;
+  if (chance(2)) x.axis = chance(3) && !x.packing ? Axis::k : Axis::m;
   if (x.output == i32) return;
 
   if (chance(3)) x.gate = chance(4) ? placement(2) : x.b;
@@ -185,6 +189,10 @@ GemmCase CaseFamily::draw() {
   if (x.scale_a) vary(x.scale_a->placement, true);
   if (x.scale_b) vary(x.scale_b->placement, true);
   x.halves = x.gate && chance(3);
+  if (x.packing) {
+    x.b.broadcast = false;
+    if (x.gate) x.gate->broadcast = false;
+  }
   x.in_place = chance(2);
   x.max_sms = chance(2) ? 1 + below(12) : 0;
   x.integers = !chance(4);

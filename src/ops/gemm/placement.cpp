@@ -109,7 +109,12 @@ void wait_for_stream(const GemmArgs& args) {
 runtime::Backend& ready_device(const char* caller, std::span<const NamedMatrix> matrices,
                                const std::optional<Device>& device, Stream stream) {
   const auto for_each = [&](auto visit) {
-    for (const auto& [name, matrix] : matrices) visit(name, matrix.data);
+    for (const auto& [name, matrix] : matrices) {
+      if (is_empty(matrix)) continue;
+      if (reinterpret_cast<uintptr_t>(matrix.data) < first_real_address)
+        fail(invalid, "{}: {} is null.", caller, name);
+      visit(name, matrix.data);
+    }
   };
   runtime::Backend& backend = common_device(caller, for_each, device, stream);
   if (backend.uses_host_memory()) wait_for_gpu(caller, for_each, stream);

@@ -21,7 +21,7 @@ struct NamedMatrix {
   ConstMatrix matrix;
 };
 
-// Both of those, for a call that is no product.
+// Both of those, for a call that is no product. Only an empty matrix may be null.
 runtime::Backend& ready_device(const char* caller, std::span<const NamedMatrix> matrices,
                                const std::optional<Device>& device, Stream stream);
 

@@ -11,6 +11,7 @@ namespace tegula::ops {
 namespace {
 
 using enum WeightFormat;
+using detail::is_float;
 
 constexpr ErrorCode invalid = ErrorCode::invalid_argument;
 constexpr ErrorCode unsupported = ErrorCode::unsupported;
@@ -22,8 +23,6 @@ int fixed_group_size(WeightFormat format) {
 }
 
 int64_t group_count(int64_t k, int size) { return size > 0 ? detail::ceil_div(k, size) : 1; }
-
-bool is_float(DataType type) { return size_of(type) >= 2 && type != DataType::i32; }
 
 DataType scale_type_of(WeightFormat format, DataType given) {
   if (format == mxfp4) return DataType::u8;

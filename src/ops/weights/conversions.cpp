@@ -115,12 +115,10 @@ void pack_into(runtime::Backend& backend, const WeightOptions& options, const We
 
 void dequantize_into(runtime::Backend& backend, Stream stream, const ConstMatrix& weights,
                      const Matrix& out, int64_t first_row) {
-  detail::with_element(out.type, [&]<class T>(T) {
-    if constexpr (sizeof(T) > 1 && !std::is_integral_v<T>) {
-      run(backend, stream, weights.packing,
-          fmt::format("Dequantize<Element<DataType::{}>>", to_string(out.type)),
-          kernels::Dequantize<T>{packed_of(weights), typed(out).view, static_cast<int>(first_row)});
-    }
+  detail::with_float(out.type, [&]<class T>(T) {
+    run(backend, stream, weights.packing,
+        fmt::format("Dequantize<Element<DataType::{}>>", to_string(out.type)),
+        kernels::Dequantize<T>{packed_of(weights), typed(out).view, static_cast<int>(first_row)});
   });
 }
 

@@ -1,7 +1,5 @@
 #include <tegula/weights.hpp>
 
-#include "base/fail.hpp"
-#include "ops/gemm/checks.hpp"
 #include "ops/gemm/placement.hpp"
 #include "ops/weights/checks.hpp"
 #include "ops/weights/conversions.hpp"
@@ -9,13 +7,8 @@
 namespace tegula {
 namespace {
 
-runtime::Backend& device_of(const char* caller, std::vector<ops::NamedMatrix> matrices,
+runtime::Backend& device_of(const char* caller, const std::vector<ops::NamedMatrix>& matrices,
                             const WeightOptions& options) {
-  std::erase_if(matrices, [](const ops::NamedMatrix& one) { return ops::is_empty(one.matrix); });
-  for (const auto& [name, matrix] : matrices) {
-    if (reinterpret_cast<uintptr_t>(matrix.data) < ops::first_real_address)
-      fail(ErrorCode::invalid_argument, "{}: {}.data is null.", caller, name);
-  }
   return ops::ready_device(caller, matrices, options.device, options.stream);
 }
 

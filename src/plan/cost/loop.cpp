@@ -40,7 +40,11 @@ double decoding_instructions(const Problem& problem) {
                         : layout.is_integer() && !is_bf16    ? 10
                                                              : 15;
   const bool scales_pairs = layout.is_fp4() ? is_bf16 : packing.scale_type == problem.input();
-  return for_codes + (scales_pairs ? 4 : 20) +
+  const bool is_split = packing.format == WeightFormat::int4 && packing.scale_type == DataType::f16;
+  return for_codes +
+         (scales_pairs ? 4
+          : is_split   ? 10
+                       : 20) +
          (packing.has_zeros || layout.is_fp4() ? 1 : 0.25) * layout.groups();
 }
 

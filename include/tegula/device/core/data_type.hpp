@@ -52,6 +52,10 @@ TEGULA_HOST_DEVICE constexpr bool is_fp8(DataType type) {
   return type == DataType::e4m3 || type == DataType::e5m2;
 }
 
+TEGULA_HOST_DEVICE constexpr bool is_float(DataType type) {
+  return type <= DataType::f64 && size_of(type) > 0;
+}
+
 // The type that products of `input` are summed in.
 TEGULA_HOST_DEVICE constexpr DataType sum_type(DataType input) {
   if (input == DataType::i8) return DataType::i32;
@@ -78,6 +82,15 @@ TEGULA_HOST_DEVICE auto with_element(DataType type, Function function) {
   if (type == DataType::i8) return function(int8_t{});
   if (type == DataType::u8) return function(uint8_t{});
   return function(int32_t{});
+}
+
+// The same where `type` is f16, bf16, f32 or f64.
+template <class Function>
+TEGULA_HOST_DEVICE auto with_float(DataType type, Function function) {
+  if (type == DataType::f16) return function(half_t{});
+  if (type == DataType::bf16) return function(bfloat16_t{});
+  if (type == DataType::f32) return function(float{});
+  return function(double{});
 }
 
 }  // namespace detail

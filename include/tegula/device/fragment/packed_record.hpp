@@ -150,6 +150,15 @@ class PackedRecord {
   TEGULA_DEVICE uint32_t scaled(uint32_t pair, int group, int half) const {
     if constexpr (scales_pairs) {
       return multiply(pair, arch::half_twice(scales_of(group), half));
+    } else if constexpr (Kind.format == WeightFormat::int4 && is_bf16 &&
+                         Kind.scale_type == DataType::f16) {
+      // The scale is a bf16 and three more bits, whose product with a code is exact.
+      const auto scales = detail::bit_cast<Vector<half_t, 2>>(scales_of(group));
+      const uint32_t high = arch::pack<T>(scales[0], scales[1]);
+      const auto rounded = detail::bit_cast<Vector<T, 2>>(high);
+      const uint32_t low = arch::pack<T>(scales[0] - rounded[0], scales[1] - rounded[1]);
+      return arch::fma_pairs<T>(pair, arch::half_twice(high, half),
+                                multiply(pair, arch::half_twice(low, half)));
     } else {
       using Scale = detail::conditional<is_fp4, bfloat16_t, Element<Kind.scale_type>>;
       const float scale = detail::bit_cast<Vector<Scale, 2>>(scales_of(group))[half];

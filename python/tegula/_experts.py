@@ -1,0 +1,271 @@
+"""The expert layers of transformers: a backend for float weights, and a class for packed ones."""
+
+import functools
+import importlib
+from collections.abc import Iterator, Sequence
+from typing import Any, cast
+
+import torch
+from torch import Tensor, nn
+from transformers.integrations import moe
+
+from tegula import _torch_packed, _torch_products, _torch_speed
+from tegula._gated_mlp import activation_of_layer
+from tegula._packed_layers import Projection, quantized, take_tensors, takes_packed
+from tegula._torch_autocast import autocast, autocast_type
+from tegula._torch_layers import change_class
+from tegula._torch_routing import Routing, combine, dispatch, route
+from tegula._torch_rule import TYPES, takes
+from tegula._weights import Format, PackedWeights
+
+BACKEND = "tegula"
+ROLES = "gate", "up", "down"
+
+
+def is_experts(layer: Any) -> bool:
+    """Whether it is a gated layer of experts that takes transformers' backends."""
+    return (
+        getattr(layer, "has_gate", False) is True
+        and hasattr(layer, "is_transposed")
+        and hasattr(layer, "_apply_gate")
+        and not getattr(layer, "has_post_expert_norm", False)
+    )
+
+
+def matrices_of(layer: Any, name: str) -> Tensor:
+    """As (experts, K, N)."""
+    weight: Tensor = getattr(layer, name)
+    return weight if layer.is_transposed else weight.mT
+
+
+def halves(layer: Any, both: Tensor) -> tuple[Tensor, ...]:
+    """The gate's and the up projection's parts of the last dimension."""
+    is_concatenated = getattr(layer, "is_concatenated", not _is_gpt_oss(layer))
+    return both.chunk(2, -1) if is_concatenated else (both[..., ::2], both[..., 1::2])
+
+
+def joined(layer: Any, gate: Tensor, up: Tensor) -> Tensor:
+    if getattr(layer, "is_concatenated", not _is_gpt_oss(layer)):
+        return torch.cat((gate, up), -1)
+    return torch.stack((gate, up), -1).flatten(-2)
+
+
+def _is_gpt_oss(layer: Any) -> bool:
+    return bool(type(layer)._apply_gate.__qualname__ == "GptOssExperts._apply_gate")
+
+
+def _fused_gate(layer: Any) -> tuple[str, tuple[float, ...]] | None:
+    """The activation and its constants, if an epilogue can do what `_apply_gate` does."""
+    if "_apply_gate" in vars(layer):
+        return None
+    if type(layer)._apply_gate is moe._default_apply_gate:
+        activation = activation_of_layer(layer.act_fn)
+        return None if activation is None else (activation, ())
+    return (
+        ("clamped_swiglu", (float(layer.alpha), float(layer.limit))) if _is_gpt_oss(layer) else None
+    )
+
+
+def _biases(layer: Any) -> tuple[Tensor | None, Tensor | None]:
+    if not layer.has_bias:
+        return None, None
+    return autocast(layer.gate_up_proj_bias), autocast(layer.down_proj_bias)
+
+
+def verdict(layer: Any) -> tuple[str, str]:
+    """Who runs the layer here and now, and why."""
+    if isinstance(layer, PackedExperts):
+        return "Tegula", f"its experts are packed {cast(Any, layer).projections[0].packed().format}"
+    if layer.config._experts_implementation != BACKEND:
+        return "PyTorch", f"its backend is {layer.config._experts_implementation}"
+    dtype = autocast_type(layer.gate_up_proj)
+    if dtype not in TYPES:
+        return "PyTorch", f"its weight is of {dtype}"
+    reason = _torch_speed.objection(layer.gate_up_proj.device, dtype, "full", True)
+    return ("PyTorch", reason) if reason else ("Tegula", "routing, grouped products and their sum")
+
+
+def forward(layer: Any, x: Tensor, choices: Tensor, weights: Tensor) -> Any:
+    if not (
+        is_experts(layer)
+        and _torch_speed.has_no_objection(x.device, autocast_type(layer.gate_up_proj), "full", True)
+        and takes(x, choices, weights, layer.gate_up_proj, layer.down_proj)
+        and autocast_type(x) is autocast_type(layer.gate_up_proj) in TYPES
+    ):
+        return _stock_forward(layer, x, choices, weights)
+    first, down = (autocast(getattr(layer, name)) for name in ("gate_up_proj", "down_proj"))
+    if not layer.is_transposed:
+        first, down = first.mT, down.mT
+    first_bias, down_bias = _biases(layer)
+    routing = route(choices, first.shape[0])
+    rows = dispatch(autocast(x), routing)
+    fused = _fused_gate(layer)
+    trains = torch.is_grad_enabled() and (x.requires_grad or first.requires_grad)
+    if fused is None or fused[1] or first_bias is not None or trains:
+        hidden = layer._apply_gate(
+            _torch_products.grouped_matmul(rows, first, routing.offsets, first_bias)
+        )
+    else:
+        hidden = _torch_products.gated_matmul(
+            rows, *first.chunk(2, -1), routing.offsets, fused[0], False
+        )[0]
+    rows = _torch_products.grouped_matmul(hidden.to(down.dtype), down, routing.offsets, down_bias)
+    return combine(rows, routing, weights).to(x.dtype)
+
+
+def _stock_forward(layer: Any, *arguments: Any) -> Any:
+    name = getattr(layer, "_tegula_stock_backend", None)
+    eager = type(layer).forward.__wrapped__
+    is_eager = name in (None, "eager", BACKEND)
+    return (eager if is_eager else moe.ALL_EXPERTS_FUNCTIONS[name])(layer, *arguments)
+
+
+moe.ExpertsInterface.register(BACKEND, forward)
+
+
+def select_backend(layers: Sequence[Any]) -> None:
+    """The layers share their configuration, which names the backend."""
+    for layer in layers:
+        if layer.config._experts_implementation != BACKEND:
+            layer._tegula_stock_backend = layer.config._experts_implementation
+            layer._tegula_backend = forward  # so that unpickling a model registers it
+    for layer in layers:
+        layer.config._experts_implementation_internal = BACKEND
+
+
+def restore_backend(layer: Any) -> None:
+    vars(layer).pop("_tegula_backend", None)
+    stock = vars(layer).pop("_tegula_stock_backend", "eager")
+    if layer.config._experts_implementation == BACKEND:
+        layer.config._experts_implementation_internal = stock
+
+
+class PackedExperts:
+    """The first base of a layer whose `projections` are packed. The second is the stock class."""
+
+    def forward(self: Any, x: Tensor, choices: Tensor, weights: Tensor) -> Tensor:
+        gate, up, down = self.projections
+        first_bias, down_bias = _biases(self)
+        biases: Any = (None, None) if first_bias is None else halves(self, first_bias)
+        routing = route(choices, gate.weight.shape[0])
+        rows = dispatch(autocast(x), routing)
+        fused = _fused_gate(self)
+        if fused is not None and gate.is_like(up) and takes_packed(rows):
+            hidden = _torch_packed.gated_matmul(
+                rows,
+                gate.weight,
+                up.weight,
+                gate.kind,
+                *fused,
+                biases=biases,
+                offsets=routing.offsets,
+            )
+        else:
+            gate_sum = _project(gate, rows, biases[0], routing, choices)
+            up_sum = _project(up, rows, biases[1], routing, choices)
+            hidden = self._apply_gate(joined(self, gate_sum, up_sum)).to(rows.dtype)
+        return combine(_project(down, hidden, down_bias, routing, choices), routing, weights).to(
+            x.dtype
+        )
+
+    def _save_to_state_dict(
+        self: Any, destination: dict[str, Any], prefix: str, keep_vars: bool
+    ) -> None:
+        for key, tensor in self.stored.write(self):
+            destination[prefix + key] = tensor.cpu()
+        nn.Module._save_to_state_dict(self, destination, prefix, keep_vars)
+
+    def _load_from_state_dict(
+        self: Any,
+        state: dict[str, Tensor],
+        prefix: str,
+        metadata: Any,
+        strict: bool,
+        missing: list[str],
+        *lists: Any,
+    ) -> None:
+        keys = self.stored.keys()
+        if tensors := take_tensors(state, prefix, keys, missing):
+            self.stored.read(self, prefix, tensors, self.projections[0].weight.device)
+        own = {prefix + key for key in keys}
+        rest = {key: tensor for key, tensor in state.items() if key not in own}
+        nn.Module._load_from_state_dict(self, rest, prefix, metadata, strict, missing, *lists)
+
+
+def _project(
+    projection: Projection, rows: Tensor, bias: Tensor | None, routing: Routing, choices: Tensor
+) -> Any:
+    if not takes_packed(rows):
+        return _torch_products.grouped_matmul(
+            rows, projection.unpacked(rows.dtype).mT, routing.offsets, bias
+        )
+    if projection.order is not None:
+        rows = rows.gather(1, projection.order[routing.experts(choices)])
+    return _torch_packed.matmul(
+        rows, projection.weight, bias, routing.offsets, projection.kind, True
+    )
+
+
+@functools.cache
+def packed_class(stock: type) -> type:
+    name = f"{stock.__module__}.{stock.__name__}".replace(".", "/")
+    return type(
+        stock.__name__, (PackedExperts, stock), {"__module__": __name__, "__qualname__": name}
+    )
+
+
+def __getattr__(qualified_name: str) -> type:
+    """Lets pickle find a subclass that this process has not made yet."""
+    if not qualified_name.startswith("transformers/"):
+        raise AttributeError(f"module {__name__!r} has no attribute {qualified_name!r}")
+    module, _, name = qualified_name.replace("/", ".").rpartition(".")
+    return packed_class(getattr(importlib.import_module(module), name))
+
+
+def hold(layer: Any, packed: Sequence[tuple[PackedWeights, Tensor | None]]) -> None:
+    """Gives the layer these weights and their orders, as ROLES lists them."""
+    layer.projections = nn.ModuleList([Projection() for _ in ROLES])
+    for projection, (weights, order) in zip(layer.projections, packed, strict=True):
+        projection.hold(weights, order)
+    if not isinstance(layer, PackedExperts):
+        del layer.gate_up_proj, layer.down_proj
+        change_class(layer, packed_class(type(layer)))
+
+
+class StackedFloats:
+    """How experts that `patch` quantised appear in a state dict: as the stock model has them."""
+
+    def __init__(self, format: Format, dtype: torch.dtype) -> None:
+        self.format, self.dtype = format, dtype
+
+    def keys(self) -> list[str]:
+        return ["gate_up_proj", "down_proj"]
+
+    def write(self, layer: Any) -> Iterator[tuple[str, Tensor]]:
+        gate, up, down = (projection.unpacked(self.dtype).mT for projection in layer.projections)
+        for key, b in zip(self.keys(), (joined(layer, gate, up), down), strict=True):
+            yield key, (b if layer.is_transposed else b.mT).contiguous()
+
+    def read(self, layer: Any, prefix: str, tensors: Any, device: torch.device) -> None:
+        first, down = (tensors[key].detach().to(device, self.dtype) for key in self.keys())
+        if not layer.is_transposed:
+            first, down = first.mT, down.mT
+        stacks = *halves(layer, first), down
+        for b, old in zip(stacks, getattr(layer, "projections", ()), strict=False):
+            if b.shape != old.packed().shape:
+                raise ValueError(f"the weights of {prefix} are not of the layer's shapes.")
+        hold(layer, [(quantized(b, self.format), None) for b in stacks])
+
+
+def quantize_experts(layer: Any, format: Format) -> None:
+    stored = StackedFloats(format, layer.down_proj.dtype)
+    stored.read(layer, "", layer._parameters, layer.down_proj.device)
+    layer.stored = stored
+
+
+def unpack_experts(layer: Any, dtype: torch.dtype) -> None:
+    floats = StackedFloats("int4", getattr(layer.stored, "dtype", dtype))
+    for key, weight in floats.write(layer):
+        setattr(layer, key, nn.Parameter(weight))
+    del layer.projections, layer.stored
+    change_class(layer, type(layer).__bases__[1])

@@ -1,0 +1,182 @@
+"""Layers that hold packed weights in the place of floats."""
+
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor, nn
+
+from tegula import _torch_packed
+from tegula._torch_autocast import autocast
+from tegula._torch_layers import change_class
+from tegula._torch_rule import is_transformed
+from tegula._weights import Format, PackedWeights, quantize
+
+
+class Stored(Protocol):
+    """How a matrix of packed weights appears in a state dict: as its checkpoint had it."""
+
+    def keys(self) -> list[str]: ...
+
+    def write(self, weights: PackedWeights, order: Tensor | None) -> dict[str, Tensor]: ...
+
+    def read(
+        self, name: str, tensors: Mapping[str, Tensor], like: PackedWeights
+    ) -> tuple[PackedWeights, Tensor | None]: ...
+
+
+def quantized(b: Tensor, format: Format) -> PackedWeights:
+    """Scales in 16 bits are the fastest, and err much less than a code does."""
+    is_wide = b.dtype not in _torch_packed.TYPES
+    return quantize(b.bfloat16() if is_wide and format == "int4" else b, format)
+
+
+class AsFloats:
+    """For a layer that `patch` quantised. Its state dict suits the stock model."""
+
+    def __init__(self, depth_axis: int, dtype: torch.dtype) -> None:
+        self.depth_axis, self.dtype = depth_axis, dtype
+
+    def keys(self) -> list[str]:
+        return ["weight"]
+
+    def write(self, weights: PackedWeights, order: None) -> dict[str, Tensor]:
+        weight = _torch_packed.unpacked(weights.data, weights._kind, self.dtype)
+        return {"weight": (weight if self.depth_axis == 1 else weight.mT).contiguous()}
+
+    def read(
+        self, name: str, tensors: Mapping[str, Tensor], like: PackedWeights
+    ) -> tuple[PackedWeights, None]:
+        b = tensors["weight"].to(like.device, self.dtype)
+        b = b.mT if self.depth_axis == 1 else b
+        if b.shape != like.shape:
+            raise ValueError(
+                f"{name}.weight is {tuple(tensors['weight'].shape)}, which is not the layer's shape."
+            )
+        return quantized(b, like.format), None
+
+
+class Projection(nn.Module):  # type: ignore[misc, unused-ignore]
+    """Its `weight` is the bytes of a packed matrix, or of a stack of them.
+
+    With activation order, the weights' rows are those of the inputs that `order` lists.
+    """
+
+    weight: Tensor
+    order: Tensor | None
+
+    def hold(self, weights: PackedWeights, order: Tensor | None = None) -> None:
+        vars(self).pop("weight", None)
+        self.weight = nn.Parameter(weights.data, requires_grad=False)
+        self.kind = weights._kind
+        self.register_buffer("order", order, persistent=False)
+
+    def packed(self) -> PackedWeights:
+        return PackedWeights(self.weight, self.kind, torch.float32)
+
+    def unpacked(self, dtype: torch.dtype) -> Tensor:
+        """With a row for each output, and the inputs in their own order."""
+        weight = _torch_packed.unpacked(self.weight, self.kind, dtype)
+        if self.order is None:
+            return weight
+        return weight.gather(-1, self.order.argsort(-1).unsqueeze(-2).expand_as(weight))
+
+    def is_like(self, other: "Projection") -> bool:
+        """Whether one kernel can multiply by both."""
+        return self.kind == other.kind and self.order is None and other.order is None
+
+    def extra_repr(self) -> str:
+        return repr(self.packed())
+
+    # The bytes are private. So a pickle holds codes and scales, and a state dict the owner's own.
+
+    def __getstate__(self) -> dict[str, Any]:
+        state: dict[str, Any] = super().__getstate__()
+        return {**state, "_parameters": {**state["_parameters"], "weight": self.packed()}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        weights = state["_parameters"]["weight"]
+        super().__setstate__({**state, "_parameters": {**state["_parameters"], "weight": None}})
+        self.hold(weights, self.order)
+
+    def _save_to_state_dict(self, *_: Any, **__: Any) -> None:
+        pass
+
+    def _load_from_state_dict(self, *_: Any, **__: Any) -> None:
+        pass
+
+
+def take_tensors(
+    state: Mapping[str, Tensor], prefix: str, keys: list[str], missing: list[str]
+) -> dict[str, Tensor] | None:
+    absent = [prefix + key for key in keys if prefix + key not in state]
+    missing.extend(absent)
+    return None if absent else {key: state[prefix + key] for key in keys}
+
+
+def takes_packed(x: Tensor) -> bool:
+    return x.dtype in _torch_packed.TYPES and not is_transformed()
+
+
+class PackedLinear(Projection, nn.Linear):  # type: ignore[misc, unused-ignore]
+    """A `torch.nn.Linear` with frozen, packed weights. Its input and its bias get gradients."""
+
+    stored: Stored
+    stock_class: type
+
+    def forward(self, input: Tensor) -> Tensor:
+        x, bias = autocast(input), None if self.bias is None else autocast(self.bias)
+        if not takes_packed(x):
+            # No kernel takes wider inputs, and narrowing them would lose bits unasked.
+            return nn.functional.linear(x, self.unpacked(x.dtype), bias)
+        if self.order is not None:
+            x = x.index_select(-1, self.order)
+        rows = x if x.ndim > 1 else x.unsqueeze(0)
+        result: Tensor = _torch_packed.matmul(rows, self.weight, bias, None, self.kind, False)
+        return result if x.ndim > 1 else result.squeeze(0)
+
+    def _save_to_state_dict(
+        self, destination: dict[str, Any], prefix: str, keep_vars: bool
+    ) -> None:
+        # On the CPU, so that a GPU never holds the weights twice.
+        for key, tensor in self.stored.write(self.packed(), self.order).items():
+            destination[prefix + key] = tensor.cpu()
+        if self.bias is not None:
+            destination[prefix + "bias"] = self.bias if keep_vars else self.bias.detach()
+
+    def _load_from_state_dict(
+        self,
+        state: dict[str, Tensor],
+        prefix: str,
+        metadata: Any,
+        strict: bool,
+        missing: list[str],
+        *lists: Any,
+    ) -> None:
+        if tensors := take_tensors(state, prefix, self.stored.keys(), missing):
+            self.hold(*self.stored.read(prefix.removesuffix("."), tensors, self.packed()))
+        own = {prefix + key for key in self.stored.keys()}  # noqa: SIM118
+        rest = {key: tensor for key, tensor in state.items() if key not in own}
+        weight = self._parameters.pop("weight")
+        try:
+            nn.Module._load_from_state_dict(self, rest, prefix, metadata, strict, missing, *lists)
+        finally:
+            self._parameters = {"weight": weight, **self._parameters}
+
+
+def pack_linear(layer: Any, weights: PackedWeights, order: Tensor | None, stored: Stored) -> None:
+    """Changes a Linear or a Conv1D in place, so that its hooks stay."""
+    stock = type(layer)
+    change_class(layer, PackedLinear)
+    layer.hold(weights, order)
+    layer.in_features, layer.out_features = weights.shape
+    layer.stored, layer.stock_class = stored, stock
+
+
+def unpack_linear(layer: PackedLinear, dtype: torch.dtype) -> None:
+    weight = layer.unpacked(getattr(layer.stored, "dtype", dtype))
+    stock = layer.stock_class
+    layer.weight = nn.Parameter(weight if issubclass(stock, nn.Linear) else weight.mT.contiguous())
+    for name in ("order", "kind", "stored", "stock_class"):
+        delattr(layer, name)
+    change_class(layer, stock)

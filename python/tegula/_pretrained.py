@@ -1,0 +1,290 @@
+"""Loads a quantised checkpoint into a model of transformers, and keeps its weights packed.
+
+transformers finds the files, builds the model and loads its float tensors. Through its interface
+for quantisers, the quantised layers are left out of that, and then packed one at a time.
+"""
+
+import json
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from safetensors import SafetensorError, safe_open
+from torch import Tensor, nn
+from transformers import conversion_mapping, core_model_loading, pytorch_utils, quantizers, utils
+from transformers.utils.quantization_config import QuantizationConfigMixin
+
+from tegula import _experts
+from tegula._checkpoint_layers import SeparateExperts, StackedExperts, StoredMatrix, sizes_of
+from tegula._checkpoint_layouts import GptOss, Layout, layout_of
+from tegula._packed_layers import pack_linear
+
+_METHOD = "tegula"
+_ROOM = "_tegula_room"
+_HUB_KEYWORDS = (
+    "cache_dir",
+    "force_download",
+    "local_files_only",
+    "proxies",
+    "revision",
+    "subfolder",
+    "token",
+)
+# What checkpoints call an expert's gate, up and down projections.
+_EXPERT_NAMES = ("gate_proj", "up_proj", "down_proj"), ("w1", "w3", "w2")
+
+
+class _Files(Mapping[str, Tensor]):
+    """The tensors whose names start with a prefix, each read when it is asked for."""
+
+    def __init__(self, handles: Mapping[str, Any], prefix: str) -> None:
+        self._handles, self._prefix = handles, prefix
+
+    def __getitem__(self, key: str) -> Tensor:
+        name = self._prefix + key
+        if name not in self._handles:
+            raise ValueError(f"{name} is missing from the checkpoint.")
+        tensor: Tensor = self._handles[name].get_tensor(name)
+        return tensor
+
+    def __contains__(self, key: object) -> bool:
+        return f"{self._prefix}{key}" in self._handles
+
+    def __iter__(self) -> Iterator[str]:
+        return (
+            name.removeprefix(self._prefix)
+            for name in self._handles
+            if name.startswith(self._prefix)
+        )
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
+def _opened(files: list[str], stack: ExitStack) -> dict[str, Any]:
+    """The file of each tensor."""
+    handles = {}
+    for path in files:
+        if not str(path).endswith(".safetensors"):
+            raise ValueError(f"{path} is not in safetensors, which a quantised checkpoint must be.")
+        try:
+            file = stack.enter_context(safe_open(path, "pt"))
+        except SafetensorError as error:
+            raise ValueError(f"{path} is damaged or cut short: {error}") from error
+        handles.update(dict.fromkeys(file.keys(), file))
+    return handles
+
+
+def _module_for(model: Any, name: str, renamings: list[Any]) -> tuple[str, Any]:
+    """The model's own name for a checkpoint's layer, and the layer, or None."""
+    key, _ = core_model_loading.rename_source_key(f"{name}.weight", renamings, [])
+    own, base = key.removesuffix(".weight"), f"{model.base_model_prefix}."
+    for candidate in (own, own.removeprefix(base), base + own):
+        try:
+            return candidate, model.get_submodule(candidate)
+        except AttributeError:
+            continue
+    return own, None
+
+
+def _stored_layers(
+    model: Any, layout: Layout, names: Mapping[str, Any], dtype: torch.dtype
+) -> Iterator[tuple[str, str, Any]]:
+    """For each quantised layer: the checkpoint's name, the model's, and how it is stored."""
+    conversions = conversion_mapping.get_model_conversion_mapping(model)
+    renamings = [one for one in conversions if isinstance(one, core_model_loading.WeightRenaming)]
+    is_stacked = isinstance(layout, GptOss)
+    mark = re.compile(
+        r"(.+)\.{}(?:{})".format(
+            "(?:gate_up|down)_proj_" if is_stacked else "", "|".join(layout.marks)
+        )
+    )
+    marked = dict.fromkeys(match[1] for name in names if (match := mark.fullmatch(name)))
+
+    def matrix(name: str) -> StoredMatrix:
+        return StoredMatrix(
+            layout, [key for key in layout.suffixes if f"{name}.{key}" in names], dtype
+        )
+
+    experts: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for name in marked:
+        own, layer = _module_for(model, name, renamings)
+        owner = name.rsplit(".", 2)[0]
+        if is_stacked and _experts.is_experts(layer):
+            yield name, own, StackedExperts(layout, dtype)
+        elif not is_stacked and type(layer) in (nn.Linear, pytorch_utils.Conv1D):
+            yield name, own, matrix(name)
+        elif layer is not None:
+            raise ValueError(
+                f"{name} is quantised, but it is a {type(layer).__name__}; Tegula packs linear layers and experts."
+            )
+        elif _experts.is_experts((found := _module_for(model, owner, renamings))[1]):
+            experts[owner, found[0]].append(name)
+        elif not any(
+            re.search(pattern, name) for pattern in model._keys_to_ignore_on_load_unexpected or ()
+        ):
+            raise ValueError(f"{name} is quantised, but the model has no such layer.")
+    for (owner, own), members in experts.items():
+        roles = next(
+            (roles for roles in _EXPERT_NAMES if members[0].rsplit(".", 1)[1] in roles), None
+        )
+        if roles is None:
+            raise ValueError(
+                f"{members[0]} is not named as an expert's gate, up or down projection is."
+            )
+        count = sizes_of(model.get_submodule(own))[0]
+        wanted = [[f"{expert}.{role}" for expert in range(count)] for role in roles]
+        if odd := {f"{owner}.{name}" for role in wanted for name in role} ^ set(members):
+            raise ValueError(
+                f"{min(odd)} is {'one too many' if min(odd) in members else 'missing or not quantised'}; {owner} has {count} experts."
+            )
+        yield (
+            owner,
+            own,
+            SeparateExperts(
+                [{name: matrix(f"{owner}.{name}") for name in role} for role in wanted]
+            ),
+        )
+
+
+@quantizers.register_quantization_config(_METHOD)
+class _Config(QuantizationConfigMixin):  # type: ignore[misc, unused-ignore]
+    def __init__(self, stated: dict[str, Any], device: str | None = None, **_: Any) -> None:
+        self.quant_method, self.stated, self.device = _METHOD, stated, device
+
+
+@quantizers.register_quantizer(_METHOD)
+class _Quantizer(quantizers.HfQuantizer):  # type: ignore[misc, unused-ignore]
+    def _process_model_before_weight_loading(
+        self, model: Any, checkpoint_files: list[str], **_: Any
+    ) -> None:
+        self._files, self._dtype = checkpoint_files, torch.get_default_dtype()
+        layout = layout_of(self.quantization_config.stated)
+        with ExitStack() as stack:
+            handles = _opened(checkpoint_files, stack)
+            self._layers = list(_stored_layers(model, layout, handles, self._dtype))
+            if not self._layers:
+                raise ValueError(
+                    f"the checkpoint is said to be quantised, but has no tensor named {layout.marks[0]}."
+                )
+            for name, own, stored in self._layers:
+                slices = (
+                    handles[key].get_slice(key)
+                    for suffix in stored.keys()
+                    if (key := f"{name}.{suffix}") in handles
+                )  # noqa: SIM118
+                _leave_out(model, own, sum(map(_bytes_of, slices)))
+        ignored = [rf"^(?:{re.escape(name)}|{re.escape(own)})\." for name, own, _ in self._layers]
+        model._keys_to_ignore_on_load_unexpected = {
+            *(model._keys_to_ignore_on_load_unexpected or ()),
+            *ignored,
+        }
+
+    def _process_model_after_weight_loading(self, model: Any, **_: Any) -> None:
+        layers, self._layers = self._layers, []
+        with ExitStack() as stack, torch.no_grad():
+            handles = _opened(self._files, stack)
+            for name, own, stored in utils.logging.tqdm(layers, desc="Packing weights"):
+                layer, tensors = model.get_submodule(own), _Files(handles, f"{name}.")
+                device = torch.device(
+                    self.quantization_config.device or getattr(layer, _ROOM).device
+                )
+                if device.type == "meta":
+                    raise ValueError(f"device_map offloads {own}, which packed weights cannot be.")
+                delattr(layer, _ROOM)
+                if isinstance(stored, StoredMatrix):
+                    _load_linear(layer, name, tensors, stored, device, self._dtype)
+                else:
+                    stored.read(layer, f"{name}.", tensors, device)
+                    layer.stored = stored
+        # What is saved is the checkpoint that was loaded.
+        model.config.quantization_config = self.quantization_config.stated
+        # transformers would refuse to move or cast a quantised model, and to train its adapters.
+        model.hf_quantizer, model.is_quantized = None, False
+        del model.quantization_method
+
+    def is_serializable(self, *_: Any, **__: Any) -> bool:
+        return True
+
+    @property
+    def is_trainable(self) -> bool:
+        return True
+
+
+def _bytes_of(stored: Any) -> int:
+    bits = re.search(r"\d+", stored.get_dtype())
+    return int(torch.Size(stored.get_shape()).numel() * (int(bits[0]) // 8 if bits else 1))
+
+
+def _leave_out(model: Any, name: str, size: int) -> None:
+    """The weights stay as plain attributes, with their shapes. A buffer claims room on a device."""
+    layer = model.get_submodule(name)
+    for key in ("gate_up_proj", "down_proj") if _experts.is_experts(layer) else ("weight",):
+        vars(layer)[key] = layer._parameters.pop(key).detach()
+        getattr(model, "all_tied_weights_keys", {}).pop(f"{name}.{key}", None)
+    layer.register_buffer(
+        _ROOM, torch.empty(size, dtype=torch.uint8, device="meta"), persistent=False
+    )
+
+
+def _load_linear(
+    layer: Any,
+    name: str,
+    tensors: Mapping[str, Tensor],
+    stored: StoredMatrix,
+    device: torch.device,
+    dtype: torch.dtype,
+) -> None:
+    k, n = layer.weight.shape[::-1] if isinstance(layer, nn.Linear) else layer.weight.shape
+    pack_linear(layer, *stored.load(name, tensors, k, n, device), stored)
+    # Some writers give every layer a bias, which is mostly of zeros.
+    if layer.bias is None and "bias" in tensors and bool(tensors["bias"].any()):
+        layer.bias = nn.Parameter(tensors["bias"].to(device, dtype))
+
+
+def _stated_quantization(config: Any, source: str, hub: dict[str, Any]) -> dict[str, Any] | None:
+    for owner in (config, config.get_text_config(decoder=True)):
+        if stated := vars(owner).pop("quantization_config", None):
+            return dict(stated) if isinstance(stated, Mapping) else dict(stated.to_dict())
+    # AutoGPTQ and AutoAWQ once wrote files of their own.
+    for method, name in (("gptq", "quantize_config.json"), ("awq", "quant_config.json")):
+        if path := utils.cached_file(
+            source, name, _raise_exceptions_for_missing_entries=False, **hub
+        ):
+            try:
+                return {"quant_method": method, **json.loads(Path(path).read_bytes())}
+            except (TypeError, ValueError) as error:
+                raise ValueError(f"{path} is not an object in JSON: {error}") from error
+    return None
+
+
+def load(name_or_folder: str | os.PathLike[str], device: Any, keywords: dict[str, Any]) -> Any:
+    source = os.fspath(name_or_folder)
+    hub = {key: keywords[key] for key in _HUB_KEYWORDS if key in keywords}
+    if "config" in keywords or "quantization_config" in keywords:
+        raise TypeError(
+            "from_pretrained takes the checkpoint's own config and quantization_config."
+        )
+    config, keywords = transformers.AutoConfig.from_pretrained(
+        source, return_unused_kwargs=True, **keywords
+    )
+    keywords = {**keywords, **hub}
+    keywords.pop("name_or_path", None)
+    if stated := _stated_quantization(config, source, hub):
+        layout_of(stated)
+        config.quantization_config = {
+            "quant_method": _METHOD,
+            "stated": stated,
+            "device": None if device is None else str(torch.device(device)),
+        }
+    maker = getattr(
+        transformers, (config.architectures or [""])[0], transformers.AutoModelForCausalLM
+    )
+    model = maker.from_pretrained(source, config=config, **keywords)
+    return model if device is None else model.to(device)

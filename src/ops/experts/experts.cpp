@@ -1,0 +1,170 @@
+#include <tegula/experts.hpp>
+
+#include <numeric>
+
+#include <tegula/device/kernels/experts/params.hpp>
+
+#include "backends/cpu/workers.hpp"
+#include "base/fail.hpp"
+#include "ops/gemm/checks.hpp"
+#include "ops/gemm/cpu.hpp"
+#include "ops/gemm/cpu_blocks.hpp"
+#include "ops/gemm/launches.hpp"
+#include "ops/gemm/placement.hpp"
+#include "ops/gemm/source.hpp"
+#include "ops/overlap.hpp"
+#include "runtime/kernel_cache.hpp"
+
+namespace tegula {
+namespace {
+
+using kernels::RouteParams;
+using kernels::SumRowsParams;
+
+constexpr ErrorCode invalid = ErrorCode::invalid_argument;
+constexpr int64_t max_choices = int64_t{1} << 30;
+
+void check_matrix(const char* caller, const char* name, const ConstMatrix& matrix,
+                  bool has_its_type, std::string_view types) {
+  ops::check_plain_view(caller, name, matrix);
+  if (!has_its_type) {
+    fail(ErrorCode::unsupported, "{}: {} is {}; it must be {}.", caller, name,
+         to_string(matrix.type), types);
+  }
+  if (matrix.batch != 1) fail(invalid, "{}: {} is a batch; it must be one matrix.", caller, name);
+}
+
+// The first `outputs` of them are written.
+void check_apart(const char* caller, std::span<const ops::NamedMatrix> all, size_t outputs) {
+  for (const auto& [name, output] : all.first(outputs)) {
+    for (const auto& [other_name, other] : all) {
+      if (ops::is_empty(output) || ops::is_empty(other)) continue;
+      if (&other == &output ? ops::overlaps_itself(output) : ops::overlap(output, other))
+        fail(invalid, "{}: {} overlaps {}.", caller, name,
+             &other == &output ? "itself" : other_name);
+    }
+  }
+}
+
+void route_on_cpu(const RouteParams& params) {
+  std::vector<int> next(params.experts + 2);
+  for (int choice = 0; choice < params.count; ++choice) ++next[params.expert_of(choice) + 1];
+  std::partial_sum(next.begin(), next.end(), next.begin());
+  std::copy_n(next.begin() + 1, params.experts, params.offsets);
+  for (int choice = 0; choice < params.count; ++choice) {
+    const int expert = params.expert_of(choice);
+    params.place(choice, expert, next[expert]++);
+  }
+}
+
+void sum_on_cpu(const SumRowsArgs& args, const SumRowsParams& params) {
+  const auto run = [&]<class T, class Weight>() {
+    backends::cpu::share_out(params.d.rows, ops::most_cpu_threads(), [&](int64_t row) {
+      for (int column = 0; column < params.d.columns; ++column)
+        params.sum<T, Weight, 1>(static_cast<int>(row), column);
+    });
+  };
+  detail::with_float(args.x.type, [&]<class T>(T) {
+    if (ops::is_absent(args.weights)) return run.template operator()<T, void>();
+    detail::with_float(args.weights.type, [&]<class W>(W) { run.template operator()<T, W>(); });
+  });
+}
+
+template <class Void>
+GlobalMatrix<Void> global(const BasicMatrix<Void>& matrix) {
+  return {matrix.data,       static_cast<int>(matrix.rows), static_cast<int>(matrix.columns),
+          matrix.row_stride, matrix.column_stride,          0};
+}
+
+bool has_whole_vectors(const ConstMatrix& matrix) {
+  const int64_t bytes = size_of(matrix.type);
+  return matrix.column_stride == 1 && (reinterpret_cast<int64_t>(matrix.data) |
+                                       matrix.row_stride * bytes | matrix.columns * bytes) %
+                                              vector_bytes ==
+                                          0;
+}
+
+runtime::KernelSource source_of(const char* entry, const char* params, std::string_view call) {
+  return ops::kernel_source(
+      entry, "experts/kernels",
+      fmt::format("TEGULA_KERNEL({0}::threads, 1)\n{1}(const TEGULA_GRID_CONSTANT {0} params) {{\n"
+                  "  {2}(params);\n}}\n",
+                  params, entry, call));
+}
+
+}  // namespace
+
+void route(const RouteArgs& args) {
+  const ConstMatrix& choices = args.choices;
+  check_matrix("route", "choices", choices, choices.type == DataType::i32, "i32");
+  const int64_t count = choices.rows * choices.columns;
+  if (count > max_choices || args.experts < 0 || args.experts > ops::max_groups) {
+    fail(invalid, "route: there are {} choices and {} experts; there may be 2^30 and {}.", count,
+         args.experts, ops::max_groups);
+  }
+  const std::vector<ops::NamedMatrix> all = {{"offsets", row_major(args.offsets, 1, args.experts)},
+                                             {"rows", row_major(args.rows, 1, count)},
+                                             {"sources", row_major(args.sources, 1, count)},
+                                             {"tokens", row_major(args.tokens, 1, count)},
+                                             {"choices", choices}};
+  runtime::Backend& backend = ops::ready_device("route", all, args.device, args.stream);
+  check_apart("route", all, 4);
+
+  const RouteParams params = {.choices = global(choices),
+                              .count = static_cast<int>(count),
+                              .experts = static_cast<int>(args.experts),
+                              .offsets = args.offsets,
+                              .rows = args.rows,
+                              .sources = args.sources,
+                              .tokens = args.tokens};
+  if (!ops::runs_kernels(backend.description())) return route_on_cpu(params);
+  ops::launch(*runtime::load_cached(backend, source_of("route_tokens", "RouteParams", "route")),
+              {.grid = {static_cast<uint32_t>(args.experts + 1)},
+               .block = {RouteParams::threads},
+               .shared_bytes = 2 * sizeof(int) * RouteParams::threads / 32,
+               .dependent = true,
+               .stream = args.stream},
+              params);
+}
+
+void sum_rows(const SumRowsArgs& args) {
+  const auto& [x, indices, d, weights, stream, device] = args;
+  const bool is_weighted = !ops::is_absent(weights);
+  check_matrix("sum_rows", "x", x, detail::is_float(x.type), "f16, bf16, f32 or f64");
+  check_matrix("sum_rows", "indices", indices, indices.type == DataType::i32, "i32");
+  check_matrix("sum_rows", "d", d, d.type == x.type, to_string(x.type));
+  if (is_weighted)
+    check_matrix("sum_rows", "weights", weights, detail::is_float(weights.type), "a float");
+  if (d.rows != indices.rows || d.columns != x.columns ||
+      (is_weighted && (weights.rows != indices.rows || weights.columns != indices.columns))) {
+    fail(invalid,
+         "sum_rows: x is {}, indices is {} and d is {}{}.\n  They must be R x N, M x k and M x N, "
+         "and weights like indices.",
+         ops::shape_of(x), ops::shape_of(indices), ops::shape_of(d),
+         is_weighted ? ", and weights is " + ops::shape_of(weights) : "");
+  }
+  const std::vector<ops::NamedMatrix> all = {
+      {"d", d}, {"x", x}, {"indices", indices}, {"weights", weights}};
+  runtime::Backend& backend = ops::ready_device("sum_rows", all, device, stream);
+  check_apart("sum_rows", all, 1);
+  if (ops::is_empty(d)) return;
+
+  const SumRowsParams params = {global(x), global(indices), global(weights), global(d)};
+  if (!ops::runs_kernels(backend.description())) return sum_on_cpu(args, params);
+  const int width =
+      has_whole_vectors(x) && has_whole_vectors(d) ? vector_bytes / size_of(x.type) : 1;
+  const auto element = [](DataType type) {
+    return fmt::format("Element<DataType::{}>", to_string(type));
+  };
+  const std::string call = fmt::format("sum_rows<{}, {}, {}>", element(x.type),
+                                       is_weighted ? element(weights.type) : "void", width);
+  const int64_t blocks = detail::ceil_div(d.rows * (d.columns / width), SumRowsParams::threads);
+  ops::launch(*runtime::load_cached(backend, source_of("sum_of_rows", "SumRowsParams", call)),
+              {.grid = {static_cast<uint32_t>(blocks)},
+               .block = {SumRowsParams::threads},
+               .dependent = true,
+               .stream = stream},
+              params);
+}
+
+}  // namespace tegula

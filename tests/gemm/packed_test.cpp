@@ -1,0 +1,118 @@
+// Products with packed weights, and with mixed FP8.
+#include <set>
+
+#include "ops/gemm/prepared.hpp"
+#include "support/devices.hpp"
+#include "support/gemm_data.hpp"
+#include "support/packed_data.hpp"
+#include "support/schedules.hpp"
+
+namespace tegula::test {
+namespace {
+
+using enum DataType;
+using Format = WeightFormat;
+
+constexpr Packing int4 = {Format::int4, 128, bf16};
+constexpr Packing nvfp4 = {Format::nvfp4, 16, e4m3};
+
+class Packed : public OnDevice {};
+
+TEGULA_TEST_ON(Packed, "cpu", "emulated:sm_80", "emulated:sm_90a", "emulated:gfx942",
+               "emulated:gfx1100", "cuda:0");
+
+TEST_P(Packed, EveryPackingDecodesToItsDefinition) {
+  std::vector<GemmCase> cases;
+  std::set<std::string> seen;
+  for (const Packing& packing : every_packing()) {
+    for (const DataType type : {bf16, f16}) {
+      GemmCase x = {.m = 9, .n = 75, .k = 200, .input = type, .output = f32, .packing = packing};
+      x.integers = false;
+      if (seen.insert(to_string(x)).second) cases.push_back(x);
+    }
+  }
+  const bool is_main = device().name() == "emulated:sm_90a";
+  expect_right(device(), some_of(device(), cases, is_main ? 19 : 5));
+}
+
+TEST_P(Packed, AnySizesWithBatchesAndOddOperands) {
+  std::vector<GemmCase> cases;
+  for (const auto& [m, n, k] : {std::array{1, 1, 1}, {3, 17, 63}, {16, 130, 2880}, {5, 40, 0}}) {
+    cases.push_back(
+        {.m = m, .n = n, .k = k, .batch = 2, .d = {.pitch_multiple = 1}, .packing = nvfp4});
+  }
+  cases.push_back({.m = 30,
+                   .n = 64,
+                   .k = 130,
+                   .batch = 3,
+                   .a = {.column_major = true},
+                   .b = {.single = true},
+                   .d = {.column_major = true},
+                   .beta = 1,
+                   .packing = int4});
+  expect_right(device(), cases);
+}
+
+class PackedKernels : public OnDevice {};
+
+TEGULA_TEST_ON(PackedKernels, "emulated:sm_90a", "cuda:0");
+
+TEST_P(PackedKernels, UnderEachSchedule) {
+  expect_right(device(),
+               with_each_schedule(device(), {.m = 70, .n = 520, .k = 1100, .packing = int4}));
+}
+
+TEST_P(PackedKernels, GatedExpertsWithBiasesUnderEachSchedule) {
+  const GemmCase x = {.m = 300,
+                      .n = 200,
+                      .k = 576,
+                      .packing = nvfp4,
+                      .gate = Placement{},
+                      .axis = Groups::Axis::m,
+                      .offsets = {0, 7, 7, 230, 290},
+                      .epilogue = "gate_acc per_column:bf16 + silu acc per_column:f32 + *"};
+  expect_right(device(), with_each_schedule(device(), x));
+}
+
+TEST_P(PackedKernels, ConsumersShareTheHalvesOfAGatedTile) {
+  std::vector<GemmCase> cases;
+  for (const Packing& packing : {Packing{}, Packing{Format::int8, 32, bf16, true}}) {
+    for (const char* schedule : {"", " cluster=1x1x2", " stream=3"}) {
+      cases.push_back(
+          {.m = 50,
+           .n = 200,
+           .k = 700,
+           .config = "hopper tile=32x256x64 consumers=2 swapped stages=4" + std::string(schedule),
+           .packing = packing,
+           .gate = aligned_columns});
+    }
+  }
+  expect_right(device(), cases);
+}
+
+class MixedFp8 : public OnDevice {};
+
+TEGULA_TEST_ON(MixedFp8, "cpu", "emulated:sm_80", "emulated:sm_90a", "emulated:gfx942",
+               "emulated:gfx1201", "cuda:0");
+
+TEST_P(MixedFp8, EachOperandKeepsItsFormat) {
+  const GemmCase x = {.m = 40,
+                      .n = 144,
+                      .k = 288,
+                      .input = e5m2,
+                      .a = aligned_rows,
+                      .b = aligned_columns,
+                      .integers = false,
+                      .b_type = e4m3};
+  std::vector<GemmCase> cases = {x};
+  if (device().name() == "emulated:sm_90a" || device().name() == "cuda:0")
+    cases = with_each_schedule(device(), x);
+  // This one becomes the transposed product.
+  GemmCase& turned = cases.emplace_back(x);
+  turned.d = aligned_columns;
+  turned.scale_a = {Scales::each};
+  expect_right(device(), cases);
+}
+
+}  // namespace
+}  // namespace tegula::test

@@ -1,0 +1,110 @@
+"""The expert layer, against transformers' own."""
+
+import copy
+
+import pytest
+from checkpoints import EXPERTS, tiny_model
+from torch_cases import BACKENDS, assert_equal, needs_gpu, on_each_device, runs_on_tegula, torch
+
+import tegula.torch  # isort: skip
+
+pytestmark = pytest.mark.usefixtures("all_on_tegula")
+
+
+def layer_of(model):
+    return model.model.layers[0].mlp.experts
+
+
+def inputs(device, tokens=37):
+    torch.manual_seed(1)
+    choices = torch.rand(tokens, 3).argsort(1)[:, :2]
+    return (
+        torch.randn(tokens, 64).bfloat16().to(device),
+        choices.to(device),
+        torch.rand(tokens, 2).bfloat16().to(device),
+    )
+
+
+def results(layer, x, choices, weights, run=None):
+    dtype = layer.down_proj.dtype if hasattr(layer, "down_proj") else x.dtype
+    leaves = [x.to(dtype).detach().requires_grad_(), weights.to(dtype).detach().requires_grad_()]
+    y = (run or layer)(leaves[0], choices, leaves[1])
+    leaves += [weight for weight in layer.parameters() if weight.requires_grad]
+    return y, *torch.autograd.grad(y, leaves, x.flip(1).to(dtype))
+
+
+def eager(model):
+    model = copy.deepcopy(model)
+    model.set_experts_implementation("eager")
+    return model
+
+
+def assert_no_worse(found, stock, exact):
+    for ours, theirs, truth in zip(found, stock, exact, strict=False):
+        assert (ours.double() - truth).norm() <= 1.1 * (theirs.double() - truth).norm()
+
+
+@on_each_device
+@pytest.mark.parametrize("kind", EXPERTS)
+def test_both_passes_err_no_more_than_stock(kind, device):
+    model, given = tiny_model(kind).to(device), inputs(device)
+    stock, exact = (
+        results(layer_of(eager(model).to(dtype)), *given)
+        for dtype in (torch.bfloat16, torch.float64)
+    )
+    layer = layer_of(tegula.torch.patch(model))
+    found = results(layer, *given)
+    assert runs_on_tegula(found[0])
+    assert_no_worse(found, stock, exact)
+    assert_equal(results(layer, *given), found)
+    with torch.no_grad():
+        assert_no_worse([layer(*given)], stock, exact)
+        assert layer(*inputs(device, 0)).shape == (0, 64)
+    assert not runs_on_tegula(results(layer_of(tegula.torch.unpatch(model)), *given)[0])
+
+
+@on_each_device
+@pytest.mark.parametrize("kind", ["mixtral", "gpt_oss"])
+def test_packed_experts_pass_gradients_on(kind, device):
+    model, given = tegula.torch.patch(tiny_model(kind).to(device), weights="mxfp4"), inputs(device)
+    floats = eager(tegula.torch.unpatch(copy.deepcopy(model)))
+    stock, exact = (
+        results(layer_of(floats.to(dtype)), *given) for dtype in (torch.bfloat16, torch.float64)
+    )
+    assert_no_worse(results(layer_of(model), *given)[:3], stock, exact)
+
+
+def test_a_choice_of_no_expert_adds_nothing():
+    layer = layer_of(tegula.torch.patch(tiny_model("mixtral")))
+    x, choices, weights = inputs("cpu")
+    absent = choices == 1
+    y, grad_x, grad_weights, *rest = results(layer, x, choices.masked_fill(absent, 3), weights)
+    muted = results(layer, x, choices, weights.masked_fill(absent, 0))
+    assert_equal((y, grad_x, *rest), (*muted[:2], *muted[3:]))
+    assert_equal(grad_weights, muted[2].masked_fill(absent, 0))
+
+
+@on_each_device
+@pytest.mark.parametrize("weights", [None, "int4"])
+def test_it_compiles_into_one_graph(device, weights):
+    layer = layer_of(tegula.torch.patch(tiny_model("qwen3_moe").to(device), weights=weights))
+    compiled = torch.compile(layer, fullgraph=True, backend=BACKENDS[device])
+    given = inputs(device)
+    for found, expected in zip(
+        results(layer, *given, compiled), results(layer, *given), strict=True
+    ):
+        assert (found - expected).norm() <= 2**-6 * expected.norm()
+
+
+@needs_gpu
+@pytest.mark.parametrize("weights", [None, "mxfp4"])
+def test_a_cuda_graph_follows_new_choices(weights):
+    layer = layer_of(tegula.torch.patch(tiny_model("gpt_oss").cuda(), weights=weights))
+    x, choices, factors = inputs("cuda")
+    with torch.no_grad():
+        layer(x, choices, factors)
+        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+            y = layer(x, choices, factors)
+        choices.copy_(choices.flip(0))
+        graph.replay()
+        assert_equal(y, layer(x, choices, factors))

@@ -1,0 +1,227 @@
+"""Quantised checkpoints, loaded and kept packed."""
+
+import copy
+import pickle
+from functools import partial
+from pathlib import Path
+
+import checkpoints
+import pytest
+from checkpoints import awq, block_fp8, compressed_tensors, gpt_oss, gptq, tiny_model, transformers
+from torch_cases import assert_equal, on_each_device, tensor, torch
+
+import tegula.torch  # isort: skip
+
+TOKENS = torch.arange(3, 23).view(2, 10)
+LAYOUTS = {
+    "gptq": gptq,
+    "gptq-symmetric-by-column": partial(gptq, group_size=-1, sym=True),
+    "gptq-v2-ordered": partial(gptq, desc_act=True, checkpoint_format="gptq_v2"),
+    "gptq-8-ragged": partial(gptq, bits=8, group_size=48, desc_act=True),
+    "awq": awq,
+    "block-fp8": block_fp8,
+    "W4A16": partial(compressed_tensors, "W4A16", group_size=32),
+    "W4A16_ASYM": partial(compressed_tensors, "W4A16_ASYM", group_size=16),
+    "W8A16": partial(compressed_tensors, "W8A16", strategy="channel", group_size=None),
+    "FP8": partial(compressed_tensors, "FP8"),
+    "FP8_DYNAMIC": partial(compressed_tensors, "FP8_DYNAMIC"),
+    "FP8_BLOCK": partial(compressed_tensors, "FP8_BLOCK", block_structure=[32, 32]),
+    "NVFP4A16": partial(compressed_tensors, "NVFP4A16"),
+    "MXFP4A16": partial(compressed_tensors, "MXFP4A16"),
+}
+
+
+def written(folder, layout, kind="llama"):
+    tiny_model(kind).save_pretrained(folder / "stock")
+    return checkpoints.write(folder / "stock", folder, *layout())
+
+
+def logits(model, tokens=TOKENS):
+    with torch.no_grad():
+        return model(tokens.to(model.device)).logits.double().cpu()
+
+
+def assert_within_rounding(model, floats, tokens=TOKENS):
+    """No further from the exact logits than the stock model's own rounding takes it."""
+    load = partial(transformers.AutoModelForCausalLM.from_pretrained, floats)
+    exact = logits(load(dtype=torch.float32), tokens)
+    stock = logits(load(dtype=model.dtype).to(model.device), tokens)
+    assert (logits(model, tokens) - exact).norm() <= 1.5 * (
+        stock - exact
+    ).norm() + 1e-6 * exact.norm()
+
+
+def assert_saved_as_loaded(model, packed, folder):
+    model.save_pretrained(folder)
+    before, after = checkpoints.load(packed), checkpoints.load(folder)
+    assert before.keys() == after.keys()
+    for name, stored in before.items():
+        assert after[name].dtype == stored.dtype, name
+        assert (
+            after[name].flatten().view(torch.uint8).equal(stored.flatten().view(torch.uint8))
+        ), name
+    assert_equal(logits(tegula.torch.from_pretrained(folder, device=model.device)), logits(model))
+
+
+@on_each_device
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_each_layout_gives_its_packers_weights(tmp_path, layout, device, monkeypatch):
+    monkeypatch.setattr("tegula._torch_offered.must_wait", lambda _: True)
+    packed, floats = written(tmp_path, LAYOUTS[layout])
+    model, values = tegula.torch.from_pretrained(packed, device=device), checkpoints.load(floats)
+    layers = [
+        item for item in model.named_modules() if isinstance(item[1], tegula.torch.PackedLinear)
+    ]
+    assert len(layers) == 7
+    for name, layer in layers:
+        # Each sum has one term. The packer rounds nvfp4's scales to bfloat16 before it uses them.
+        one_hot = torch.eye(layer.in_features, dtype=torch.bfloat16, device=device)
+        last_places = 2**-6 if layout == "NVFP4A16" else 0
+        torch.testing.assert_close(
+            layer(one_hot).T.cpu(), values[f"{name}.weight"], rtol=last_places, atol=0
+        )
+    if layout != "NVFP4A16":
+        assert_within_rounding(model, floats)
+    assert_saved_as_loaded(model, packed, tmp_path / "again")
+
+
+@on_each_device
+@pytest.mark.parametrize(
+    ("kind", "layout"),
+    [
+        ("gpt_oss", gpt_oss),
+        ("mixtral", LAYOUTS["gptq-v2-ordered"]),
+        ("qwen3_moe", awq),
+        ("deepseek_v3", LAYOUTS["W4A16"]),
+    ],
+)
+def test_experts_stay_packed(tmp_path, kind, layout, device, monkeypatch):
+    monkeypatch.setattr("tegula._torch_offered.must_wait", lambda _: True)
+    packed, floats = written(tmp_path, layout, kind)
+    model = tegula.torch.from_pretrained(packed, device=device)
+    assert "its experts are packed" in tegula.torch.report(model)
+    assert all(weight.ndim < 3 for weight in model.parameters())
+    assert_within_rounding(model, floats)
+    assert_saved_as_loaded(model, packed, tmp_path / "again")
+    assert_equal(logits(pickle.loads(pickle.dumps(model))), logits(model))
+
+    other = copy.deepcopy(model)
+    for weight in other.parameters():
+        weight.data.zero_()
+    other.load_state_dict(model.state_dict())
+    assert_equal(logits(other), logits(model))
+
+    stock = transformers.AutoModelForCausalLM.from_pretrained(floats, dtype=torch.bfloat16)
+    torch.testing.assert_close(
+        tegula.torch.unpatch(model).cpu().state_dict(), stock.state_dict(), rtol=0, atol=0
+    )
+    assert not hasattr(model.config, "quantization_config")
+
+
+def test_a_real_model_gives_the_logits_of_its_dequantised_twin(tmp_path):
+    hub = pytest.importorskip("huggingface_hub")
+    layout = compressed_tensors("W4A16_ASYM", group_size=64)
+    try:
+        source = hub.snapshot_download(
+            "HuggingFaceTB/SmolLM2-135M-Instruct",
+            allow_patterns=["config.json", "model.safetensors"],
+        )
+    except OSError as error:
+        pytest.skip(f"the model cannot be fetched: {error}")
+    packed, floats = checkpoints.write(Path(source), tmp_path, *layout)
+    model = tegula.torch.from_pretrained(packed, dtype=torch.bfloat16)
+    layers = sum(weight.nbytes for weight in model.model.layers.parameters())
+    assert layers < 0.29 * 2 * 106e6
+    assert model.lm_head.weight is model.model.embed_tokens.weight
+    assert_within_rounding(model, floats, torch.tensor([[1, 4093, 198, 1780, 314, 260, 3575, 282]]))
+
+
+def test_float32_and_a_device_map(tmp_path):
+    pytest.importorskip("accelerate")
+    packed, floats = written(tmp_path, gptq, "mixtral")
+    model = tegula.torch.from_pretrained(packed, dtype=torch.float32, device_map="cpu")
+    stock = transformers.AutoModelForCausalLM.from_pretrained(floats, dtype=torch.float32)
+    # The floats were stored in bfloat16.
+    torch.testing.assert_close(logits(model), logits(stock), rtol=0, atol=0.05)
+    assert model.generate(TOKENS, max_new_tokens=2, do_sample=False).shape == (2, 12)
+
+
+def test_lora_trains_over_frozen_weights(tmp_path):
+    peft = pytest.importorskip("peft")
+    packed, floats = written(tmp_path, LAYOUTS["gptq-v2-ordered"])
+
+    def gradients(model):
+        torch.manual_seed(0)
+        config = peft.LoraConfig(
+            r=4, target_modules=["q_proj", "down_proj"], init_lora_weights=False
+        )
+        model = peft.get_peft_model(model, config)
+        model(TOKENS, labels=TOKENS).loss.backward()
+        return torch.cat(
+            [weight.grad.flatten() for weight in model.parameters() if weight.requires_grad]
+        )
+
+    load = partial(transformers.AutoModelForCausalLM.from_pretrained, floats)
+    exact, stock = gradients(load(dtype=torch.float32)), gradients(load(dtype=torch.bfloat16))
+    assert (gradients(tegula.torch.from_pretrained(packed)) - exact).norm() < 1.5 * (
+        stock - exact
+    ).norm()
+
+
+DOWN = "model.layers.0.mlp.down_proj"
+
+
+def with_a_zero_of_zero(tensors):
+    tensors[f"{DOWN}.qzeros"][1, 2] |= 15
+
+
+@pytest.mark.parametrize(
+    ("config", "spoil", "message"),
+    [
+        ({}, with_a_zero_of_zero, f"{DOWN}.qzeros has an ambiguous zero point"),
+        ({"sym": True}, None, "qzeros is ambiguous: it is said to be symmetric"),
+        ({}, lambda tensors: tensors.pop(f"{DOWN}.scales"), f"{DOWN}.scales is missing"),
+        (
+            {},
+            lambda tensors: tensors[f"{DOWN}.qweight"].resize_(19, 64),
+            r"qweight is \(19, 64\).*\(20, 64\)",
+        ),
+        ({}, lambda tensors: tensors[f"{DOWN}.g_idx"].zero_(), "g_idx does not put 32 inputs"),
+        ({}, lambda tensors: tensors[f"{DOWN}.scales"].fill_(torch.nan), f"{DOWN}: .* not finite"),
+        (
+            {},
+            lambda tensors: tensors.update({"model.norm.qweight": tensor(1)}),
+            "model.norm is quantised",
+        ),
+        ({"bits": 3}, None, "qweight has codes of 3 bits"),
+        ({"checkpoint_format": "marlin"}, None, "qweight is in the format marlin"),
+        (
+            {"quant_method": "awq", "version": "gemv", "checkpoint_format": None},
+            None,
+            "layout gemv",
+        ),
+        ({"quant_method": "bitsandbytes"}, None, "quant_method is 'bitsandbytes'"),
+    ],
+)
+def test_what_is_unclear_is_refused_by_name(tmp_path, config, spoil, message):
+    packed, _ = written(tmp_path, gptq)
+    checkpoints.edit_config(packed, quantization_config=gptq()[0] | config)
+    if spoil is not None:
+        tensors = {name: stored.clone() for name, stored in checkpoints.load(packed).items()}
+        spoil(tensors)
+        checkpoints.save(packed, tensors)
+    with pytest.raises(ValueError, match=message):
+        tegula.torch.from_pretrained(packed)
+
+
+@on_each_device
+@pytest.mark.parametrize("kind", ["llama", "gpt_oss", "qwen3_moe"])
+def test_patch_quantises_on_the_spot(tmp_path, kind, device, monkeypatch):
+    monkeypatch.setattr("tegula._torch_offered.must_wait", lambda _: True)
+    model = tegula.torch.patch(tiny_model(kind).to(device), weights="int4")
+    assert model.model.layers[0].self_attn.q_proj.weight.dtype is torch.uint8
+    assert model.lm_head.weight.dtype is torch.bfloat16
+    model.save_pretrained(tmp_path)
+    assert_within_rounding(model, tmp_path)
+    exact = logits(tiny_model(kind))
+    assert (logits(model) - exact).norm() < 0.4 * exact.norm()
