@@ -4,24 +4,20 @@ Needs the tegula package and PyTorch. Both allocate their result, and both are c
 """
 
 import math
-import random
-import statistics
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import tegula
 import torch
+from graph_race import copies_for, race
 from torch import Tensor
 
 Product = Callable[[Tensor, Tensor, Tensor], Tensor]
 Operands = tuple[Tensor, Tensor, Tensor]
 
 CONTENDERS: dict[str, Product] = {"PyTorch": torch._grouped_mm, "Tegula": tegula.grouped_matmul}
-COLD_BYTES = 200e6  # four times the L2 cache
-CALLS_IN_GRAPH = 8
-ROUNDS = 5
-ROUND_MS = 80
 
 
 @dataclass(frozen=True)
@@ -55,41 +51,18 @@ def check(name: str, a: Tensor, b: Tensor, offsets: Tensor) -> None:
             sys.exit(f"{name} is wrong in rows {start} to {end}.")
 
 
-def graph_of(product: Product, copies: list[Operands], calls: int) -> torch.cuda.CUDAGraph:
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        for call in range(calls):
-            product(*copies[call % len(copies)])
-    return graph
-
-
-def replay_ms(graph: torch.cuda.CUDAGraph, replays: int) -> float:
-    """The time of one replay, after as many untimed ones, which let the clock settle."""
-    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-    for event in (start, end):
-        for _ in range(replays):
-            graph.replay()
-        event.record()
-    end.synchronize()
-    return float(start.elapsed_time(end)) / replays
-
-
 def report(case: Case) -> None:
     torch.manual_seed(0)
     a, b, offsets = case.operands()
     for name in CONTENDERS:
         check(name, a, b, offsets)
-    count = math.ceil(COLD_BYTES / (a.nbytes + b.nbytes))
-    copies = [(a.clone(), b.clone(), offsets) for _ in range(count)]
-    calls = max(CALLS_IN_GRAPH, count)
-    graphs = {name: graph_of(product, copies, calls) for name, product in CONTENDERS.items()}
-    replays = {name: math.ceil(ROUND_MS / replay_ms(graph, 1)) for name, graph in graphs.items()}
-
-    times: dict[str, list[float]] = {name: [] for name in graphs}
-    for _ in range(ROUNDS):
-        for name in random.sample(list(graphs), len(graphs)):
-            times[name].append(replay_ms(graphs[name], replays[name]) * 1e3 / calls)
-    stock, ours = (statistics.median(times[name]) for name in CONTENDERS)
+    copies = [(a.clone(), b.clone(), offsets) for _ in copies_for(a.nbytes + b.nbytes)]
+    stock, ours = race(
+        {
+            name: [partial(product, *operands) for operands in copies]
+            for name, product in CONTENDERS.items()
+        }
+    ).values()
     sizes = offsets.diff(prepend=offsets.new_zeros(1))
     print(
         f"{case.experts} experts of {sizes.min()} to {sizes.max()} rows, "

@@ -22,7 +22,7 @@ ROUND_MS = 60
 
 # Where each operator has its left operand.
 PRODUCTS = {"aten::mm": 0, "aten::bmm": 0, "aten::addmm": 1, "aten::_grouped_mm": 0}
-TEGULA_KERNEL = re.compile(r"tegula|^[a-z]+_gemm_[a-z0-9]+_\d+x\d+x\d+\b")
+TEGULA_KERNEL = re.compile(r"tegula|^[a-z]+_gemm_[a-z0-9_]+_\d+x\d+x\d+\b")
 
 Row = dict[str, Any]
 

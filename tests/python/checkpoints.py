@@ -133,7 +133,7 @@ def gptq(bits=4, group_size=32, sym=False, desc_act=False, checkpoint_format="gp
         codes, zeros, scales, index, values = _random_integers(
             weight, bits, group_size, sym, desc_act
         )
-        stored_zeros = words(zeros - (checkpoint_format == "gptq"), bits)
+        stored_zeros = words(zeros - int(checkpoint_format == "gptq"), bits)
         stored = {"qweight": words(codes.T, bits).T, "qzeros": stored_zeros, "scales": scales}
         return {**stored, "g_idx": index.int()}, values.to(weight.dtype)
 

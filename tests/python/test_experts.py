@@ -28,7 +28,7 @@ def inputs(device, tokens=37):
 def results(layer, x, choices, weights, run=None):
     dtype = layer.down_proj.dtype if hasattr(layer, "down_proj") else x.dtype
     leaves = [x.to(dtype).detach().requires_grad_(), weights.to(dtype).detach().requires_grad_()]
-    y = (run or layer)(leaves[0], choices, leaves[1])
+    y = (layer if run is None else run)(leaves[0], choices, leaves[1])
     leaves += [weight for weight in layer.parameters() if weight.requires_grad]
     return y, *torch.autograd.grad(y, leaves, x.flip(1).to(dtype))
 
@@ -39,9 +39,9 @@ def eager(model):
     return model
 
 
-def assert_no_worse(found, stock, exact):
+def assert_no_worse(found, stock, exact, factor=1.1):
     for ours, theirs, truth in zip(found, stock, exact, strict=False):
-        assert (ours.double() - truth).norm() <= 1.1 * (theirs.double() - truth).norm()
+        assert (ours.double() - truth).norm() <= factor * (theirs.double() - truth).norm()
 
 
 @on_each_device
@@ -71,7 +71,8 @@ def test_packed_experts_pass_gradients_on(kind, device):
     stock, exact = (
         results(layer_of(floats.to(dtype)), *given) for dtype in (torch.bfloat16, torch.float64)
     )
-    assert_no_worse(results(layer_of(model), *given)[:3], stock, exact)
+    # The input's gradient is a sum of two rounded products, where stock has one product.
+    assert_no_worse(results(layer_of(model), *given)[:3], stock, exact, 1.25)
 
 
 def test_a_choice_of_no_expert_adds_nothing():

@@ -63,7 +63,7 @@ struct HopperShape {
   // Two turns of decoded weights, the records that they come from, and the loop's own.
   TEGULA_HOST_DEVICE constexpr int decoding_registers() const {
     const int of_record = tile.records().bits() + tile.records().groups();
-    return 8 * blocks_per_turn() + of_record * accumulator_rows() / wgmma_rows + 24;
+    return 8 * blocks_per_turn() + of_record * accumulator_rows() / wgmma_rows + (flexible ? 48 : 24);
   }
 
   TEGULA_HOST_DEVICE constexpr StepKind step() const {
