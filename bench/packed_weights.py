@@ -6,6 +6,7 @@ is the time of the faster of the first two over Tegula's. Every contender is che
 
 import argparse
 import copy
+import json
 import statistics
 import sys
 from collections import defaultdict
@@ -48,6 +49,7 @@ Layers = Sequence[Callable[[Tensor], Tensor]]
 
 def humming_layers(weight: Tensor, config: dict[str, Any]) -> Layers:
     from humming.layer import HummingLayer
+    from humming.tune import get_heuristics_config
 
     def layer() -> Any:
         made = HummingLayer(
@@ -57,7 +59,12 @@ def humming_layers(weight: Tensor, config: dict[str, Any]) -> Layers:
         made.transform()
         return made
 
-    return [layer() for _ in copies_for(weight.numel() // 2)]
+    layers = [layer() for _ in copies_for(weight.numel() // 2)]
+    # Its own choices, without those for other numbers of rows, which take minutes to compile.
+    rows = [m for counts in RANGES.values() for m in counts]
+    choices = get_heuristics_config(layers[0].humming_config)
+    used = [choice for choice in choices if any(choice[0] <= m <= choice[1] for m in rows)]
+    return [partial(made, tuning_config=json.dumps(used)) for made in layers]
 
 
 def pytorch_layers(weights: tegula.PackedWeights) -> Layers:

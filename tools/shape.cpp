@@ -108,9 +108,10 @@ GemmArgs model_of(const Shape& shape) {
                   .fast_accumulation = shape.fast_accumulation,
                   .batch_invariant = shape.batch_invariant}};
   if (shape.weights != WeightFormat::none) {
-    const Packing packing =
+    Packing packing =
         ops::packing_of({.type = size_of(shape.input) == 2 ? shape.input : DataType::f32},
                         {shape.weights, shape.group_size, shape.has_zeros});
+    packing.has_modest_scales = true;
     args.b = packed_matrix(nullptr, packing, shape.k, shape.n, args.b.batch);
   }
   if (shape.scales != Scales::none) add_scales(args, shape);

@@ -117,8 +117,8 @@ Array Array::nowhere(const Shape& shape, const Shape& strides, const std::string
 }
 
 Array Array::packed(const WeightKind& kind) const {
-  const int64_t k = kind[4];
-  const int64_t n = kind[5];
+  const int64_t k = kind[5];
+  const int64_t n = kind[6];
   Array array = *this;
   array.packing_ = packing_of(kind);
   const int64_t bytes = detail::RecordLayout{array.packing_}.matrix_bytes(k, n);

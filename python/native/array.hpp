@@ -24,11 +24,11 @@ struct Dimension {
 inline constexpr uintptr_t alignment_that_counts = 256;
 
 // Of packed weights: the fields of their Packing, then K and N.
-using WeightKind = std::array<int64_t, 6>;
+using WeightKind = std::array<int64_t, 7>;
 
 inline Packing packing_of(const WeightKind& kind) {
   return {static_cast<WeightFormat>(kind[0]), static_cast<int>(kind[1]),
-          static_cast<DataType>(kind[2]), kind[3] != 0};
+          static_cast<DataType>(kind[2]), kind[3] != 0, kind[4] != 0};
 }
 
 class Array {

@@ -45,9 +45,10 @@ WeightOptions options_of(const Array& beside, uintptr_t stream, nb::handle alloc
 }
 
 WeightKind kind_of(const ConstMatrix& weights) {
-  const auto& [format, group_size, scale_type, has_zeros] = weights.packing;
-  return {static_cast<int>(format), group_size,   static_cast<int>(scale_type),
-          has_zeros ? 1 : 0,        weights.rows, weights.columns};
+  const auto& [format, group_size, scale_type, has_zeros, is_modest] = weights.packing;
+  return {static_cast<int>(format), group_size,        static_cast<int>(scale_type),
+          has_zeros ? 1 : 0,        is_modest ? 1 : 0, weights.rows,
+          weights.columns};
 }
 
 }  // namespace
@@ -56,7 +57,7 @@ void define_weights(nb::module_& module) {
   using Optional = const Array*;
   const nb::call_guard<nb::gil_scoped_release> unlocked;
   module.def("packed_bytes", [](const WeightKind& kind) {
-    return detail::RecordLayout{packing_of(kind)}.matrix_bytes(kind[4], kind[5]);
+    return detail::RecordLayout{packing_of(kind)}.matrix_bytes(kind[5], kind[6]);
   });
   module.def(
       "quantize",

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from tegula import _experts
 from tegula._checkpoint_layouts import Layout, Matrix
-from tegula._weights import PackedWeights, Parts, pack
+from tegula._weights import PackedWeights, Parts, common_kind, pack
 
 
 def _packed(name: str, parts: Parts, dtype: torch.dtype) -> PackedWeights:
@@ -83,14 +83,14 @@ def _stacked(
     matrices = [weights for weights, _ in each]
     if len({(weights.format, weights.group_size) for weights in matrices}) > 1:
         raise ValueError(f"the experts of {name} differ in their format or group size.")
-    if len({weights._kind for weights in matrices}) > 1:
+    if common_kind(*(weights._kind for weights in matrices)) is None:
         # Only some of them happen to need zero points, or wide scales.
         has_zeros = any(weights.has_zeros for weights in matrices)
         is_even = len({weights.dtype for weights in matrices}) == 1
         matrices = [_widened(weights, has_zeros, is_even) for weights in matrices]
-    stack = PackedWeights(
-        torch.stack([weights.data for weights in matrices]), matrices[0]._kind, activations
-    )
+    kind = common_kind(*(weights._kind for weights in matrices))
+    assert kind is not None
+    stack = PackedWeights(torch.stack([weights.data for weights in matrices]), kind, activations)
     if all(order is None for _, order in each):
         return stack, None
     plain = torch.arange(stack.shape[1], device=stack.device)

@@ -149,13 +149,13 @@ class PackedExperts:
         biases: Any = (None, None) if first_bias is None else halves(self, first_bias)
         routing = route(choices, gate.weight.shape[0])
         rows = dispatch(autocast(x), routing)
-        fused = _fused_gate(self)
-        if fused is not None and gate.is_like(up) and takes_packed(rows):
+        fused, kind = _fused_gate(self), gate.kind_with(up)
+        if fused is not None and kind is not None and takes_packed(rows):
             hidden = _torch_packed.gated_matmul(
                 rows,
                 gate.weight,
                 up.weight,
-                gate.kind,
+                kind,
                 *fused,
                 biases=biases,
                 offsets=routing.offsets,

@@ -128,7 +128,9 @@ def _packed_hidden(mlp: Any, form: GatedForm, x: Tensor) -> Tensor | None:
     if not takes_packed(x):
         return None
     activation = _activation_of(mlp, form) or ""
-    return _torch_packed.gated_matmul(x, gate.weight, up.weight, up.kind, activation, waits=False)
+    return _torch_packed.gated_matmul(
+        x, gate.weight, up.weight, gate.kind_with(up), activation, waits=False
+    )
 
 
 def _halves(form: GatedForm, gate: Tensor, up: Tensor) -> tuple[Tensor, ...]:
@@ -143,7 +145,7 @@ def _why_apart(mlp: Any, form: GatedForm) -> str | None:
         return "something has replaced its forward, or that of its layers"
     gate, up = getattr(mlp, form.gate), getattr(mlp, form.up)
     is_packed = type(gate) is type(up) is PackedLinear
-    if is_packed and (gate is up or not gate.is_like(up)):
+    if is_packed and (gate is up or gate.kind_with(up) is None):
         return "its packed weights are one matrix, differ in kind, or have activation order"
     for name, layer in ((form.gate, gate), (form.up, up)):
         if not (is_packed or type(layer) is Linear) or type(layer.weight) is not nn.Parameter:

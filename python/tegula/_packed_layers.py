@@ -10,7 +10,7 @@ from tegula import _torch_packed
 from tegula._torch_autocast import autocast
 from tegula._torch_layers import change_class
 from tegula._torch_rule import is_transformed
-from tegula._weights import Format, PackedWeights, quantize
+from tegula._weights import Format, Kind, PackedWeights, common_kind, quantize
 
 
 class Stored(Protocol):
@@ -81,9 +81,10 @@ class Projection(nn.Module):  # type: ignore[misc, unused-ignore]
             return weight
         return weight.gather(-1, self.order.argsort(-1).unsqueeze(-2).expand_as(weight))
 
-    def is_like(self, other: "Projection") -> bool:
-        """Whether one kernel can multiply by both."""
-        return self.kind == other.kind and self.order is None and other.order is None
+    def kind_with(self, other: "Projection") -> Kind | None:
+        """If one kernel can multiply by both."""
+        is_ordered = self.order is not None or other.order is not None
+        return None if is_ordered else common_kind(self.kind, other.kind)
 
     def extra_repr(self) -> str:
         return repr(self.packed())

@@ -59,7 +59,7 @@ class PackedWeights:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return *self.data.shape[:-1], *self._kind[4:]
+        return *self.data.shape[:-1], *self._kind[-2:]
 
     @property
     def ndim(self) -> int:
@@ -149,6 +149,14 @@ def restored(*arguments: Any) -> PackedWeights:
     weights = pack(*arguments[:-1])
     weights.dtype = arguments[-1]
     return weights
+
+
+def common_kind(*kinds: Kind) -> Kind | None:
+    """One that describes them all, if they differ at most in whether their scales are modest."""
+    first = kinds[0]
+    if any(kind[:4] != first[:4] or kind[5:] != first[5:] for kind in kinds):
+        return None
+    return (*first[:4], min(kind[4] for kind in kinds), *first[5:])
 
 
 def format_number(format: str) -> int:

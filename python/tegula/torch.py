@@ -21,7 +21,7 @@ from tegula._torch_patch import patch, unpatch
 from tegula._torch_report import report
 from tegula._torch_rule import is_transformed
 from tegula._torch_warm import warm
-from tegula._weights import PackedWeights
+from tegula._weights import PackedWeights, common_kind
 
 __all__ = [
     "Linear",
@@ -147,11 +147,11 @@ def gated_matmul(
         if not (
             isinstance(gate, PackedWeights)
             and isinstance(up, PackedWeights)
-            and gate._kind == up._kind
+            and (kind := common_kind(gate._kind, up._kind))
         ):
             raise TypeError("gate and up must be packed alike, or neither.")
         return _torch_packed.gated_matmul(
-            autocast(a), gate.data, up.data, up._kind, activation, offsets=offsets
+            autocast(a), gate.data, up.data, kind, activation, offsets=offsets
         )
     trains = torch.is_grad_enabled() and (a.requires_grad or gate.requires_grad or up.requires_grad)
     result: Tensor = _torch_products.gated_matmul(

@@ -64,6 +64,7 @@ std::string to_string(const Problem& problem) {
     text += fmt::format(" weights={},{}/{}{}", tegula::to_string(packing.format),
                         tegula::to_string(packing.scale_type), packing.group_size,
                         packing.has_zeros ? ",zeros" : "");
+    if (packing.has_modest_scales) text += ",modest";
   }
   if (problem.reads_c) text += " +c";
   if (problem.a_format.multiplied == kernels::Multiplied::tf32) text += " tf32";

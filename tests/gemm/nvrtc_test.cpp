@@ -115,7 +115,7 @@ TEST_P(Nvrtc, DecodingWeightsSerialisesNoWgmma) {
             .output = type};
   };
   const bool is_hopper = std::string_view(GetParam()) == "sm_90a";
-  add(packed(100, bf16, {WeightFormat::int4, 64, bf16}), is_hopper ? SIZE_MAX : 1);
+  add(packed(100, bf16, {WeightFormat::int4, 64, bf16, false, true}), is_hopper ? SIZE_MAX : 1);
   // These need the most registers.
   for (const int m : {16, 2000}) {
     if (is_hopper || m == 16) add(packed(m, bf16, {WeightFormat::int8, 16, f32, true}), 2);

@@ -13,8 +13,8 @@ namespace {
 using enum DataType;
 using Format = WeightFormat;
 
-constexpr Packing int4 = {Format::int4, 128, bf16};
-constexpr Packing nvfp4 = {Format::nvfp4, 16, e4m3};
+constexpr Packing int4 = {Format::int4, 128, bf16, false, true};
+constexpr Packing nvfp4 = {Format::nvfp4, 16, e4m3, false, true};
 
 class Packed : public OnDevice {};
 
@@ -51,6 +51,31 @@ TEST_P(Packed, AnySizesWithBatchesAndOddOperands) {
                    .beta = 1,
                    .packing = int4});
   expect_right(device(), cases);
+}
+
+TEST_P(Packed, ScalesOfAnySizeAreExact) {
+  std::vector<uint8_t> codes(size_t{32} * 2);
+  std::vector<bfloat16_t> one_hot(codes.size() * 16);
+  for (size_t i = 0; i < codes.size(); ++i) codes[i] = i / 2 % 16;
+  for (size_t i = 0; i < 32; ++i) one_hot[i * 33] = 1.0F;
+  const Buffer<uint8_t> stored(device(), codes);
+  const Buffer<bfloat16_t> a(device(), one_hot);
+  const Buffer<float> found(device(), codes.size());
+  const Buffer<float> expected(device(), codes.size());
+  for (const Format format : {Format::int4, Format::mxfp4}) {
+    for (const float scale : {0x1p-120F, 0x1p-80F, 0x1p9F, 0x1p10F, 0x1p124F}) {
+      const Buffer<bfloat16_t> scales(device(), std::vector<bfloat16_t>{1.0F, scale});
+      const PackedWeights b =
+          pack({row_major(stored.data(), 32, 2), row_major(scales.data(), 1, 2)}, format);
+      EXPECT_EQ(b.view.packing.has_modest_scales, scale == 0x1p-80F || scale == 0x1p9F);
+      gemm({.a = row_major(a.data(), 32, 32),
+            .b = b,
+            .d = row_major(found.data(), 32, 2),
+            .options = {.device = device()}});
+      dequantize(b, row_major(expected.data(), 32, 2));
+      EXPECT_EQ(found.read(), expected.read()) << to_string(format) << " " << scale;
+    }
+  }
 }
 
 class PackedKernels : public OnDevice {};

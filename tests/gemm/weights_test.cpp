@@ -49,7 +49,7 @@ TEST_P(Weights, PackThenDequantizeGivesTheDefinitionAndUnpackTheParts) {
     const Buffer<std::byte> memory(device(), random.memory());
     const auto [codes, scales, zeros, global_scale] = random.parts(memory.data());
     const PackedWeights weights = pack({codes, scales, zeros, global_scale}, packings[i].format);
-    EXPECT_EQ(weights.view.packing, packings[i]);
+    EXPECT_EQ(ops::name_of(weights.view.packing), ops::name_of(packings[i]));
 
     std::vector<float> expected;
     for_each_index(codes, [&](const Index& at) { expected.push_back(random.weight(at, f32)); });

@@ -44,7 +44,8 @@ std::string to_string(const GemmCase& x) {
       to_string(x.a), to_string(x.b), to_string(x.d), x.in_place ? "d" : to_string(x.c), x.alpha,
       x.beta, x.max_sms, x.seed, x.config);
   if (x.b_type) text += fmt::format(" b_type={}", tegula::to_string(*x.b_type));
-  if (x.packing) text += " weights=" + ops::name_of(x.packing);
+  if (x.packing)
+    text += " weights=" + ops::name_of(x.packing) + (x.packing.has_modest_scales ? ", modest" : "");
   if (!x.integers) text += " normal";
   if (x.precision != Precision::full) text += x.precision == Precision::tf32 ? " tf32" : " tf32x3";
   if (x.fast_accumulation) text += " fast_accumulation";

@@ -40,6 +40,11 @@ const std::vector<Packing>& every_packing() {
         packings.push_back({WeightFormat::nvfp4, 16, e4m3});
       }
     }
+    for (size_t i = 0, count = packings.size(); i < count; ++i) {
+      Packing modest = packings[i];
+      modest.has_modest_scales = detail::RecordLayout{modest}.gains_by_modest_scales();
+      if (modest.has_modest_scales) packings.push_back(modest);
+    }
     return packings;
   }();
   return all;

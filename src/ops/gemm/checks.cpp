@@ -177,7 +177,9 @@ void check_gate(const GemmArgs& args) {
     if (is_read) fail(invalid, "gemm: the epilogue reads gate_acc, but there is no gate.");
     return;
   }
-  if (args.gate.packing != args.b.packing) {
+  Packing of_gate = args.gate.packing;
+  of_gate.has_modest_scales = args.b.packing.has_modest_scales;
+  if (of_gate != args.b.packing) {
     fail(unsupported, "gemm: gate is {} and b is {}; they must be alike.",
          name_of(args.gate.packing), name_of(args.b.packing));
   }

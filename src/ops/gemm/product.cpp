@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <numeric>
 
 #include <utility>
@@ -154,6 +155,12 @@ void set_weights(Product& product, const GemmArgs& args) {
   problem.b_format.packing = args.b.packing;
   // Larger groups lie as those of one record do, and so share their kernels.
   problem.b_format.packing.group_size = layout.group_depth();
+  constexpr float factor = 1 << detail::RecordLayout::modest_shift;
+  bool& is_modest = problem.b_format.packing.has_modest_scales;
+  is_modest = is_modest && (!problem.gated || args.gate.packing.has_modest_scales) &&
+              layout.gains_by_modest_scales() && problem.input() == DataType::bf16 &&
+              std::isfinite(product.output.alpha * factor);
+  if (is_modest) product.output.alpha *= factor;
 }
 
 void set_outputs(Product& product, const Matrix& d, const ConstMatrix& c, const GemmArgs& args) {

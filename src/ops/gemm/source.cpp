@@ -64,8 +64,9 @@ std::string initializer(const kernels::GemmTile& tile) {
 }  // namespace
 
 std::string initializer(const Packing& packing) {
-  return fmt::format("{{WeightFormat::{}, {}, DataType::{}, {}}}", to_string(packing.format),
-                     packing.group_size, to_string(packing.scale_type), packing.has_zeros);
+  return fmt::format("{{WeightFormat::{}, {}, DataType::{}, {}, {}}}", to_string(packing.format),
+                     packing.group_size, to_string(packing.scale_type), packing.has_zeros,
+                     packing.has_modest_scales);
 }
 
 bool takes_fused_params(const plan::Problem& problem) {

@@ -31,7 +31,7 @@ DataType scale_type_of(WeightFormat format, DataType given) {
 }
 
 void check_packing(const char* caller, const Packing& packing) {
-  const auto [format, size, scale_type, has_zeros] = packing;
+  const auto [format, size, scale_type, has_zeros, has_modest_scales] = packing;
   if (format < int4 || format > nvfp4) {
     fail(invalid, "{}: the format is {}; it must be int4, int8, e4m3, mxfp4 or nvfp4.", caller,
          to_string(format));

@@ -15,8 +15,8 @@
 namespace tegula::ops {
 namespace {
 
-using kernels::Flaw;
 using kernels::RecordLayout;
+using kernels::Survey;
 
 // With a row for each line.
 kernels::TypedMatrix typed(const ConstMatrix& matrix) {
@@ -55,23 +55,29 @@ void run(runtime::Backend& backend, Stream stream, const Packing& packing, std::
 }
 
 template <class Source>
-void write(runtime::Backend& backend, const WeightOptions& options, std::string_view type,
-           Source source, const ConstMatrix& weights, bool spans_lines) {
+Packing write(runtime::Backend& backend, const WeightOptions& options, std::string_view type,
+              Source source, const ConstMatrix& weights, bool spans_lines) {
   const int size = spans_lines ? 0 : weights.packing.group_size;
   const int64_t span = std::max<int64_t>(size > 0 ? size : weights.rows, 1);
-  const std::shared_ptr<void> memory = allocate(backend, options, sizeof(Flaw));
+  const std::shared_ptr<void> memory = allocate(backend, options, sizeof(Survey));
+  auto* const found = static_cast<Survey*>(memory.get());
   const Stream stream = options.stream;
-  Flaw flaw = {};
+  Survey survey = {};
   // The stream may still use that memory, and the copy is not in its order.
   backend.synchronize(stream);
-  backend.copy(memory.get(), &flaw, sizeof(flaw));
-  source.flaw = static_cast<Flaw*>(memory.get());
+  backend.copy(found, &survey, sizeof(survey));
+  source.flaw = &found->flaw;
   run(backend, stream, weights.packing, type,
       kernels::Pack<Source>{source, packed_of(weights),
-                            static_cast<int>(detail::round_up(span, RecordLayout::depth))});
+                            static_cast<int>(detail::round_up(span, RecordLayout::depth)),
+                            &found->has_extreme_scales});
   backend.synchronize(stream);
-  backend.copy(&flaw, memory.get(), sizeof(flaw));
-  if (flaw.kind != Flaw::none) refuse(flaw, weights);
+  backend.copy(&survey, found, sizeof(survey));
+  if (survey.flaw.kind != kernels::Flaw::none) refuse(survey.flaw, weights);
+  Packing packing = weights.packing;
+  packing.has_modest_scales =
+      !survey.has_extreme_scales && RecordLayout{packing}.gains_by_modest_scales();
+  return packing;
 }
 
 }  // namespace
@@ -101,16 +107,16 @@ kernels::PackedMatrix packed_of(const ConstMatrix& weights) {
           static_cast<int>(weights.batch)};
 }
 
-void quantize_into(runtime::Backend& backend, const WeightOptions& options,
-                   const ConstMatrix& values, const ConstMatrix& weights) {
-  write(backend, options, "Pack<FromFloats>", kernels::FromFloats{typed(values), nullptr}, weights,
-        RecordLayout{weights.packing}.has_factors());
+Packing quantize_into(runtime::Backend& backend, const WeightOptions& options,
+                      const ConstMatrix& values, const ConstMatrix& weights) {
+  return write(backend, options, "Pack<FromFloats>", kernels::FromFloats{typed(values), nullptr},
+               weights, RecordLayout{weights.packing}.has_factors());
 }
 
-void pack_into(runtime::Backend& backend, const WeightOptions& options, const WeightParts& parts,
-               const ConstMatrix& weights) {
-  write(backend, options, "Pack<FromParts>", kernels::FromParts{typed(parts), nullptr}, weights,
-        false);
+Packing pack_into(runtime::Backend& backend, const WeightOptions& options, const WeightParts& parts,
+                  const ConstMatrix& weights) {
+  return write(backend, options, "Pack<FromParts>", kernels::FromParts{typed(parts), nullptr},
+               weights, false);
 }
 
 void dequantize_into(runtime::Backend& backend, Stream stream, const ConstMatrix& weights,

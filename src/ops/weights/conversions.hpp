@@ -16,12 +16,13 @@ runtime::KernelSource conversion_source(const Packing& packing, std::string_view
 std::shared_ptr<void> allocate(runtime::Backend& backend, const WeightOptions& options,
                                size_t bytes);
 
-// The arguments have passed their checks. The first two wait, and throw if they find a flaw.
+// The arguments have passed their checks. The first two wait, and throw if they find a flaw. They
+// say whether the scales are modest.
 
-void quantize_into(runtime::Backend& backend, const WeightOptions& options,
-                   const ConstMatrix& values, const ConstMatrix& weights);
-void pack_into(runtime::Backend& backend, const WeightOptions& options, const WeightParts& parts,
-               const ConstMatrix& weights);
+Packing quantize_into(runtime::Backend& backend, const WeightOptions& options,
+                      const ConstMatrix& values, const ConstMatrix& weights);
+Packing pack_into(runtime::Backend& backend, const WeightOptions& options, const WeightParts& parts,
+                  const ConstMatrix& weights);
 void dequantize_into(runtime::Backend& backend, Stream stream, const ConstMatrix& weights,
                      const Matrix& out, int64_t first_row = 0);
 void unpack_into(runtime::Backend& backend, Stream stream, const ConstMatrix& weights,

@@ -35,7 +35,7 @@ PackedWeights pack(const WeightParts& parts, WeightFormat format, const WeightOp
   const Packing packing = ops::packing_of(parts, format);
   runtime::Backend& backend = device_of("pack", named(parts), options);
   PackedWeights weights = allocated("pack", backend, packing, parts.codes, options);
-  ops::pack_into(backend, options, parts, weights);
+  weights.view.packing = ops::pack_into(backend, options, parts, weights);
   return weights;
 }
 
@@ -44,7 +44,7 @@ PackedWeights quantize(const ConstMatrix& b, const Quantization& how,
   const Packing packing = ops::packing_of(b, how);
   runtime::Backend& backend = device_of("quantize", {{"b", b}}, options);
   PackedWeights weights = allocated("quantize", backend, packing, b, options);
-  ops::quantize_into(backend, options, b, weights);
+  weights.view.packing = ops::quantize_into(backend, options, b, weights);
   return weights;
 }
 

@@ -61,11 +61,11 @@ constexpr auto flexible_kernels = std::to_array<TileShape>({
 
 // For packed weights, which are always wgmma's rows. Their steps are deep, since they are few bytes.
 constexpr auto packed_kernels = std::to_array<std::array<int, 4>>({  // m, n, k and consumers
-    {16, 64, 256, 1}, {16, 128, 256, 2}, {16, 128, 128, 2}, {16, 192, 256, 3}, {16, 128, 128, 1}, {16, 256, 128, 2}, {16, 384, 128, 3},
+    {16, 64, 256, 1}, {16, 128, 256, 2}, {16, 128, 128, 2}, {16, 192, 256, 3}, {16, 128, 128, 1}, {16, 256, 128, 2}, {16, 384, 128, 3}, {16, 192, 128, 3}, {32, 192, 128, 3}, {32, 384, 128, 3}, {16, 64, 128, 1},
     {32, 64, 256, 1}, {32, 128, 256, 2}, {32, 128, 128, 2}, {32, 192, 256, 3}, {32, 128, 128, 1}, {32, 256, 128, 2},
     {64, 64, 128, 1}, {64, 128, 128, 2}, {64, 128, 64, 2}, {64, 192, 128, 3}, {64, 128, 128, 1}, {64, 256, 128, 2},
     {128, 64, 128, 1}, {128, 128, 128, 2},
-    {128, 128, 64, 2}, {128, 192, 64, 3}, {128, 256, 64, 2}, {192, 128, 64, 2}, {256, 128, 64, 2}});
+    {128, 128, 64, 2}, {128, 192, 64, 3}, {128, 192, 128, 3}, {128, 256, 64, 2}, {192, 128, 64, 2}, {256, 128, 64, 2}});
 
 constexpr auto clusters = std::to_array<ClusterShape>({
     {1, 1, 1}, {2, 1, 1}, {1, 2, 1},
@@ -174,7 +174,9 @@ class Enumerator {
     config.repack = needs_repack(config, problem_);
     const kernels::HopperShape shape = shape_of(config, problem_);
     // A ring of half the size leaves room for a second block, of this kernel or of the next.
-    for (int share = 1; share <= shape.blocks_per_sm(); ++share) {
+    // A deep ring of packed weights holds so much that its first stage is slow to fill.
+    const bool is_small_and_packed = problem_.packing() && config.tile_m <= 64;
+    for (int share = 1; share <= (is_small_and_packed ? 2 : shape.blocks_per_sm()); ++share) {
       const int room = shared_bytes_available(device_, share) - shape.ring_offset();
       config.stages = std::min(room / shape.tile.stage_bytes(), kernels::HopperShape::max_stages);
       for (const ClusterShape& cluster : clusters) {
@@ -192,7 +194,8 @@ class Enumerator {
         const bool is_fixed = cluster.k == problem_.fixed_split;
         if (fits || ((cluster.k == 1 || is_fixed) && share == 1)) menu_.add_schedules(config);
         config.blocks_per_sm = share;
-        if (share > 1 && fills_device(config)) menu_.add_schedules(config);
+        if (share > 1 && (fills_device(config) || (is_small_and_packed && cluster.size() == 1)))
+          menu_.add_schedules(config);
       }
     }
   }

@@ -22,6 +22,8 @@ struct Packing {
   DataType scale_type = DataType::f32;
   // Without zero points, the middle code is 0.
   bool has_zeros = false;
+  // pack() and quantize() set this where it allows a faster kernel: see RecordLayout::modest_shift.
+  bool has_modest_scales = false;
 
   TEGULA_HOST_DEVICE constexpr explicit operator bool() const {
     return format != WeightFormat::none;
@@ -46,7 +48,18 @@ struct RecordLayout {
   static constexpr int lanes = 32;
   static constexpr int block_depth = 16;  // of one matrix instruction
 
+  // A bf16 whose only bits are a code is subnormal, and 2^126 to 2^133 times too small. If no scale
+  // lies outside these bounds, that factor can join the scale, less a shift that the epilogue
+  // undoes.
+  static constexpr int modest_shift = 16;
+  static constexpr float least_modest = 0x1p-80F;
+  static constexpr float beyond_modest = 0x1p10F;
+
   Packing packing;
+
+  TEGULA_HOST_DEVICE constexpr bool gains_by_modest_scales() const {
+    return is_fp4() || (is_integer() && packing.scale_type == DataType::bf16);
+  }
 
   TEGULA_HOST_DEVICE constexpr bool is_integer() const {
     return packing.format == WeightFormat::int4 || packing.format == WeightFormat::int8;

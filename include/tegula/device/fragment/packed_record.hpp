@@ -8,7 +8,8 @@
 
 namespace tegula::fragment {
 
-// One lane's share of a record: see RecordLayout. Each weight is rounded once, to T.
+// One lane's share of a record: see RecordLayout. Each weight is rounded once, to T. With modest
+// scales, which are for bf16 alone, it comes out smaller by RecordLayout::modest_shift bits.
 template <class T, Packing Kind>
 class PackedRecord {
   static constexpr detail::RecordLayout layout = {Kind};
@@ -40,9 +41,14 @@ class PackedRecord {
     TEGULA_UNROLL
     for (int i = 0; i < 4; ++i) {
       const int word = bits == 4 ? block : 2 * block + i / 2;
+      const uint32_t codes = codes_[word / 4][word % 4];
+      const int slot = bits == 4 ? i : i % 2;
       const int group = block * groups / blocks;
-      pairs[i] = scaled(unscaled(codes_[word / 4][word % 4], bits == 4 ? i : i % 2, group, i % 2),
-                        group, i % 2);
+      if constexpr (Kind.has_modest_scales) {
+        pairs[i] = from_subnormals(codes, slot, group);
+      } else {
+        pairs[i] = scaled(unscaled(codes, slot, group), group, slot % 2);
+      }
     }
     return pairs;
   }
@@ -92,17 +98,59 @@ class PackedRecord {
     return arch::fma_pairs<Carrier>(x, y, signs);
   }
 
-  // `half` says which of the lane's two lines it is.
-  TEGULA_DEVICE uint32_t unscaled(uint32_t word, int slot, int group, int half) const {
+  TEGULA_DEVICE static uint32_t e2m1_bits(uint32_t word, int slot) {
+    constexpr uint32_t mask = 0x81c0 * twice;
+    if (slot < 3) return word << 3 * slot & mask;
+    return (word << 1 & signs) | (word >> 3 & 0x0180 * twice) | (word >> 7 & 0x0040 * twice);
+  }
+
+  // A code in the high four bits of a byte stays there, which saves a shift. It belongs to the
+  // lane's second line.
+  TEGULA_DEVICE static constexpr int place_of(int slot) { return slot * bits % 8; }
+
+  TEGULA_DEVICE static uint32_t integer_bits(uint32_t word, int slot, uint32_t flips) {
+    return arch::mask_and_flip(word >> slot * bits / 8 * 8,
+                               ((1 << bits) - 1) * twice << place_of(slot), flips);
+  }
+
+  // A power of two for each line, the second less by its codes' place.
+  TEGULA_DEVICE static constexpr uint32_t powers_for_places(int exponent) {
+    return (power_of_two(exponent) & 0xffff) | power_of_two(exponent - place_of(1)) << 16;
+  }
+
+  // Both lines' zero points, where their codes are.
+  TEGULA_DEVICE uint32_t zeros_of(int group) const {
+    const uint32_t zeros = Kind.has_zeros ? arch::spread_bytes(zeros_[group]) : middle * twice;
+    return (zeros & 0xffff) | (zeros & 0xffff0000) << place_of(1);
+  }
+
+  // The low byte of a bf16 counts in steps of 2^-133, and an e2m1's bits are 2^-126 of its value.
+  TEGULA_DEVICE uint32_t from_subnormals(uint32_t word, int slot, int group) const {
+    constexpr int shift = layout.modest_shift;
+    const auto own = [&](uint32_t both) { return arch::half_twice(both, slot % 2); };
+    if constexpr (Kind.format == WeightFormat::mxfp4) {
+      const uint32_t exponents = arch::spread_bytes(stored_scales(group)) + (126 - shift) * twice;
+      return multiply(e2m1_bits(word, slot), own(exponents << mantissa_bits));
+    } else if constexpr (is_fp4) {
+      return multiply(e2m1_bits(word, slot),
+                      own(multiply(scales_of(group), power_of_two(126 - shift))));
+    } else {
+      const uint32_t codes = integer_bits(word, slot, 0);
+      const uint32_t scales = own(multiply(scales_of(group), powers_for_places(133 - shift)));
+      if constexpr (Kind.has_zeros)
+        return multiply(add(codes, own(zeros_of(group) | signs)), scales);
+      // The middle code is a power of two, so its product with a scale is exact.
+      const uint32_t offsets = multiply(scales_of(group), power_of_two(bits - 1 - shift) | signs);
+      return arch::fma_pairs<T>(codes, scales, own(offsets));
+    }
+  }
+
+  TEGULA_DEVICE uint32_t unscaled(uint32_t word, int slot, int group) const {
     if constexpr (is_integer) {
-      return integers(word >> slot * bits, group, half);
+      return integers(word, slot, group);
     } else if constexpr (is_fp4) {
       // Below the carrier's exponent, small floats are too small by a power of two.
-      constexpr uint32_t e2m1 = 0x81c0 * twice;
-      const uint32_t tiny = slot < 3 ? word << 3 * slot & e2m1
-                                     : (word << 1 & signs) | (word >> 3 & 0x0180 * twice) |
-                                           (word >> 7 & 0x0040 * twice);
-      return multiply(tiny, power_of_two(bias - 1));
+      return multiply(e2m1_bits(word, slot), power_of_two(bias - 1));
     } else {
       const uint32_t high = slot == 0 ? word << 8 : word;
       constexpr int shift = 11 - mantissa_bits;
@@ -113,17 +161,21 @@ class PackedRecord {
   }
 
   // In the mantissa of a number whose last place is 1, a code is an integer with an offset.
-  TEGULA_DEVICE uint32_t integers(uint32_t codes, int group, int half) const {
-    constexpr uint32_t offset = power_of_two(mantissa_bits);
+  TEGULA_DEVICE uint32_t integers(uint32_t word, int slot, int group) const {
+    const auto own = [&](uint32_t both) {
+      return Kind.has_zeros ? arch::half_twice(both, slot % 2)
+                            : (both >> slot % 2 * 16 & 0xffff) * twice;
+    };
     const uint32_t zeros = Kind.has_zeros ? arch::spread_bytes(zeros_[group]) : middle * twice;
-    if constexpr (bits <= mantissa_bits) {
-      const uint32_t subtracted = zeros | offset | signs;
-      return add(arch::mask_and_flip(codes, ((1 << bits) - 1) * twice, offset),
-                 Kind.has_zeros ? arch::half_twice(subtracted, half) : subtracted);
-    } else if constexpr (Kind.has_zeros) {
-      return add(from_middle(codes), arch::half_twice(from_middle(zeros) ^ signs, half));
+    if constexpr (!is_bf16) {
+      return add(integer_bits(word, slot, power_of_two(mantissa_bits - place_of(slot))),
+                 own(zeros_of(group) | powers_for_places(mantissa_bits) | signs));
+    } else if constexpr (bits == 4) {
+      return add(arch::mask_and_flip(word >> 4 * slot, 15 * twice, power_of_two(mantissa_bits)),
+                 own(zeros | power_of_two(mantissa_bits) | signs));
     } else {
-      return from_middle(codes);
+      const uint32_t centred = from_middle(word >> 8 * slot);
+      return Kind.has_zeros ? add(centred, own(from_middle(zeros) ^ signs)) : centred;
     }
   }
 
@@ -133,9 +185,13 @@ class PackedRecord {
                arch::mask_and_flip(bytes, 0x80 * twice, power_of_two(8) | signs));
   }
 
+  TEGULA_DEVICE TwoScales stored_scales(int group) const {
+    return scales_[group * scale_loads / groups][group % (groups / scale_loads)];
+  }
+
   // Those of both lines: in bf16 for FP4, and otherwise as they are stored.
   TEGULA_DEVICE auto scales_of(int group) const {
-    const TwoScales stored = scales_[group * scale_loads / groups][group % (groups / scale_loads)];
+    const TwoScales stored = stored_scales(group);
     if constexpr (Kind.format == WeightFormat::mxfp4) {
       // An exponent of 0 stands for 2^-127, which is subnormal.
       const uint32_t exponents = arch::spread_bytes(stored);

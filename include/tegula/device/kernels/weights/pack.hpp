@@ -15,6 +15,12 @@ struct alignas(16) Flaw {
   int index;  // along K, or among the groups
 };
 
+// What the items find, for the host to read.
+struct Survey {
+  Flaw flaw;
+  bool has_extreme_scales;
+};
+
 struct WeightGroup {
   float scale;
   uint32_t zero;
@@ -166,6 +172,7 @@ struct Pack {
   Source source;
   PackedMatrix target;
   int span;  // whole records
+  bool* has_extreme_scales;
 
   TEGULA_HOST_DEVICE int64_t items() const { return target.batch * spans() * pairs(); }
 
@@ -204,10 +211,11 @@ struct Pack {
           const int own = at + slot / 2 * 8;
           // The padding is 0, since even a product with 0 would keep an infinity.
           const bool is_inside = own < depth && upper + 8 * i < target.view.rows;
-          half_word |= layout.placed(
+          const uint32_t code =
               is_inside ? source.code(layout, entry, upper + 8 * i, own, groups[i], factors[i])
-                        : groups[i].zero,
-              slot);
+                        : groups[i].zero;
+          half_word |= layout.placed(code, slot);
+          if (is_extreme(layout, code, groups[i])) *has_extreme_scales = true;
         }
         *reinterpret_cast<uint16_t*>(record + layout.code_offset(pair % 8, at % layout.depth)) =
             half_word;
@@ -216,6 +224,14 @@ struct Pack {
   }
 
  private:
+  // Writers give a group of zeros the least scale that there is, which does no harm.
+  TEGULA_HOST_DEVICE static bool is_extreme(const RecordLayout& layout, uint32_t code,
+                                            WeightGroup group) {
+    const float scale = magnitude(group.scale);
+    const bool is_zero = scale == 0 || (layout.is_fp4() ? code % 8 : code) == group.zero;
+    return scale >= layout.beyond_modest || (scale < layout.least_modest && !is_zero);
+  }
+
   TEGULA_HOST_DEVICE int64_t pairs() const {
     return detail::round_up(target.view.rows, +RecordLayout::lines) / 2;
   }

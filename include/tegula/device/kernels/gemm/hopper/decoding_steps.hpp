@@ -29,7 +29,6 @@ struct Steps<Shape, StepKind::decoding> : Steps<Shape, StepKind::direct> {
       Vector<uint32_t, 4> blocks[run];
       TEGULA_UNROLL
       for (int i = 0; i < run; ++i) blocks[i] = records[record][slab].decode(first + i);
-      if constexpr (is_narrow) arch::wgmma_wait<0>();
       arch::wgmma_fence();
       TEGULA_UNROLL
       for (int i = 0; i < run; ++i) {
@@ -39,7 +38,8 @@ struct Steps<Shape, StepKind::decoding> : Steps<Shape, StepKind::direct> {
             columns + A::offset(0, k), !is_first || k > 0);
       }
       arch::wgmma_commit();
-      if constexpr (!is_narrow) arch::wgmma_wait<1>();
+      // The turn before this one has ended, so the next may take its registers.
+      arch::wgmma_wait<1>();
       if (turn == 0) reader.release_previous();
     }
   }
@@ -51,9 +51,6 @@ struct Steps<Shape, StepKind::decoding> : Steps<Shape, StepKind::direct> {
   static constexpr int slabs = AccumulatorOf<Shape>::slabs;
   static constexpr int depth = Shape.tile.k / Layout::depth;  // in records
   static constexpr int run = Shape.blocks_per_turn();
-  // A turn's registers are free again once it has ended. Narrow turns end while the next is being
-  // decoded, and with a full wait ptxas keeps only two sets of registers for them.
-  static constexpr bool is_narrow = run == Record::blocks;
   static constexpr int turns_per_record = Record::blocks / run * slabs;
   static constexpr int strip_lines = Layout::lines;
   static constexpr int record_bytes = Shape.tile.records().bytes();

@@ -60,10 +60,13 @@ struct HopperShape {
     return accumulator_columns() <= 64 && records % 2 == 0 ? 4 : 2;
   }
 
-  // Two turns of decoded weights, the records that they come from, and the loop's own.
+  // The decoded weights, the records that they come from, and the loop's own. ptxas keeps two turns
+  // of weights if they go to different slabs, and otherwise a whole step's.
   TEGULA_HOST_DEVICE constexpr int decoding_registers() const {
+    const int slabs = accumulator_rows() / wgmma_rows;
     const int of_record = tile.records().bits() + tile.records().groups();
-    return 8 * blocks_per_turn() + of_record * accumulator_rows() / wgmma_rows + (flexible ? 48 : 24);
+    return (slabs > 1 ? 8 * blocks_per_turn() : tile.k / 4) + of_record * slabs +
+           (flexible ? 48 : 24);
   }
 
   TEGULA_HOST_DEVICE constexpr StepKind step() const {
