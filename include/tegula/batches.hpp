@@ -22,7 +22,7 @@ struct BatchDimension {
   int64_t scale_b = 0;
   int64_t scale_gate = 0;
   // Of the epilogue's tensors, from left to right as it is written.
-  std::array<int64_t, 10> epilogue = {};
+  std::array<int64_t, 12> epilogue = {};
 };
 
 // Dimensions merge with each other, or with the rows, wherever their strides allow.

@@ -83,8 +83,15 @@ Expression per_column(const T* values, int64_t count) {
   return per_column(row_major(values, 1, count));
 }
 
-// Gives x, and also stores it in `output`, which has D's type and shape.
+// Gives x, and also stores it in `output`, which has D's shape and a floating-point type.
 Expression save(const Expression& x, const Matrix& output);
+
+// These give x, and also store its sum or its maximum over each row, as M x 1 or 1 x M, or over
+// each column. `totals` has D's batch, and is f32, or f64 for a D of f64.
+Expression row_sum(const Expression& x, const Matrix& totals);
+Expression row_max(const Expression& x, const Matrix& totals);
+Expression column_sum(const Expression& x, const Matrix& totals);
+Expression column_max(const Expression& x, const Matrix& totals);
 
 // clang-format off
 inline Expression relu(const Expression& x) { return {"relu", x}; }
@@ -96,6 +103,15 @@ inline Expression tanh(const Expression& x) { return {"tanh", x}; }
 inline Expression exp(const Expression& x) { return {"exp", x}; }
 inline Expression min(const Expression& x, const Expression& y) { return {"min", x, y}; }
 inline Expression max(const Expression& x, const Expression& y) { return {"max", x, y}; }
+// Gives y. x is there for what it stores.
+inline Expression then(const Expression& x, const Expression& y) { return {"then", x, y}; }
+
+inline Expression relu_derivative(const Expression& x) { return {"relu_derivative", x}; }
+inline Expression gelu_derivative(const Expression& x) { return {"gelu_derivative", x}; }
+inline Expression gelu_tanh_derivative(const Expression& x) { return {"gelu_tanh_derivative", x}; }
+inline Expression silu_derivative(const Expression& x) { return {"silu_derivative", x}; }
+inline Expression sigmoid_derivative(const Expression& x) { return {"sigmoid_derivative", x}; }
+inline Expression tanh_derivative(const Expression& x) { return {"tanh_derivative", x}; }
 
 inline Expression operator-(const Expression& x) { return {"negate", x}; }
 inline Expression operator+(const Expression& x, const Expression& y) { return {"add", x, y}; }

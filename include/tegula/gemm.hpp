@@ -44,7 +44,7 @@ struct Groups {
   int64_t count = 0;
   Axis axis = Axis::m;
   // Along M, rows past the last group are left as they are. These make them zero, in D and in the
-  // epilogue's saved outputs.
+  // epilogue's other outputs.
   bool zeroes_rest_of_d = false;
   bool zeroes_rest_of_saves = false;
 };
@@ -100,6 +100,10 @@ struct GemmArgs {
   std::optional<Groups> groups = {};
   // Where the workspace comes from if `workspace` is empty. It is asked only if one is needed.
   WorkspaceAllocator allocator = {};
+  // M indices in the product's memory. Row i of D then comes from row a_rows[i] of A, which may
+  // have any height, or from zeros if there is no such row. Groups, scales and epilogues count D's
+  // rows.
+  std::optional<std::span<const int32_t>> a_rows = {};
 };
 
 // Plans, compiles on first use, and launches. A batch of 1 in A, B or C broadcasts.
@@ -134,6 +138,7 @@ struct PlanArgs {
   const float* scale_b = nullptr;
   const float* scale_gate = nullptr;
   const int32_t* offsets = nullptr;
+  const int32_t* a_rows = nullptr;
 };
 
 // A product planned and compiled once, and launched many times, from any thread.

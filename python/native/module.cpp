@@ -148,10 +148,10 @@ void define_products(nb::module_& module) {
   nb::class_<Product>(module, "Product")
       .def(nb::init<const Array&, const Array&, const Array&, Optional, Optional, Optional,
                     Optional, Optional, Optional, const Steps&, double, double, const GemmOptions&,
-                    bool, bool>(),
+                    bool, bool, Optional>(),
            "a"_a, "b"_a, "out"_a, "c"_a.none(), "gate"_a.none(), "offsets"_a.none(),
            "scale_a"_a.none(), "scale_b"_a.none(), "scale_gate"_a.none(), "epilogue"_a, "alpha"_a,
-           "beta"_a, "options"_a, "zeroes_d"_a, "zeroes_saves"_a)
+           "beta"_a, "options"_a, "zeroes_d"_a, "zeroes_saves"_a, "a_rows"_a.none())
       .def("run",
            [](const Product& product, uintptr_t stream, nb::handle framework, nb::handle beside,
               bool waits) {
@@ -166,7 +166,7 @@ void define_products(nb::module_& module) {
       .def("multiply", &TorchShortcut::multiply, nb::arg(), nb::arg().none(), nb::arg().none(),
            nb::arg(), nb::arg() = true, nb::arg().none() = nb::none());
 
-  module.def("result_shape", result_shape, "a"_a, "b"_a, "offsets"_a.none());
+  module.def("result_shape", result_shape, "a"_a, "b"_a, "offsets"_a.none(), "a_rows"_a.none());
   module.def("warm", warm_products, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
 }
 

@@ -38,7 +38,18 @@ Shape grouped_shape(const Array& a, const Array& b, const Array& offsets) {
 
 }  // namespace
 
-Shape result_shape(const Array& a, const Array& b, const Array* offsets) {
+Shape result_shape(const Array& a, const Array& b, const Array* offsets, const Array* a_rows) {
+  if (a_rows != nullptr) {
+    if (a_rows->type() != DataType::i32)
+      fail(ErrorCode::unsupported, "a_rows is {}; it must be of int32.", to_string(*a_rows));
+    if (a_rows->rank() != 1 || a.rank() < 2)
+      refuse(a, b,
+             fmt::format("a_rows is {}, and must be a vector of a's rows",
+                         to_string(a_rows->shape())));
+    Shape shape = result_shape(a, b, offsets);
+    shape[shape.size() - (b.rank() > 1 ? 2 : 1)] = a_rows->from_end(0).extent;
+    return shape;
+  }
   if (a.rank() == 0 || b.rank() == 0) refuse(a, b, "each needs at least one dimension");
   const int64_t a_depth = a.from_end(0).extent;
   const int64_t b_depth = b.from_end(b.rank() > 1 ? 1 : 0).extent;
@@ -106,7 +117,8 @@ const char* Operand::name() const {
                                 "scale_b",
                                 "scale_gate",
                                 "a bias or an array of the epilogue",
-                                "a saved array"};
+                                "a saved array",
+                                "an array of totals"};
   return names.at(static_cast<size_t>(role));
 }
 

@@ -7,11 +7,13 @@
 
 namespace tegula::python {
 
-// `term` is an array that the epilogue reads, and `saved` one that it writes.
-enum class Role { a, b, out, c, gate, scale_a, scale_b, scale_gate, term, saved };
+// `term` is an array that the epilogue reads, `saved` one that it writes, and `total` a
+// reduction's.
+enum class Role { a, b, out, c, gate, scale_a, scale_b, scale_gate, term, saved, total };
 
 // The shape of a @ b, or with offsets that of the grouped product. Throws if there is none.
-Shape result_shape(const Array& a, const Array& b, const Array* offsets);
+Shape result_shape(const Array& a, const Array& b, const Array* offsets,
+                   const Array* a_rows = nullptr);
 
 // One matrix of the array, which may be packed.
 ConstMatrix matrix_of(const Array& array, DataType type, Dimension rows, Dimension columns);
@@ -24,7 +26,7 @@ struct Operand {
   // one column, which the result then lacks.
   Operand(Role role, const Array& array, const Array& a, const Array& b);
 
-  bool is_output() const { return role == Role::out || role == Role::saved; }
+  bool is_output() const { return role == Role::out || role == Role::saved || role == Role::total; }
 
   // Whether it has an element for each of the result's, if need be by broadcasting.
   bool is_like_result() const { return is_output() || role == Role::c || role == Role::term; }

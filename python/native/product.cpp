@@ -24,9 +24,11 @@ Expression term_of(ConstMatrix values) {
   return values.columns == 1 ? epilogue::per_row(values) : epilogue::matrix(values);
 }
 
-bool is_save(uint8_t term) {
+// Of a term that comes with an array.
+Role role_of(uint8_t term) {
   static const uint8_t save = term_number("save");
-  return term == save;
+  static const uint8_t matrix = term_number("matrix");
+  return term == matrix ? Role::term : term == save ? Role::saved : Role::total;
 }
 
 }  // namespace
@@ -34,9 +36,10 @@ bool is_save(uint8_t term) {
 Product::Product(const Array& a, const Array& b, const Array& out, const Array* c,
                  const Array* gate, const Array* offsets, const Array* scale_a,
                  const Array* scale_b, const Array* scale_gate, const Steps& epilogue, double alpha,
-                 double beta, const GemmOptions& options, bool zeroes_d, bool zeroes_saves)
+                 double beta, const GemmOptions& options, bool zeroes_d, bool zeroes_saves,
+                 const Array* a_rows)
     : batch_rank_(offsets != nullptr ? 1 : std::max({a.rank(), b.rank(), 2}) - 2) {
-  const Shape shape = result_shape(a, b, offsets);
+  const Shape shape = result_shape(a, b, offsets, a_rows);
   const auto add = [&](Role role, const Array* array) {
     if (array != nullptr) operands_.emplace_back(role, *array, a, b);
   };
@@ -50,10 +53,10 @@ Product::Product(const Array& a, const Array& b, const Array& out, const Array* 
   add(Role::scale_b, scale_b);
   add(Role::scale_gate, scale_gate);
   for (const auto& [term, payload] : epilogue) {
-    if (const auto* array = std::get_if<const Array*>(&payload))
-      add(is_save(term) ? Role::saved : Role::term, *array);
+    if (const auto* array = std::get_if<const Array*>(&payload)) add(role_of(term), *array);
   }
   if (offsets != nullptr) offsets_ = *offsets;
+  if (a_rows != nullptr) a_rows_ = *a_rows;
   const auto placed = std::ranges::find(
       operands_, false, [](const Operand& operand) { return operand.array.is_nowhere(); });
   if (placed != operands_.end()) gpu_ = placed->array.gpu();
@@ -71,8 +74,9 @@ Product::Product(const Array& a, const Array& b, const Array& out, const Array* 
     operand.matrix.columns = this->out().matrix.columns;
   }
 
+  if (a_rows_) check_indices("a_rows", *a_rows_);
   if (offsets_) {
-    check_offsets();
+    check_indices("offsets", *offsets_);
     for (Operand& operand : operands_) {
       operand.matrix = operand.matrix.batched(operand.batch(0).extent, operand.batch(0).stride);
     }
@@ -84,6 +88,9 @@ Product::Product(const Array& a, const Array& b, const Array& out, const Array* 
     first.beta = beta;
     first.options = options;
     if (placed != operands_.end()) first.options.device = gpu_ ? *gpu_ : Device::for_host_data();
+    if (a_rows_)
+      first.a_rows.emplace(static_cast<const int32_t*>(a_rows_->data()),
+                           a_rows_->from_end(0).extent);
     if (offsets_) {
       first.groups = {static_cast<const int32_t*>(offsets_->data()), offsets_->from_end(0).extent,
                       b.rank() == 2 ? Groups::Axis::k : Groups::Axis::m, zeroes_d, zeroes_saves};
@@ -101,7 +108,16 @@ void Product::check(const Operand& operand, const Shape& shape) const {
   if (!array.is_nowhere() && array.gpu() != gpu_) {
     fail(invalid, "the arrays must be on one device, but {}.", operands());
   }
-  if (operand.is_output() && array.shape() != shape) {
+  if (operand.role == Role::total) {
+    bool has_batch = array.rank() == std::ssize(shape);
+    for (int i = 0; i < array.rank() - operand.matrix_rank; ++i)
+      has_batch &= operand.batch(i).extent == out().batch(i).extent;
+    if (!has_batch) {
+      fail(invalid,
+           "{} must have the result's shape, with 1 for the dimension that it reduces, but {}.",
+           operand.name(), operands());
+    }
+  } else if (operand.is_output() && array.shape() != shape) {
     fail(invalid, "{} must be {}, but {}.", operand.name(), to_string(shape), operands());
   }
   if (operand.is_output() && !array.is_writable()) {
@@ -123,10 +139,10 @@ void Product::check(const Operand& operand, const Shape& shape) const {
   }
 }
 
-void Product::check_offsets() const {
-  const auto [count, stride] = offsets_->from_end(0);
-  if ((!offsets_->is_nowhere() && offsets_->gpu() != gpu_) || (count > 1 && stride != 1)) {
-    fail(invalid, "offsets must be contiguous and on the device of the others, but {}.",
+void Product::check_indices(const char* name, const Array& indices) const {
+  const auto [count, stride] = indices.from_end(0);
+  if ((!indices.is_nowhere() && indices.gpu() != gpu_) || (count > 1 && stride != 1)) {
+    fail(invalid, "{} must be contiguous and on the device of the others, but {}.", name,
          operands());
   }
 }
@@ -150,10 +166,9 @@ GemmArgs Product::first_call(const Steps& epilogue) const {
   for (const auto& [term, payload] : epilogue) {
     detail::EpilogueStep step = {kernels::Term{term}};
     if (const auto* scalar = std::get_if<double>(&payload)) step.scalar = *scalar;
-    if (is_save(term)) {
-      step.tensor = take(Role::saved);
-    } else if (std::holds_alternative<const Array*>(payload)) {
-      step = term_of(take(Role::term)).steps().front();
+    if (std::holds_alternative<const Array*>(payload)) {
+      step.tensor = take(role_of(term));
+      if (role_of(term) == Role::term) step = term_of(step.tensor).steps().front();
     }
     steps.push_back(step);
   }
@@ -208,6 +223,7 @@ std::string Product::operands() const {
     text += fmt::format("{} is {}, ", operand.name(), to_string(operand.array));
   }
   if (offsets_) text += fmt::format("offsets is {}, ", to_string(*offsets_));
+  if (a_rows_) text += fmt::format("a_rows is {}, ", to_string(*a_rows_));
   return text + "and out is " + to_string(out().array);
 }
 

@@ -15,7 +15,8 @@
 namespace tegula::python {
 
 // An epilogue in postfix order, by the numbers of its terms. A `scalar` comes with a float, and a
-// `save` with an Array. So does a `matrix`, which stands for every array that it reads.
+// `save` or a reduction with an Array. So does a `matrix`, which stands for every array that it
+// reads.
 using Steps = std::vector<std::pair<uint8_t, std::variant<std::monostate, double, const Array*>>>;
 
 inline uint8_t term_number(const std::string& name) {
@@ -25,11 +26,11 @@ inline uint8_t term_number(const std::string& name) {
 class Product {
  public:
   // The pointers may be null. `c` and the epilogue's arrays broadcast to the shape of `out`.
-  // The last two are those of Groups.
+  // The two flags are those of Groups.
   Product(const Array& a, const Array& b, const Array& out, const Array* c, const Array* gate,
           const Array* offsets, const Array* scale_a, const Array* scale_b, const Array* scale_gate,
           const Steps& epilogue, double alpha, double beta, const GemmOptions& options,
-          bool zeroes_d = false, bool zeroes_saves = false);
+          bool zeroes_d = false, bool zeroes_saves = false, const Array* a_rows = nullptr);
 
   const GemmCalls& calls() const { return *calls_; }
 
@@ -56,13 +57,14 @@ class Product {
   Error with_operands(const Error& error) const;
 
   void check(const Operand& operand, const Shape& shape) const;
-  void check_offsets() const;
+  void check_indices(const char* name, const Array& indices) const;
   GemmArgs first_call(const Steps& epilogue) const;
   BatchDimension batch_dimension(int index) const;
 
   // In the order of Role, but that the epilogue's are in its own.
   std::vector<Operand> operands_;
   std::optional<Array> offsets_;
+  std::optional<Array> a_rows_;
   int batch_rank_;
   std::optional<Device> gpu_;
   std::optional<GemmCalls> calls_;

@@ -50,6 +50,13 @@ def _view_of_weights(view: Callable[[str, Any], _native.Array], name: str, b: An
     return b._view(view, name) if type(b) is PackedWeights else view(name, b)
 
 
+def _view_of_indices(
+    view: Callable[[str, Any], _native.Array], name: str, indices: Any
+) -> _native.Array:
+    found = view(name, indices)
+    return found if found.is_contiguous() else view(name, indices + 0)
+
+
 def prepare(
     a: Any,
     b: Any,
@@ -67,6 +74,7 @@ def prepare(
     precision: str | None = None,
     batch_invariant: bool = False,
     max_sms: int | None = None,
+    a_rows: Any = None,
     offsets: Any = None,
     gate: Any = None,
     gate_bias: Any = None,
@@ -85,9 +93,8 @@ def prepare(
     framework = framework_of("a", a)
     view = framework.describe if only_plans else framework.view
     left, right = view("a", a), _view_of_weights(view, "b", b)
-    ends = None if offsets is None else view("offsets", offsets)
-    if ends is not None and not ends.is_contiguous():
-        ends = view("offsets", offsets + 0)
+    ends = None if offsets is None else _view_of_indices(view, "offsets", offsets)
+    rows = None if a_rows is None else _view_of_indices(view, "a_rows", a_rows)
     if not (isinstance(alpha, _NUMBERS) and isinstance(beta, _NUMBERS)):
         raise TypeError(
             f"alpha is of type {type(alpha).__name__} and beta of type {type(beta).__name__}; they "
@@ -122,7 +129,7 @@ def prepare(
             dtype = _result_dtype(framework, a.dtype, not (steps or is_scaled))
         else:
             dtype = framework.dtype(out_dtype)
-        shape = _native.result_shape(left, right, ends)
+        shape = _native.result_shape(left, right, ends, rows)
         if only_plans:
             result, target = None, _native.Array.nowhere(shape, [], type_name(dtype), 0)
         else:
@@ -154,6 +161,7 @@ def prepare(
         # Rows past the last group of a new array would hold whatever its memory held.
         out is None,
         saves_are_new,
+        rows,
     )
     return product, framework, result, written
 

@@ -26,13 +26,14 @@ class Keywords(TypedDict, total=False):
     beta: float
     c: Any
     bias: Any
-    epilogue: Callable[..., Expression] | None
+    epilogue: Callable[..., Expression | tuple[Expression, ...]] | None
     epilogue_args: Sequence[Any]
     scale_a: Any
     scale_b: Any
     precision: Precision | None
     batch_invariant: bool
     max_sms: int | None
+    a_rows: Any
 
 
 def matmul(
@@ -46,13 +47,14 @@ def matmul(
     c: Array | None = None,
     bias: Array | None = None,
     activation: Activation | None = None,
-    epilogue: Callable[..., Expression] | None = None,
+    epilogue: Callable[..., Expression | tuple[Expression, ...]] | None = None,
     epilogue_args: Sequence[Any] = (),
     scale_a: Array | float | None = None,
     scale_b: Array | float | None = None,
     precision: Precision | None = None,
     batch_invariant: bool = False,
     max_sms: int | None = None,
+    a_rows: Array | None = None,
     stream: Any = None,
 ) -> Array:
     """Computes `epilogue(activation(alpha * (a @ b) + beta * c + bias))`, rounded once.
@@ -76,6 +78,8 @@ def matmul(
             for speed. Other types ignore them.
         batch_invariant: gives a row the same bits whichever rows are multiplied with it.
         max_sms: the most multiprocessors to occupy. By default all.
+        a_rows: int32 indices, which put `a[..., a_rows, :]` in the place of `a`. One that is
+            negative or past the end stands for a row of zeros.
         stream: a stream of the arrays' framework. By default its current one.
 
     Raises:
@@ -84,7 +88,7 @@ def matmul(
     """
     result: Array
     if (
-        out is out_dtype is c is scale_a is scale_b is stream is None
+        out is out_dtype is c is scale_a is scale_b is a_rows is stream is None
         and activation is None
         and epilogue is None
         and type(alpha) is type(beta) is int
@@ -109,6 +113,7 @@ def matmul(
         precision,
         batch_invariant,
         max_sms,
+        a_rows,
         stream=stream,
     )
     return result

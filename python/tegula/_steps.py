@@ -10,6 +10,8 @@ from tegula.epilogue import Expression
 Step = tuple[int, Any]
 
 _ARRAY, _SAVE = term("matrix"), term("save")
+_OUTPUTS = {_SAVE, *map(term, ("row_sum", "row_max", "column_sum", "column_max"))}
+_THEN: Step = term("then"), None
 _ACC: Step = term("acc"), None
 _GATE_ACC: Step = term("gate_acc"), None
 _ADD: Step = term("add"), None
@@ -53,21 +55,27 @@ class Steps:
         """Those of the function, which is given the value of the ones before."""
         if not callable(epilogue) or not isinstance(arguments, tuple | list):
             raise TypeError("epilogue must be a function, and epilogue_args a tuple.")
-        result = epilogue(Expression(tuple(before or [_ACC])), *arguments)
-        if not isinstance(result, Expression):
-            raise TypeError(
-                f"epilogue returned a {type(result).__name__}; it must return an expression of its "
-                "first argument."
-            )
-        return [self._with_view(step) for step in result._steps]
+        returned = epilogue(Expression(tuple(before or [_ACC])), *arguments)
+        results = returned if isinstance(returned, tuple) and returned else (returned,)
+        steps: list[Step] = []
+        for result in results:
+            if not isinstance(result, Expression):
+                raise TypeError(
+                    f"epilogue returned a {type(result).__name__}; it must return an expression of its "
+                    "first argument."
+                )
+            steps += map(self._with_view, result._steps)
+        return steps + [_THEN] * (len(results) - 1)
 
     def _with_view(self, step: Step) -> Step:
         operation, payload = step
-        if operation not in (_ARRAY, _SAVE) or isinstance(payload, _native.Array):
+        if isinstance(payload, _native.Array):
             return step
-        if operation == _SAVE:
-            return self._save(payload)
-        return _ARRAY, self._view("a term of the epilogue", payload)
+        if operation in _OUTPUTS:
+            return operation, self._save(payload)[1]
+        return (
+            (_ARRAY, self._view("a term of the epilogue", payload)) if operation == _ARRAY else step
+        )
 
     def _save(self, array: Any) -> Step:
         self._written.append(array)

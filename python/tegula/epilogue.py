@@ -7,6 +7,8 @@
 The function is called once for a product, not for each element, and `acc` is an `Expression`.
 Expressions combine with each other, with numbers and with arrays that broadcast to the result, by
 `+`, `-`, `*`, `/` and the functions here. Other numbers or arrays need no new kernel.
+
+Of a tuple that the function returns, the last is the result. The others count for what they store.
 """
 
 import numbers
@@ -15,7 +17,27 @@ from typing import Any, NoReturn
 from tegula._native import term
 
 # Without min and max, so that `import *` does not hide Python's own.
-__all__ = ["Expression", "exp", "gelu", "gelu_tanh", "relu", "save", "sigmoid", "silu", "tanh"]
+__all__ = [
+    "Expression",
+    "column_max",
+    "column_sum",
+    "exp",
+    "gelu",
+    "gelu_derivative",
+    "gelu_tanh",
+    "gelu_tanh_derivative",
+    "relu",
+    "relu_derivative",
+    "row_max",
+    "row_sum",
+    "save",
+    "sigmoid",
+    "sigmoid_derivative",
+    "silu",
+    "silu_derivative",
+    "tanh",
+    "tanh_derivative",
+]
 
 _Steps = tuple[tuple[int, Any], ...]
 _MAX_STEPS = 128
@@ -121,6 +143,30 @@ def exp(x: Any) -> Expression:
     return _change("exp", x)
 
 
+def relu_derivative(x: Any) -> Expression:
+    return _change("relu_derivative", x)
+
+
+def gelu_derivative(x: Any) -> Expression:
+    return _change("gelu_derivative", x)
+
+
+def gelu_tanh_derivative(x: Any) -> Expression:
+    return _change("gelu_tanh_derivative", x)
+
+
+def silu_derivative(x: Any) -> Expression:
+    return _change("silu_derivative", x)
+
+
+def sigmoid_derivative(x: Any) -> Expression:
+    return _change("sigmoid_derivative", x)
+
+
+def tanh_derivative(x: Any) -> Expression:
+    return _change("tanh_derivative", x)
+
+
 def min(x: Any, y: Any) -> Expression:
     """NaN if either is."""
     return _join("min", x, y)
@@ -132,8 +178,29 @@ def max(x: Any, y: Any) -> Expression:
 
 
 def save(x: Any, out: Any) -> Expression:
-    """Gives `x`, and also stores it in `out`, which has the result's type and shape.
+    """Gives `x`, and also stores it in `out`, which has the result's shape and any float type.
 
     Only what the epilogue returns is computed, so use this call's value. A product may have two.
     """
     return _change("save", x, out)
+
+
+def row_sum(x: Any, out: Any) -> Expression:
+    """Gives `x`, and also stores the sum of each row in `out`, which is (..., M, 1).
+
+    Totals are of float32, or of float64 for such a result. A product may have two of them.
+    """
+    return _change("row_sum", x, out)
+
+
+def row_max(x: Any, out: Any) -> Expression:
+    return _change("row_max", x, out)
+
+
+def column_sum(x: Any, out: Any) -> Expression:
+    """As `row_sum`, into (..., 1, N)."""
+    return _change("column_sum", x, out)
+
+
+def column_max(x: Any, out: Any) -> Expression:
+    return _change("column_max", x, out)

@@ -29,7 +29,7 @@ std::string shape_line(const Config& config, const Schedule& schedule) {
   return line;
 }
 
-std::string workspace_line(const Workspace& workspace, kernels::RepackMode mode) {
+std::string workspace_line(const Workspace& workspace, kernels::RepackMode mode, bool gathers_a) {
   std::string line;
   const auto add = [&](int64_t bytes, const std::string& purpose) {
     if (bytes > 0) line += fmt::format("{}{} bytes {}", line.empty() ? "" : ", ", bytes, purpose);
@@ -38,10 +38,11 @@ std::string workspace_line(const Workspace& workspace, kernels::RepackMode mode)
                           : mode == kernels::RepackMode::spread
                               ? " with each group at a step's start"
                               : ", whose rows are not 16-byte aligned or run the wrong way";
-  add(workspace.a.bytes, "to repack A" + why);
+  add(workspace.a.bytes, gathers_a ? "to gather A's rows" : "to repack A" + why);
   add(workspace.b.bytes, "to repack B" + why);
   add(workspace.gate.bytes, "to repack the gate");
   add(workspace.partial_bytes, "for partial sums");
+  add(workspace.total_bytes, "for the parts of totals");
   add(workspace.row_tile_bytes, "to list the groups' tiles");
   return line.empty() ? "none" : line;
 }
@@ -95,7 +96,8 @@ std::string explain(const Config& config, const Problem& problem, const DeviceDe
       "why:       {}\n{}",
       to_string(problem), device.model, device.arch, device.sm_count, shape,
       config.family().pipeline(config, problem, device),
-      workspace_line(workspace_of(config, problem, workers), repack_mode(config, problem)),
+      workspace_line(workspace_of(config, problem, workers), repack_mode(config, problem),
+                     problem.gathers_a),
       to_string(config), reasons(config, problem, device),
       note_on_untried(config, problem, device));
 }

@@ -58,6 +58,11 @@ class Family {
   // The matrices of a batch that one tile spans.
   virtual int bundle(const Config& /*config*/) const { return 1; }
 
+  // The rows that a kernel folds into one part of a column's total, and the columns for a row's.
+  virtual Coordinate part_size(const Config& /*config*/, const Problem& /*problem*/) const {
+    return {1, 1};
+  }
+
   virtual Resources resources(const Config& config, const Problem& problem,
                               const DeviceDescription& device) const = 0;
 

@@ -11,7 +11,7 @@ namespace tegula::plan {
 
 struct FormulaStep {
   kernels::Term term;
-  DataType type = DataType::f32;  // of the tensor that it reads
+  DataType type = DataType::f32;  // of the tensor that it reads, or of its side output
 
   bool operator==(const FormulaStep&) const = default;
 };

@@ -145,6 +145,24 @@ Coordinate wave_shape(const Schedule& schedule) {
   return order.column_bands ? Coordinate{along, across} : Coordinate{across, along};
 }
 
+TotalParts parts_of(const FormulaStep& total, const Config& config, const Problem& problem) {
+  const Coordinate size = config.family().part_size(config, problem);
+  const bool of_rows = is_of_rows(total.term);
+  const int lines = of_rows ? problem.m : problem.d_columns();
+  const int count =
+      of_rows ? ceil_div(problem.d_columns(), size.column) : ceil_div(problem.m, size.row);
+  const int matrices = problem.grouping == Grouping::m ? 1 : problem.batch;
+  return {lines, count, matrices, int64_t{lines} * count * matrices * size_of(total.type)};
+}
+
+int64_t total_bytes(const Config& config, const Problem& problem) {
+  int64_t bytes = 0;
+  for (const FormulaStep& step : problem.epilogue) {
+    if (is_total(step.term)) bytes += parts_of(step, config, problem).bytes;
+  }
+  return bytes;
+}
+
 Workspace copies_of(const Config& config, const Problem& problem) {
   Workspace workspace;
   if (config.repack) {
@@ -158,6 +176,7 @@ Workspace copies_of(const Config& config, const Problem& problem) {
 
 Workspace workspace_of(const Config& config, const Problem& problem, const Schedule& schedule) {
   Workspace workspace = copies_of(config, problem);
+  workspace.total_bytes = total_bytes(config, problem);
   // The first entry holds their count.
   if (problem.grouping == Grouping::m)
     workspace.row_tile_bytes = (schedule.order.rows + 1) * int64_t{sizeof(kernels::RowTile)};

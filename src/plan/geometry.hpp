@@ -85,7 +85,21 @@ struct Repacked {
   int64_t bytes = 0;
 };
 
-// The workspace holds A, B, the gate, and then the partial sums or the groups' row tiles.
+// What the family's kernel leaves of one of the epilogue's reductions.
+struct TotalParts {
+  int lines;
+  int count;  // for each line
+  int matrices;
+  int64_t bytes;
+};
+
+TotalParts parts_of(const FormulaStep& total, const Config& config, const Problem& problem);
+
+// Of all the epilogue's reductions.
+int64_t total_bytes(const Config& config, const Problem& problem);
+
+// The workspace holds A, B, the gate, the partial sums or the groups' row tiles, and then the parts
+// of totals.
 struct Workspace {
   static constexpr int64_t alignment = 256;
 
@@ -94,6 +108,7 @@ struct Workspace {
   Repacked gate;
   int64_t partial_bytes = 0;
   int64_t row_tile_bytes = 0;
+  int64_t total_bytes = 0;
 
   int64_t b_offset() const { return detail::round_up(a.bytes, alignment); }
 
@@ -101,7 +116,9 @@ struct Workspace {
 
   int64_t scratch_offset() const { return gate_offset() + detail::round_up(gate.bytes, alignment); }
 
-  int64_t bytes() const { return scratch_offset() + partial_bytes + row_tile_bytes; }
+  int64_t totals_offset() const { return scratch_offset() + partial_bytes + row_tile_bytes; }
+
+  int64_t bytes() const { return totals_offset() + total_bytes; }
 };
 
 // The repacked operands alone.

@@ -46,7 +46,8 @@ const char* broken_schedule_rule(const Config& config, const Problem& whole,
     if (int64_t{limit} * schedule.steps > max_count) return "K is too long to stream";
   }
   const Workspace workspace = workspace_of(config, whole, limit);
-  if (workspace.partial_bytes > max_partial_bytes) return "stream-K needs too much workspace";
+  if (workspace.partial_bytes + workspace.total_bytes > max_partial_bytes)
+    return "stream-K or the totals need too much workspace";
   // Batch invariance cannot turn to another kernel, so there the smallest piece has to do.
   if (workspace.scratch_offset() >
       (problem.fixed_split > 0 ? max_count * vector_bytes : problem.limits.repack_bytes)) {
@@ -93,6 +94,7 @@ const char* broken_rule(const Config& config, const Problem& problem,
   if (config.stages < 2 || config.stages > max_stages) {
     return "there are 2 to 16 stages";
   }
+  if (problem.gathers_a && !config.repack) return "a repack gathers A's rows";
   if (config.repack && !needs_repack(config, problem)) return "there is nothing to repack";
   if (config.repack && repack_mode(config, problem) != kernels::RepackMode::copy &&
       problem.k > max_count / 2) {

@@ -10,6 +10,8 @@ using detail::ceil_div;
 // A piece starts where a block of scales does, and so keeps every tensor's alignment too.
 constexpr int grain = kernels::scale_block;
 
+constexpr int64_t most_total_bytes = int64_t{32} << 20;
+
 // The most that any configuration repacks.
 Workspace largest_copies(const Problem& problem) {
   Workspace largest;
@@ -56,6 +58,18 @@ Problem piece_of(const Problem& problem) {
     return copies.bytes() - copies.b_offset() <= for_b;
   });
   if (largest_copies(piece).a.bytes > 0) cut(piece.m, grain, fits);
+  return piece;
+}
+
+Problem piece_of(const Config& config, const Problem& problem) {
+  Problem piece = config.repack ? piece_of(problem) : problem;
+  const auto fits = [&] { return total_bytes(config, piece) <= most_total_bytes; };
+  if (!fits() && problem.grouping == kernels::Grouping::none) cut(piece.batch, 1, fits);
+  // A few thousand rows keep a piece from being bound by reading B.
+  constexpr int enough_rows = 2048;
+  if (!fits()) cut(piece.m, grain, [&] { return fits() || piece.m <= enough_rows; });
+  if (!fits()) cut(piece.n, problem.gated ? 2 * grain : grain, fits);
+  if (!fits()) cut(piece.m, grain, fits);
   return piece;
 }
 

@@ -1,5 +1,6 @@
-// A product whose repacked operands would be too large runs in pieces, one after another in the
-// same workspace. Each piece is a block of D with all of its K, so the pieces need no adding up.
+// A product whose repacked operands, or parts of totals, would be too large runs in pieces, one
+// after another in the same workspace. Each piece is a block of D with all of its K, so the pieces
+// need no adding up.
 #pragma once
 
 #include "plan/geometry.hpp"
@@ -10,9 +11,7 @@ namespace tegula::plan {
 // A very long K may leave even the smallest piece too large.
 Problem piece_of(const Problem& problem);
 
-inline Problem piece_of(const Config& config, const Problem& problem) {
-  return config.repack ? piece_of(problem) : problem;
-}
+Problem piece_of(const Config& config, const Problem& problem);
 
 int64_t piece_count(const Problem& piece, const Problem& problem);
 

@@ -32,6 +32,16 @@ int Problem::saves() const {
   return static_cast<int>(std::ranges::count(epilogue, kernels::Term::save, &FormulaStep::term));
 }
 
+Formula Problem::sides() const {
+  Formula sides;
+  std::ranges::copy_if(epilogue, std::back_inserter(sides), kernels::is_side, &FormulaStep::term);
+  return sides;
+}
+
+bool Problem::has_totals() const {
+  return std::ranges::any_of(epilogue, kernels::is_total, &FormulaStep::term);
+}
+
 EpilogueWork Problem::epilogue_work() const {
   using enum kernels::Term;
   const auto loads = [&](kernels::ScaleSpan span) {
@@ -66,6 +76,7 @@ std::string to_string(const Problem& problem) {
                         packing.has_zeros ? ",zeros" : "");
     if (packing.has_modest_scales) text += ",modest";
   }
+  if (problem.gathers_a) text += " a_rows";
   if (problem.reads_c) text += " +c";
   if (problem.a_format.multiplied == kernels::Multiplied::tf32) text += " tf32";
   if (problem.a_format.multiplied == kernels::Multiplied::tf32_pair) text += " tf32x3";

@@ -69,6 +69,7 @@ struct Problem {
   bool gated = false;
   kernels::Grouping grouping = kernels::Grouping::none;
   bool zeroes_spare_rows = false;  // no plan depends on this
+  bool gathers_a = false;          // which the repack does
   // For batch invariance, the parts that a family with clusters must cut K into. Otherwise 0.
   int fixed_split = 0;
   Limits limits = {};
@@ -88,7 +89,9 @@ struct Problem {
 
   bool scales_change_along_k() const { return a_format.scale_depth > 0; }
 
-  int saves() const;
+  int saves() const;  // of D's type
+  Formula sides() const;
+  bool has_totals() const;
   EpilogueWork epilogue_work() const;
 
   bool operator==(const Problem&) const = default;

@@ -77,7 +77,6 @@ void Reference::compute(const GemmArgs& args, std::span<const int32_t> offsets) 
   expected_.m = args.d.rows;
   expected_.n = args.d.columns;
   expected_.formula = {steps_.hold(steps), 0, step_roundoff(args.d.type)};
-  expected_.rounding = rounding_to(args.d.type);
   if (ops::is_grouped(args, Groups::Axis::m)) {
     expected_.groups_of_rows = groups_of_rows_.hold(groups_of_rows(offsets));
   }
@@ -90,6 +89,7 @@ void Reference::compute(const GemmArgs& args, std::span<const int32_t> offsets) 
 Verdict Reference::compare(const ConstMatrix& output, int steps, double extra_roundoff) const {
   checking::CompareParams params = expected_;
   params.output = view_of(output);
+  params.rounding = rounding_to(output.type);
   params.sum_error = sum_error(args_, extra_roundoff);
   params.formula.count = steps;
   const checking::Tally tally = checker_->compare(params);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <numeric>
 #include <utility>
 
 #include "base/fail.hpp"
@@ -86,6 +87,7 @@ Workbench::Workbench(Device device, std::shared_ptr<Checker> checker)
       reference_(device, checker_),
       tensors_(device),
       offsets_(device),
+      a_rows_(device),
       workspace_(device),
       plain_b_(device),
       plain_gate_(device) {}
@@ -99,6 +101,13 @@ void Workbench::load(const GemmArgs& model) {
   first_copy_.workspace = {};
   first_copy_.allocator = {};
   first_copy_.options.device = device_;
+  if (model.a_rows) {
+    // In their own order, which is what the reference multiplies.
+    std::vector<int32_t> rows(model.a_rows->size());
+    std::iota(rows.begin(), rows.end(), 0);
+    first_copy_.a.rows = std::ssize(rows);
+    first_copy_.a_rows = {a_rows_.hold(rows), rows.size()};
+  }
 
   int64_t end = 0;
   ops::for_each_tensor(first_copy_,
@@ -129,7 +138,7 @@ void Workbench::load(const GemmArgs& model) {
   std::vector<int32_t> offsets;
   if (model.groups) {
     const bool is_along_m = model.groups->axis == Groups::Axis::m;
-    offsets = uneven_offsets(model.groups->count, is_along_m ? model.a.rows : model.a.columns);
+    offsets = uneven_offsets(model.groups->count, is_along_m ? model.d.rows : model.a.columns);
     first_copy_.groups->offsets = offsets_.hold(offsets);
   }
   GemmArgs plain = first_copy_;

@@ -63,6 +63,7 @@ class Workbench {
   Reference reference_;
   Scratch tensors_;
   Scratch offsets_;
+  Scratch a_rows_;
   Scratch workspace_;
   // The values of packed weights, for the reference.
   Scratch plain_b_;

@@ -9,6 +9,7 @@
 #include "base/files.hpp"
 #include "ops/gemm/launches.hpp"
 #include "ops/gemm/prepared.hpp"
+#include "ops/weights/conversions.hpp"
 #include "plan/geometry.hpp"
 #include "plan/planner.hpp"
 #include "support/gemm_case.hpp"
@@ -120,6 +121,7 @@ class Lister {
       if (size_of(types[row].input) == 1) add_features(row, features_of_bytes);
     }
     add_thin();
+    add_packed();
     add_examples();
     return std::move(listed_);
   }
@@ -182,6 +184,26 @@ class Lister {
       for (const runtime::KernelSource& source : ops::kernel_sources(problem, config))
         listed_.push_back({fmt::format("{}: {}", source.entry, to_string(problem)), source});
     }
+  }
+
+  // Each architecture takes another format, with totals and a gather to cover their kernels too.
+  void add_packed() {
+    using kernels::Term;
+    constexpr auto packings = std::to_array<Packing>({{WeightFormat::int4, 64, bf16, true, true},
+                                                      {WeightFormat::mxfp4, 32, u8},
+                                                      {WeightFormat::e4m3, 64, f32},
+                                                      {WeightFormat::nvfp4, 16, e4m3},
+                                                      {WeightFormat::int8, 16, f32, true}});
+    const plan::Problem problem = {.m = 1000,
+                                   .n = 1024,
+                                   .k = 4096,
+                                   .b_format = {.stored = bf16, .packing = packings.at(column_)},
+                                   .a = {.aligned = false},
+                                   .epilogue = {{Term::acc}, {Term::row_sum}},
+                                   .gathers_a = true};
+    add(types[0], problem, rank(problem, card_).front().config);
+    for (const char* type : {"Pack<FromFloats>", "Pack<FromParts>", "Unpack"})
+      listed_.push_back({type, ops::conversion_source(problem.packing(), type)});
   }
 
   void add_examples() {

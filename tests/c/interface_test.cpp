@@ -43,6 +43,40 @@ class FromC : public OnDevice {
 
 TEGULA_TEST_ON(FromC, "cpu", "emulated:sm_90a", "cuda:0");
 
+TEST_P(FromC, PackedWeightsAreMultipliedAndDequantized) {
+  constexpr int k = 40;
+  constexpr int n = 3;
+  std::vector<uint8_t> stored(size_t{k} * n);
+  for (int i = 0; i < k * n; ++i) stored[i] = 7 + i % n * 2;
+  const Buffer codes(device(), stored);
+  const Buffer scales(device(), std::vector<float>{1, 2, 4, 1, 2, 4});
+  const Buffer a(device(), std::vector<half_t>(k, 1.0F));
+  const Buffer<float> d(device(), n);
+  const Buffer<float> floats(device(), stored.size());
+  const tegula_matrix of_codes = rows_of(codes.data(), TEGULA_U8, k, n);
+  const tegula_matrix of_scales = rows_of(scales.data(), TEGULA_F32, 2, n);
+  const tegula_matrix of_floats = rows_of(floats.data(), TEGULA_F32, k, n);
+
+  tegula_weights* weights = nullptr;
+  ASSERT_EQ(tegula_pack(TEGULA_WEIGHTS_INT4, 1, &of_codes, &of_scales, nullptr, nullptr, nullptr,
+                        &weights),
+            TEGULA_OK);
+  tegula_product product = blank_product();
+  product.a = rows_of(a.data(), TEGULA_F16, 1, k);
+  product.weights = weights;
+  product.d = rows_of(d.data(), TEGULA_F32, 1, n);
+  EXPECT_EQ(tegula_matmul(&product), TEGULA_OK);
+  EXPECT_THAT(d.read(), ElementsAre(-k, 2 * k, 12 * k));
+  EXPECT_EQ(tegula_dequantize(weights, &of_floats, nullptr), TEGULA_OK);
+  EXPECT_EQ(floats.read().back(), 12);
+  tegula_weights_destroy(weights);
+
+  EXPECT_EQ(tegula_quantize(TEGULA_WEIGHTS_INT4, 1, &of_floats, 24, 0, nullptr, &weights),
+            TEGULA_INVALID_ARGUMENT);
+  EXPECT_EQ(weights, nullptr);
+  EXPECT_THAT(tegula_last_error(), HasSubstr("group size is 24"));
+}
+
 TEST_P(FromC, GemmFollowsBlasForEveryTransposeAndLeadingDimension) {
   constexpr int m = 5;
   constexpr int n = 3;

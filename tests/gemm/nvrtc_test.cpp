@@ -125,6 +125,18 @@ TEST_P(Nvrtc, DecodingWeightsSerialisesNoWgmma) {
   expect_clean();
 }
 
+TEST_P(Nvrtc, SideOutputsFitInRegisters) {
+  using kernels::Term;
+  for (const Term total : {Term::row_sum, Term::column_max}) {
+    add({.m = 2048,
+         .n = 8192,
+         .k = 1024,
+         .epilogue = {{Term::acc}, {Term::row_max}, {Term::exp}, {total}}},
+        std::string_view(GetParam()) == "sm_90a" ? 3 : 1);
+  }
+  expect_clean();
+}
+
 TEST_P(Nvrtc, TheThinKernelTakesEveryType) {
   using enum DataType;
   for (const auto& [input, output] :

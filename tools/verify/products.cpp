@@ -40,6 +40,8 @@ std::vector<Shape> varied_shapes() {
   add(bf16, bf16).epilogue = {Stage::bias, Stage::save, Stage::gelu, Stage::residual};
   add(bf16, bf16).gate = Stage::silu;
   add(bf16, bf16).groups = 5;
+  add(bf16, bf16).weights = WeightFormat::int4;
+  add(f16, f16).weights = WeightFormat::nvfp4;
   // Unaligned, then a batch, then tiny matrices.
   shapes.push_back({.m = 301, .n = 203, .k = 405});
   shapes.push_back({.batch = 3, .m = 200, .n = 136, .k = 328});

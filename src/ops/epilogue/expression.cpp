@@ -36,18 +36,11 @@ Expression reading(Term term, const ConstMatrix& tensor) {
   return Expression(applied({.term = term, .tensor = tensor}, {}));
 }
 
-template <class Value>
-Value load(const ConstMatrix& tensor, const ops::Position& at) {
-  return detail::with_element(tensor.type, [&]<class T>(T) {
-    return static_cast<Value>(static_cast<const T*>(tensor.data)[ops::index_of(tensor, at)]);
-  });
-}
-
-template <class Value>
-void store(const Matrix& output, const ops::Position& at, Value value) {
-  detail::with_element(output.type, [&]<class T>(T) {
-    static_cast<T*>(output.data)[ops::index_of(output, at)] = static_cast<T>(value);
-  });
+Expression totalling(Term term, const Expression& x, const Matrix& totals) {
+  const bool is_turned = (is_of_rows(term) ? totals.columns : totals.rows) != 1 &&
+                         (is_of_rows(term) ? totals.rows : totals.columns) == 1;
+  return Expression(
+      applied({.term = term, .tensor = is_turned ? totals.transposed() : totals}, {&x}));
 }
 
 }  // namespace
@@ -70,6 +63,10 @@ Expression::Expression(std::vector<Step> steps) : steps_(std::move(steps)) {
   check_count(std::ranges::count_if(steps_, kernels::reads_tensor, &Step::term),
               Params::max_tensors, "tensors");
   check_count(std::ranges::count(steps_, Term::save, &Step::term), Params::max_saves, "saves");
+  check_count(std::ranges::count_if(steps_, kernels::is_total, &Step::term), Params::max_totals,
+              "reductions");
+  if (std::ranges::count(steps_, Term::save_as, &Step::term) > 0)
+    fail(ErrorCode::invalid_argument, "epilogue: save_as is the planner's own term; use save.");
   int values = 0;
   for (const Step& step : steps_) {
     values += 1 - facts_of(step.term).arity;
@@ -101,6 +98,22 @@ Expression save(const Expression& x, const Matrix& output) {
   return Expression(applied({.term = Term::save, .tensor = output}, {&x}));
 }
 
+Expression row_sum(const Expression& x, const Matrix& totals) {
+  return totalling(Term::row_sum, x, totals);
+}
+
+Expression row_max(const Expression& x, const Matrix& totals) {
+  return totalling(Term::row_max, x, totals);
+}
+
+Expression column_sum(const Expression& x, const Matrix& totals) {
+  return totalling(Term::column_sum, x, totals);
+}
+
+Expression column_max(const Expression& x, const Matrix& totals) {
+  return totalling(Term::column_max, x, totals);
+}
+
 }  // namespace epilogue
 
 namespace ops {
@@ -109,24 +122,6 @@ const Expression& epilogue_of(const GemmArgs& args) {
   static const Expression swiglu = silu(epilogue::gate_acc) * epilogue::acc;
   return is_gated(args) && args.epilogue.steps().empty() ? swiglu : args.epilogue;
 }
-
-template <class Value>
-Value evaluate(const Expression& expression, Value acc, Value gate_acc, const Position& at) {
-  const std::vector<Step>& steps = expression.steps();
-  if (steps.empty()) return acc;
-  const auto value_of = [&](const Step& step, Value x, Value y) {
-    if (step.term == Term::acc) return acc;
-    if (step.term == Term::gate_acc) return gate_acc;
-    if (step.term == Term::scalar) return static_cast<Value>(step.scalar);
-    if (reads_tensor(step.term)) return load<Value>(step.tensor, at);
-    if (step.term == Term::save) store(writable(step.tensor), at, x);
-    return apply(step.term, x, y);
-  };
-  return kernels::fold<Value>(steps.data(), static_cast<int>(steps.size()), value_of);
-}
-
-template float evaluate(const Expression&, float, float, const Position&);
-template double evaluate(const Expression&, double, double, const Position&);
 
 }  // namespace ops
 }  // namespace tegula

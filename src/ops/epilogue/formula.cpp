@@ -1,5 +1,7 @@
 #include "ops/epilogue/formula.hpp"
 
+#include <bit>
+
 #include <fmt/core.h>
 
 #include "ops/epilogue/expression.hpp"
@@ -11,7 +13,12 @@ namespace {
 using Params = kernels::EpilogueParams;
 
 // A kernel may work on the transposed product, and reads only contiguous vectors as such.
-Term term_in_kernel(const Step& step, bool transposed) {
+Term term_in_kernel(const Step& step, DataType output, bool transposed) {
+  if (step.term == Term::save && step.tensor.type != output) return Term::save_as;
+  if (is_total(step.term) && transposed) {
+    if (takes_maximum(step.term)) return is_of_rows(step.term) ? Term::column_max : Term::row_max;
+    return is_of_rows(step.term) ? Term::column_sum : Term::row_sum;
+  }
   if (step.term != Term::per_row && step.term != Term::per_column) return step.term;
   const bool by_rows = step.term == Term::per_row;
   if ((by_rows ? step.tensor.row_stride : step.tensor.column_stride) != 1) return Term::matrix;
@@ -38,8 +45,9 @@ plan::Formula formula_of(const GemmArgs& args, bool transposed) {
     if (step.term == Term::subtract && args.options.batch_invariant) {
       formula.insert(formula.end(), {{Term::negate}, {Term::add}});  // see formula_source()
     } else {
-      formula.push_back({term_in_kernel(step, transposed)});
-      if (reads_tensor(step.term)) formula.back().type = step.tensor.type;
+      formula.push_back({term_in_kernel(step, args.d.type, transposed)});
+      if (has_tensor(step) && formula.back().term != Term::save)
+        formula.back().type = step.tensor.type;
     }
   }
   return formula;
@@ -49,11 +57,13 @@ std::string formula_source(const plan::Problem& problem) {
   int scalars = 0;
   int tensors = 0;
   int saves = 0;
+  int sides = 0;
   const auto spell = [&](const plan::FormulaStep& step, const std::string& x,
                          const std::string& y) {
     const auto [name, symbol, arity, instructions] = facts_of(step.term);
     if (step.term == Term::scalar) return fmt::format("scalar({})", scalars++);
     if (step.term == Term::save) return fmt::format("save({}, {})", x, saves++);
+    if (is_side(step.term)) return fmt::format("side({}, {})", x, sides++);
     if (reads_tensor(step.term))
       return fmt::format("{}<DataType::{}>({})", name, to_string(step.type), tensors++);
     // A compiler may fuse a sum with the product before it in one kernel and not in another.
@@ -71,12 +81,15 @@ Params epilogue_params(const GemmArgs& args, bool transposed) {
   params.beta = args.beta;
   int scalars = 0;
   int tensors = 0;
+  int sides = 0;
   for (const Step& step : args.epilogue.steps()) {
     if (step.term == Term::scalar) {
       params.wide_scalars[scalars] = step.scalar;
       params.scalars[scalars++] = static_cast<float>(step.scalar);
     } else if (reads_tensor(step.term)) {
       params.tensors[tensors++] = broadcast(step.tensor, transposed);
+    } else if (is_side(term_in_kernel(step, args.d.type, transposed))) {
+      params.side[sides++] = std::bit_cast<GlobalMatrix<void>>(broadcast(step.tensor, transposed));
     }
   }
   return params;

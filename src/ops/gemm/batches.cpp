@@ -51,9 +51,10 @@ void for_each(GemmArgs& args, Visit visit) {
   size_t position = first_of_epilogue;
   for (ops::Step& step : args.epilogue.steps()) {
     if (!ops::has_tensor(step)) continue;
-    const bool is_saved = step.term == Term::save;
-    visit(Tensor{facts_of(step.term).name, step.tensor, is_saved ? Rows::same : Rows::optional,
-                 is_saved, position++, &step.term});
+    const bool is_output = writes_tensor(step.term);
+    const bool is_of_columns = is_total(step.term) && !is_of_rows(step.term);
+    const Rows rows = is_of_columns ? Rows::unrelated : is_output ? Rows::same : Rows::optional;
+    visit(Tensor{facts_of(step.term).name, step.tensor, rows, is_output, position++, &step.term});
   }
 }
 
@@ -101,11 +102,11 @@ bool stack_into_rows(GemmArgs& args, const BatchDimension& dimension) {
   const int64_t rows = args.d.rows;
   const Strides strides = strides_of(dimension);
   const auto is_shared = [&](const Tensor& tensor) {
-    return strides[tensor.position] == 0 &&
+    return strides[tensor.position] == 0 && !tensor.is_output &&
            (tensor.rows == Rows::unrelated ||
             (tensor.rows == Rows::optional && tensor.matrix.rows == 1));
   };
-  bool stacks = dimension.extent <= ops::max_extent / rows;
+  bool stacks = rows > 0 && dimension.extent <= ops::max_extent / rows && !args.a_rows;
   for_each(args, [&](const Tensor& tensor) {
     stacks &= is_shared(tensor) ||
               (tensor.rows != Rows::unrelated && tensor.matrix.rows == rows &&
@@ -144,7 +145,10 @@ GemmCalls::GemmCalls(GemmArgs first, std::span<const BatchDimension> dimensions)
          "product with neither a batch nor groups.");
   }
 
-  if (calls == 0 || ops::is_empty(first_.d)) {
+  // The totals of no elements are still stored.
+  const bool has_totals =
+      std::ranges::any_of(first_.epilogue.steps(), kernels::is_total, &ops::Step::term);
+  if (calls == 0 || (ops::is_empty(first_.d) && !has_totals)) {
     for_each(first_, [](const Tensor& tensor) { tensor.matrix.batch = 0; });
     return;
   }

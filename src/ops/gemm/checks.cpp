@@ -77,10 +77,9 @@ void check_same_type(const char* name, const ConstMatrix& matrix, const char* mo
   }
 }
 
-// The same type, extents and batch.
+// The same extents and batch.
 void check_alike(const char* name, const ConstMatrix& matrix, const char* model_name,
                  const ConstMatrix& model) {
-  check_same_type(name, matrix, model_name, model);
   (model.packing ? check_weights : check_view)(name, matrix);
   if (matrix.rows != model.rows || matrix.columns != model.columns || matrix.batch != model.batch) {
     fail(invalid, "gemm: {} is {}, but {} is {}.\n  They must have one shape.", name,
@@ -93,8 +92,9 @@ void check_extents(const char* name, const ConstMatrix& matrix, int64_t rows, in
   if (matrix.rows == rows && matrix.columns == columns) return;
   const std::string of_b =
       &matrix == &args.b ? "" : fmt::format(" and b is {} x {}", args.b.rows, args.b.columns);
-  fail(invalid, "gemm: {} is {} x {}, but a is {} x {}{}.\n  It must be {} x {}.", name,
-       matrix.rows, matrix.columns, args.a.rows, args.a.columns, of_b, rows, columns);
+  fail(invalid, "gemm: {} is {} x {}, but a{} is {} x {}{}.\n  It must be {} x {}.", name,
+       matrix.rows, matrix.columns, args.a_rows ? "[a_rows]" : "", rows_of(args), args.a.columns,
+       of_b, rows, columns);
 }
 
 // An input has one matrix for all, or one for each group or entry of the batch.
@@ -158,7 +158,7 @@ void check_c(const GemmArgs& args) {
          args.beta);
   }
   check_same_type("c", args.c, "d", args.d);
-  check_shape("c", args.c, args.a.rows, args.b.columns, args);
+  check_shape("c", args.c, rows_of(args), args.b.columns, args);
 }
 
 void check_output(const char* name, const ConstMatrix& output) {
@@ -183,6 +183,7 @@ void check_gate(const GemmArgs& args) {
     fail(unsupported, "gemm: gate is {} and b is {}; they must be alike.",
          name_of(args.gate.packing), name_of(args.b.packing));
   }
+  check_same_type("gate", args.gate, "b", args.b);
   check_alike("gate", args.gate, "b", args.b);
   if (args.b.packing && args.b.batch > 1 &&
       (args.b.batch_stride == 0) != (args.gate.batch_stride == 0))
@@ -238,7 +239,8 @@ void check_scale_view(const char* name, const ConstMatrix& scales, const GemmArg
 void check_scales(const GemmArgs& args) {
   if (!is_absent(args.scale_a)) {
     check_scale_view("scale_a", args.scale_a, args);
-    if (!scales_fit(args.scale_a, args.a)) refuse_scales("a", args.scale_a, args.a, false);
+    const ConstMatrix a = {.rows = rows_of(args), .columns = args.a.columns};
+    if (!scales_fit(args.scale_a, a)) refuse_scales("a", args.scale_a, a, false);
   }
   if (!is_absent(args.scale_b)) {
     check_scale_view("scale_b", args.scale_b, args);
@@ -262,13 +264,40 @@ void check_scales(const GemmArgs& args) {
   }
 }
 
+void check_total(const Step& step, const GemmArgs& args) {
+  const char* const name = facts_of(step.term).name;
+  const DataType type = args.d.type == DataType::f64 ? DataType::f64 : DataType::f32;
+  if (step.tensor.type != type) {
+    fail(unsupported, "gemm: {} is {}; with d of {} it must be {}.", name,
+         to_string(step.tensor.type), to_string(args.d.type), to_string(type));
+  }
+  ConstMatrix like = args.d;
+  (is_of_rows(step.term) ? like.columns : like.rows) = 1;
+  check_alike(name, step.tensor, is_of_rows(step.term) ? "a column of d" : "a row of d", like);
+  check_output(name, step.tensor);
+  if (!is_of_rows(step.term) && is_grouped(args, Axis::m)) {
+    fail(unsupported,
+         "gemm: {} would cross the groups of rows.\n  Multiply a row of ones by d, in groups along "
+         "k.",
+         name);
+  }
+  if (args.options.batch_invariant)
+    fail(unsupported, "gemm: the order of {} depends on the tile, so it is not batch-invariant.",
+         name);
+}
+
 void check_epilogue(const GemmArgs& args) {
   for (const Step& step : args.epilogue.steps()) {
     const char* const name = facts_of(step.term).name;
     const ConstMatrix& tensor = step.tensor;
     if (step.term == Term::save) {
+      if (!detail::is_float(tensor.type) && !detail::is_fp8(tensor.type))
+        fail(unsupported, "gemm: save is {}; it must have a floating-point type.",
+             to_string(tensor.type));
       check_alike(name, tensor, "d", args.d);
       check_output(name, tensor);
+    } else if (is_total(step.term)) {
+      check_total(step, args);
     } else if (reads_tensor(step.term)) {
       check_view(name, tensor);
       const bool is_matrix = step.term == Term::matrix;
@@ -355,10 +384,11 @@ void check_description(const GemmArgs& args) {
   check_weights("b", args.b);
   check_view("d", args.d);
   if (reads_c(args)) check_view("c", args.c);
+  if (args.a_rows) check_view("a_rows", row_major(args.a_rows->data(), rows_of(args), 1));
   if (args.groups) check_groups(*args.groups, args);
   check_batch("a", args.a, args);
   check_shape("b", args.b, args.a.columns, args.b.columns, args);
-  check_extents("d", args.d, args.a.rows, args.b.columns, args);
+  check_extents("d", args.d, rows_of(args), args.b.columns, args);
   if (reads_c(args) && !writes_nothing(args)) check_c(args);
   check_gate(args);
   check_scales(args);

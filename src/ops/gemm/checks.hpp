@@ -23,6 +23,11 @@ inline bool is_empty(const ConstMatrix& matrix) {
 
 inline bool reads_operands(const GemmArgs& args) { return args.alpha != 0 && args.a.columns != 0; }
 
+// M.
+inline int64_t rows_of(const GemmArgs& args) {
+  return args.a_rows ? std::ssize(*args.a_rows) : args.a.rows;
+}
+
 inline bool reads_c(const GemmArgs& args) { return args.beta != 0; }
 
 // An optional matrix that the caller left out.

@@ -30,10 +30,10 @@ void check_usable(const char* name, const ConstMatrix& matrix, const GemmArgs& a
   }
 }
 
-void check_save_is_apart(const ConstMatrix& saved, const GemmArgs& args) {
+void check_save_is_apart(const char* own_name, const ConstMatrix& saved, const GemmArgs& args) {
   const auto check = [&](const char* name, const ConstMatrix& other) {
     if (&other != &saved && overlap(saved, other)) {
-      fail(invalid, "gemm: save (at {}) overlaps {} (at {}).\n  Give it memory of its own.",
+      fail(invalid, "gemm: {} (at {}) overlaps {} (at {}).\n  Give it memory of its own.", own_name,
            saved.data, name, other.data);
     }
   };
@@ -59,7 +59,7 @@ void check_pointers(const GemmArgs& args) {
   });
   for_each_save(args, [&](const char* name, const ConstMatrix& saved) {
     check_usable(name, saved, args);
-    check_save_is_apart(saved, args);
+    check_save_is_apart(name, saved, args);
   });
 }
 

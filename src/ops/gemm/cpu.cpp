@@ -8,7 +8,7 @@
 
 #include "backends/cpu/dense.hpp"
 #include "backends/cpu/workers.hpp"
-#include "ops/gemm/cpu_blocks.hpp"
+#include "ops/gemm/cpu_totals.hpp"
 #include "ops/gemm/tensors.hpp"
 #include "ops/weights/conversions.hpp"
 
@@ -58,7 +58,7 @@ std::optional<Dense<T>> in_place(const BasicMatrix<Void>& matrix, const Part& pa
 template <class Sum>
 class Multiplier {
  public:
-  explicit Multiplier(const GemmArgs& args) : args_(args) {}
+  Multiplier(const GemmArgs& args, BlockTotals& totals) : args_(args), totals_(totals) {}
 
   void run(const Part& part, const Range& depth) {
     const bool has_terms = args_.alpha != 0 && depth.size() > 0;
@@ -73,7 +73,8 @@ class Multiplier {
     const int64_t step =
         args_.options.batch_invariant ? most_widened / 1024 : most_widened / widest;
     (has_terms ? depth : Range{}).for_each_part(step, [&](const Range& k) {
-      const auto a = operand(args_.a, args_.scale_a, {part.entry, part.rows, k}, a_);
+      const Part of_a = {part.entry, part.rows, k};
+      const auto a = args_.a_rows ? gathered(of_a) : operand(args_.a, args_.scale_a, of_a, a_);
       const Part of_b = {part.entry, k, part.columns};
       add_product(a, operand(args_.b, args_.scale_b, of_b, b_), sums);
       if (has_gate) add_product(a, operand(args_.gate, args_.scale_gate, of_b, b_), gate_sums);
@@ -124,6 +125,21 @@ class Multiplier {
       }
     });
     return {widened.data, widened.rows, widened.columns, widened.leading, by_rows};
+  }
+
+  Dense<const Sum> gathered(const Part& part) {
+    const Dense<Sum> rows = zeroed(held_in(a_, part, true));
+    const ConstMatrix as_gathered = {.rows = args_.d.rows, .columns = args_.a.columns};
+    for (int64_t row = 0; row < rows.rows; ++row) {
+      const int64_t source = (*args_.a_rows)[part.rows.begin + row];
+      for (int64_t k = 0; k < rows.columns && source >= 0 && source < args_.a.rows; ++k) {
+        const Position at = part.at(row, k);
+        rows.data[row * rows.leading + k] =
+            load<Sum>(args_.a, {at.entry, source, at.column}) *
+            (is_absent(args_.scale_a) ? 1 : scale_of(as_gathered, args_.scale_a, at));
+      }
+    }
+    return {rows.data, rows.rows, rows.columns, rows.leading, true};
   }
 
   // Each weight is rounded as the kernels round it.
@@ -181,7 +197,7 @@ class Multiplier {
                   : kernels::scale<false, Value>(alpha, sum, 0, 0);
         if constexpr (std::is_floating_point_v<Value>) {
           const Value gate = has_gate ? alpha * narrowed(gate_sums_[index]) : 0;
-          if (has_epilogue) value = evaluate(expression, value, gate, at);
+          if (has_epilogue) value = evaluate(expression, value, gate, at, totals_);
         }
         element<T>(args_.d, at) = static_cast<T>(value);
       }
@@ -189,6 +205,7 @@ class Multiplier {
   }
 
   const GemmArgs& args_;
+  BlockTotals& totals_;
   std::vector<Sum> a_;
   std::vector<Sum> b_;
   std::vector<Sum> sums_;
@@ -198,15 +215,19 @@ class Multiplier {
 template <class Sum>
 void multiply(const GemmArgs& args) {
   const CpuBlocks work = cpu_blocks_of(args);
+  std::vector<BlockTotals> totals;
+  totals.reserve(work.blocks.size());
+  for (const CpuBlock& block : work.blocks) totals.emplace_back(epilogue_of(args), block);
   backends::cpu::share_out(std::ssize(work.blocks), work.threads, [&](int64_t index) {
     const CpuBlock& block = work.blocks[index];
-    Multiplier<Sum> multiplier(args);
+    Multiplier<Sum> multiplier(args, totals[index]);
     for (int64_t entry = block.entries.begin; entry < block.entries.end; ++entry)
       multiplier.run({entry, block.rows, block.columns}, block.depth);
   });
+  for (const BlockTotals& own : totals) own.store();
   for_each_zeroed(args, [&](const Matrix& output) {
     detail::with_element(output.type, [&]<class T>(T) {
-      for (int64_t row = work.end_row; row < args.a.rows; ++row) {
+      for (int64_t row = work.end_row; row < args.d.rows; ++row) {
         for (int64_t column = 0; column < output.columns; ++column)
           element<T>(output, {0, row, column}) = T{};
       }

@@ -82,7 +82,7 @@ int64_t most_cpu_threads() {
 }
 
 CpuBlocks cpu_blocks_of(const GemmArgs& args) {
-  const int64_t m = args.a.rows;
+  const int64_t m = args.d.rows;
   const int64_t k = args.a.columns;
   const bool by_rows = is_grouped(args, Groups::Axis::m);
   std::vector<CpuBlock> blocks;

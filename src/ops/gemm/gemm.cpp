@@ -27,17 +27,25 @@ bool run(const GemmArgs& args, const ops::PreparedGemm* likely,
          ops::IfMissing if_missing = ops::IfMissing::compile) {
   ops::check_description(args);
   if (ops::writes_nothing(args)) {
-    // With no groups at all, every row is spare. A product with no K fills them with zeros.
+    // A product with no K fills an output.
     bool has_run = true;
-    ops::for_each_zeroed(args, [&](const Matrix& output) {
-      const DataType input = args.a.type;
+    const auto fill = [&](const Matrix& output, const epilogue::Expression& value = {}) {
+      const DataType other = output.type == DataType::f64 ? output.type : DataType::i8;
+      const DataType input = detail::is_product(args.a.type, output.type) ? args.a.type : other;
       has_run = has_run && run({.a = {nullptr, input, output.rows, 0},
                                 .b = {nullptr, input, 0, output.columns},
                                 .d = output,
                                 .stream = args.stream,
-                                .options = args.options},
+                                .options = args.options,
+                                .epilogue = value},
                                nullptr, if_missing);
-    });
+    };
+    for (const ops::Step& step : args.epilogue.steps()) {
+      if (is_total(step.term) && ops::is_empty(args.d))
+        fill(ops::writable(step.tensor), kernels::start_of_total<double>(takes_maximum(step.term)));
+    }
+    // With no groups at all, every row is spare.
+    if (!ops::is_empty(args.d)) ops::for_each_zeroed(args, fill);
     return has_run;
   }
   ops::check_pointers(args);
@@ -128,6 +136,7 @@ void Plan::run(const PlanArgs& args) const {
   if (args.scale_b != nullptr) call.scale_b.data = args.scale_b;
   if (args.scale_gate != nullptr) call.scale_gate.data = args.scale_gate;
   if (args.offsets != nullptr && call.groups) call.groups->offsets = args.offsets;
+  if (args.a_rows != nullptr && call.a_rows) call.a_rows = {args.a_rows, call.a_rows->size()};
   tegula::run(call, state_->prepared.get());
 }
 

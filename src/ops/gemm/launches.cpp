@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "ops/gemm/source.hpp"
+#include "ops/gemm/totals.hpp"
 #include "ops/overlap.hpp"
 
 namespace tegula::ops {
@@ -16,19 +17,23 @@ using plan::Problem;
 // Also points `matrix` at the copy.
 kernels::RepackJob repack_job(GlobalMatrix<const void>& matrix, const plan::Operand& operand,
                               const plan::Repacked& copy, const plan::Problem& problem, int parts,
-                              std::byte* destination) {
+                              std::byte* destination, kernels::GatheredRows gathered = {}) {
   if (copy.bytes == 0) return {};
-  const auto [begin, end] = address_range(matrix, problem.input(), problem.batch);
+  GlobalMatrix<const void> stored = matrix;
+  if (gathered.indices != nullptr) stored.rows = std::max(gathered.count, 1);
+  const auto [begin, end] = address_range(stored, problem.input(), problem.batch);
   kernels::RepackJob job = {.source = matrix,
                             .source_begin = begin,
                             .source_end = end,
                             .destination = destination,
                             .is_k_major = major_of(operand) == Major::k,
-                            .transposes = matrix.row_stride == 1 && matrix.column_stride != 1,
+                            .transposes = matrix.row_stride == 1 && matrix.column_stride != 1 &&
+                                          gathered.indices == nullptr,
                             .vectors_per_row = static_cast<uint32_t>(
                                 copy.pitch * size_of(problem.input()) / vector_bytes / parts),
                             .vectors = static_cast<uint32_t>(copy.bytes / vector_bytes / parts),
-                            .pieces = 0};
+                            .pieces = 0,
+                            .gathered = gathered};
   const Coordinate each = job.transposed_pieces();
   job.pieces = job.transposes
                    ? job.vectors / job.vectors_per_row / matrix.rows * each.row * each.column
@@ -56,7 +61,8 @@ void repack(const runtime::Kernel& kernel, Call& call) {
   const plan::Operands found = operands_of(call.config, problem);
   const plan::Workspace copies = copies_of(call.config, problem);
   kernels::RepackParams params = {
-      .jobs = {repack_job(product.a, found.a, copies.a, problem, parts, call.workspace),
+      .jobs = {repack_job(product.a, found.a, copies.a, problem, parts, call.workspace,
+                          product.a_rows),
                repack_job(product.b, found.b, copies.b, problem, parts,
                           call.workspace + call.layout.b_offset()),
                repack_job(product.gate, found.b, copies.gate, problem, parts,
@@ -132,10 +138,15 @@ runtime::KernelSource spare_rows_source(const Problem& problem, const Config& /*
 
 void zero_spare_rows(const runtime::Kernel& kernel, Call& call) {
   const Product& product = call.product;
-  kernels::SpareRowsParams params = {.row_tiles = product.groups.row_tiles, .outputs = {}};
+  kernels::SpareRowsParams params = {
+      .row_tiles = product.groups.row_tiles, .outputs = {}, .sides = {}, .side_bytes = {}};
   if (call.args.groups->zeroes_rest_of_d) params.outputs[0] = product.output.d;
-  if (call.args.groups->zeroes_rest_of_saves)
+  if (call.args.groups->zeroes_rest_of_saves) {
     std::ranges::copy(product.epilogue.saved, params.outputs + 1);
+    std::ranges::copy(product.epilogue.side, params.sides);
+    std::ranges::transform(product.problem.sides(), params.side_bytes,
+                           [](const plan::FormulaStep& step) { return size_of(step.type); });
+  }
   const int together = zeroed_bytes(product.problem) / size_of(product.problem.output);
   for (GlobalMatrix<void>& output : params.outputs) {
     output.columns /= together;
@@ -168,7 +179,7 @@ kernels::FusedParams Call::fused() const {
               .gate = product.gate,
               .scales = product.scales,
               .groups = product.groups,
-              .epilogue = product.epilogue};
+              .epilogue = writing_parts(*this)};
   }
   return params;
 }
@@ -193,6 +204,7 @@ std::vector<const Launcher*> launchers_of(const Problem& problem, const Config& 
   if (problem.grouping == kernels::Grouping::m) launchers.push_back(&listing);
   launchers.push_back(&main_launcher(config));
   if (config.stream > 1) launchers.push_back(&fixing_up);
+  if (problem.has_totals()) launchers.push_back(&totalling);
   if (problem.zeroes_spare_rows) launchers.push_back(&zeroing);
   return launchers;
 }

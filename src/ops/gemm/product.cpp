@@ -88,9 +88,16 @@ void set_operands(Product& product, const ConstMatrix& a, const ConstMatrix& b,
   problem.k = static_cast<int>(a.columns);
   Order order = order_of(a);
   // A group of rows may start anywhere in a column, and a wide load cannot.
-  if (problem.grouping == Grouping::m && order == Order::mn_major) order = Order::strided;
+  if ((problem.grouping == Grouping::m || problem.gathers_a) && order == Order::mn_major)
+    order = Order::strided;
   product.a = as_in_memory(a, order);
   problem.a = operand_of(product.a, order, problem);
+  if (problem.gathers_a) {
+    product.a.rows = problem.m;
+    problem.a = {.order = a.column_stride == 1 ? Order::k_major : Order::strided,
+                 .aligned = false,
+                 .broadcast = problem.a.broadcast};
+  }
 
   if (b.packing) return;
   order = order_of(b);
@@ -126,7 +133,7 @@ kernels::ScaleSpan set_scale(kernels::ScaleTensor& tensor, const ConstMatrix& sc
 void set_scales(Product& product, const GemmArgs& args) {
   plan::Problem& problem = product.problem;
   kernels::ScaleParams& scales = product.scales;
-  problem.a_format.scales = set_scale(scales.a, args.scale_a, args.a.rows, problem);
+  problem.a_format.scales = set_scale(scales.a, args.scale_a, rows_of(args), problem);
   problem.b_format.scales = set_scale(scales.b, args.scale_b.transposed(), args.b.columns, problem);
   set_scale(scales.gate, args.scale_gate.transposed(), args.b.columns, problem);
   if (product.transposed) {
@@ -177,7 +184,7 @@ void set_outputs(Product& product, const Matrix& d, const ConstMatrix& c, const 
   int saves = 0;
   for (const Step& step : args.epilogue.steps()) {
     if (reads_tensor(step.term)) product.tensor_types.at(tensors++) = step.tensor.type;
-    if (step.term != Term::save) continue;
+    if (step.term != Term::save || step.tensor.type != d.type) continue;
     const Matrix view = writable(step.tensor);
     GlobalMatrix<void>& saved = product.epilogue.saved[saves++];
     saved = tidied(product.transposed ? view.transposed() : view);
@@ -235,7 +242,7 @@ bool is_the_rest_shared(const GemmArgs& args) {
     return is_absent(step.tensor) || (suits_any_row && for_batch(step.tensor));
   };
   return for_batch(args.b) && for_batch(args.gate) && for_batch(args.scale_b) &&
-         for_batch(args.scale_gate) && is_absent(args.scale_a) && !args.groups &&
+         for_batch(args.scale_gate) && is_absent(args.scale_a) && !args.groups && !args.a_rows &&
          std::ranges::all_of(args.epilogue.steps(), for_step);
 }
 
@@ -255,7 +262,7 @@ Product normalize(const GemmArgs& args) {
   }
   const bool cuts_rows = is_grouped(args, Groups::Axis::m);
   const bool transposed =
-      order_of(d) == Order::mn_major && !is_gated(args) && !cuts_rows && !b.packing;
+      order_of(d) == Order::mn_major && !is_gated(args) && !cuts_rows && !b.packing && !args.a_rows;
   if (transposed) {
     std::swap(a, b);
     c = c.transposed();
@@ -284,6 +291,7 @@ Product normalize(const GemmArgs& args) {
                                  : cuts_depth ? Grouping::k
                                               : Grouping::none,
                      .zeroes_spare_rows = zeroes_spare_rows(args),
+                     .gathers_a = args.a_rows && reads_operands(args),
                      .fixed_split = fixed_split_of(args)};
   set_outputs(product, d, c, args);
   if (args.groups) {
@@ -293,6 +301,7 @@ Product normalize(const GemmArgs& args) {
                       .first_row = 0,
                       .row_tiles = {}};
   }
+  if (product.problem.gathers_a) product.a_rows = {args.a_rows->data(), static_cast<int>(a.rows)};
   if (reads_operands(args)) {
     set_operands(product, a, b, args.gate.transposed());
     set_scales(product, args);

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include <tegula/device/kernels/gemm/fused_params.hpp>
+#include <tegula/device/kernels/gemm/repack_params.hpp>
 #include <tegula/gemm.hpp>
 
 #include "plan/problem.hpp"
@@ -22,6 +22,8 @@ struct Product {
   std::array<DataType, kernels::EpilogueParams::max_tensors> tensor_types;  // of the epilogue
   kernels::ScaleParams scales;
   kernels::GroupParams groups;  // without their table of tiles
+  kernels::GatheredRows a_rows;
+  Coordinate origin;  // of this piece, in D
   // The caller's A is this product's B.
   bool transposed;
 };

@@ -42,7 +42,9 @@ Product slice(Product product, const TileIndex& origin, const plan::Problem& pie
       return narrow(matrix, type, {origin.batch, 0, line}, {problem.k, lines});
     narrow(matrix, type, {origin.batch, line, 0}, {lines, problem.k});
   };
-  narrow_operand(product.a, problem.a, problem.a_format, origin.row, size.row);
+  narrow_operand(product.a, problem.a, problem.a_format, problem.gathers_a ? 0 : origin.row,
+                 size.row);
+  if (problem.gathers_a) product.a_rows.indices += origin.row;
   narrow_operand(product.b, problem.b, problem.b_format, origin.column, size.column);
   narrow_operand(product.gate, problem.b, problem.b_format, origin.column, size.column);
 
@@ -50,6 +52,12 @@ Product slice(Product product, const TileIndex& origin, const plan::Problem& pie
   narrow(product.output.c, problem.output, origin, size);
   for (GlobalMatrix<void>& saved : product.epilogue.saved)
     narrow(saved, problem.output, origin, size);
+  GlobalMatrix<void>* side = product.epilogue.side;
+  for (const plan::FormulaStep& step : problem.sides()) {
+    const Coordinate own = {std::min(side->rows, size.row), std::min(side->columns, size.column)};
+    narrow(*side++, step.type, origin, own);
+  }
+  product.origin = {origin.row, origin.column};
   for (size_t i = 0; i < product.tensor_types.size(); ++i)
     narrow(product.epilogue.tensors[i], product.tensor_types[i], origin, size);
 

@@ -32,16 +32,22 @@ std::string epilogue_definition(const plan::Problem& problem) {
                 "  TEGULA_DEVICE Value operator()([[maybe_unused]] Value acc, [[maybe_unused]] "
                 "Value gate_acc) {{\n    return {};\n  }}\n}};",
                 to_string(problem.output), formula_source(problem));
+  std::string sides;
+  for (const plan::FormulaStep& step : problem.sides())
+    sides +=
+        fmt::format("{{Term::{}, DataType::{}}}, ", facts_of(step.term).name, to_string(step.type));
+  if (!sides.empty())
+    sides = fmt::format(",\n    .sides = {}, .side = {{{}}}", problem.sides().size(), sides);
   const bool is_scaled_in_loop = problem.scales_change_along_k();
   const kernels::Scaling scaling = is_scaled_in_loop ? kernels::Scaling{} : problem.scaling();
   return fmt::format(
       "{}\nconstexpr EpilogueShape finish = {{\n"
       "    .sum = DataType::{}, .output = DataType::{}, .reads_c = {}, .gated = {},\n"
-      "    .scaling = {{ScaleSpan::{}, ScaleSpan::{}}}, .saves = {}, .has_long_formula = {}}};\n"
+      "    .scaling = {{ScaleSpan::{}, ScaleSpan::{}}}, .saves = {}, .has_long_formula = {}{}}};\n"
       "using Finish = Epilogue<finish, Formula>;\n",
       formula, to_string(is_scaled_in_loop ? DataType::f32 : detail::sum_type(problem.input())),
       to_string(problem.output), problem.reads_c, problem.gated, plan::to_string(scaling.a),
-      plan::to_string(scaling.b), problem.saves(), has_long_formula(problem));
+      plan::to_string(scaling.b), problem.saves(), has_long_formula(problem), sides);
 }
 
 std::string initializer(const kernels::OperandFormat& format) {

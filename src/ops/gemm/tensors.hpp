@@ -14,7 +14,8 @@ void for_each_input(const GemmArgs& args, Visit visit) {
     if (matrix.rows != 0) visit(name, matrix);
   };
   if (reads_operands(args)) {
-    visit("a", args.a);
+    if (args.a_rows) visit("a_rows", row_major(args.a_rows->data(), rows_of(args), 1));
+    if (args.a.rows != 0 || !args.a_rows) visit("a", args.a);
     visit("b", args.b);
     visit_optional("gate", args.gate);
     visit_optional("scale_a", args.scale_a);
@@ -33,7 +34,7 @@ void for_each_input(const GemmArgs& args, Visit visit) {
 template <class Visit>
 void for_each_save(const GemmArgs& args, Visit visit) {
   for (const Step& step : args.epilogue.steps()) {
-    if (step.term == Term::save) visit("save", step.tensor);
+    if (writes_tensor(step.term)) visit(facts_of(step.term).name, step.tensor);
   }
 }
 
@@ -60,7 +61,8 @@ void for_each_tensor(GemmArgs& args, Visit visit) {
     if (!is_absent(*scales)) visit(*scales, Role::scales);
   }
   for (Step& step : args.epilogue.steps()) {
-    if (has_tensor(step)) visit(step.tensor, step.term == Term::save ? Role::output : Role::values);
+    if (has_tensor(step))
+      visit(step.tensor, writes_tensor(step.term) ? Role::output : Role::values);
   }
   ConstMatrix d = args.d;
   visit(d, Role::output);

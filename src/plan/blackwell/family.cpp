@@ -65,6 +65,8 @@ const char* BlackwellFamily::objection(const Problem& problem,
     return "only sm_100a has tcgen05.mma for int8";
   if (problem.packing() || problem.mixes_types())
     return "the Blackwell kernel takes operands of one type";
+  if (!problem.sides().empty())
+    return "the Blackwell kernel has no reductions, and only outputs of D's type";
   if (problem.scales_change_along_k()) return "the Blackwell kernel takes no scales along K";
   if (problem.grouping == kernels::Grouping::k)
     return "the Blackwell kernel takes no groups along K";

@@ -94,6 +94,11 @@ int stored_box_rows(const Config& config, const Problem& problem) {
   return std::gcd(shape_of(config, problem).staging().box_rows(), config.tile_m);
 }
 
+Coordinate HopperFamily::part_size(const Config& config, const Problem& problem) const {
+  if (options_of(config).swapped) return {config.tile_m, wgmma_warp_rows};
+  return {wgmma_warp_rows, tile_of(config, problem).d_columns()};
+}
+
 int loads_along_accumulator(const Config& config, const Problem& problem) {
   const EpilogueWork work = problem.epilogue_work();
   return options_of(config).swapped ? work.row_loads : work.column_loads;

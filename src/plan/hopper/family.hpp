@@ -19,6 +19,7 @@ class HopperFamily final : public Family {
   const char* objection(const Config& config, const Problem& problem,
                         const DeviceDescription& device) const override;
   Operands operands(const Config& config, const Problem& problem) const override;
+  Coordinate part_size(const Config& config, const Problem& problem) const override;
   Resources resources(const Config& config, const Problem& problem,
                       const DeviceDescription& device) const override;
   Estimate estimate(const Config& config, const Problem& problem, const DeviceDescription& device,

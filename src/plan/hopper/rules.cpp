@@ -18,7 +18,8 @@ int working_registers(const Config& config, const Problem& problem) {
   const bool is_plain =
       size_of(problem.output) == 2 && problem.epilogue.empty() && !scales_in_epilogue;
   const bool is_light = size_of(problem.output) == 2 && problem.d.aligned && !problem.reads_c &&
-                        problem.saves() == 0 && problem.epilogue_work().instructions <= 16 &&
+                        problem.saves() == 0 && problem.sides().empty() &&
+                        problem.epilogue_work().instructions <= 16 &&
                         loads_along_accumulator(config, problem) == 0;
   // A wide C comes in many chunks, each with addresses of its own.
   const bool reads_wide_c = problem.reads_c && size_of(problem.output) > 2;
@@ -86,6 +87,8 @@ const char* HopperFamily::objection(const Config& config, const Problem& problem
   if (!config.repack && needs_repack(config, problem)) {
     return "TMA needs operands whose address and strides are multiples of 16 bytes";
   }
+  if (problem.has_totals() && (config.cluster.k > 1 || config.stream > 1))
+    return "totals are folded over whole tiles, so K is not split";
   if (own.consumers < 1 || own.consumers > 3) return "there are 1 to 3 consumers";
   if (own.ping_pong && own.consumers != 2) return "ping-pong takes 2 consumers";
   if (!is_power_of_two(config.tile_k * size_of(problem.input()), 128, 512)) {

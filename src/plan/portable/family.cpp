@@ -53,8 +53,10 @@ bool sums_fit(const Config& config, const Problem& problem, const DeviceDescript
   const int words = size_of(detail::sum_type(problem.input())) / int{sizeof(uint32_t)};
   // A step's sums wait for their scales beside the totals.
   const int sets = problem.scales_change_along_k() ? 2 : 1;
-  // FP8 is widened or promoted in registers.
-  if (sums > 128 * 128 && (words * sets > 1 || detail::is_fp8(problem.input()))) return false;
+  // FP8 is widened or promoted in registers, and packed weights are decoded there.
+  if (sums > 128 * 128 &&
+      (words * sets > 1 || detail::is_fp8(problem.input()) || problem.packing()))
+    return false;
   const int threads = shape_of(config, problem).warps() * device.warp_size;
   return !device.is_amd() || sums * words * sets / threads <= amd_sum_registers;
 }

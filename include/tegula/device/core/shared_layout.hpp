@@ -54,6 +54,7 @@ struct OperandLayout {
 };
 
 inline constexpr int wgmma_rows = 64;
+inline constexpr int wgmma_warp_rows = wgmma_rows / 4;
 inline constexpr int tensor_memory_lanes = 128;
 inline constexpr int warpgroup_threads = 128;
 

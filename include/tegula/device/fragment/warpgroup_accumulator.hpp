@@ -11,8 +11,8 @@ TEGULA_DEVICE constexpr Coordinate oriented(int row, int column) {
   return Swapped ? Coordinate{column, row} : Coordinate{row, column};
 }
 
-// The first of the 16 rows that this thread's warp has in every slab.
-TEGULA_DEVICE int warp_row() { return (arch::thread_index() >> 5 & 3) * 16; }
+// The first of the rows that this thread's warp has in every slab.
+TEGULA_DEVICE int warp_row() { return (arch::thread_index() >> 5 & 3) * wgmma_warp_rows; }
 
 // One warpgroup's part of a tile, summed by wgmma in slabs of 64 rows. When Swapped, it holds the
 // transposed product: its rows are lines of B, and its columns are lines of A. The second half of

@@ -17,8 +17,11 @@ struct FormulaInputs {
   int batch;
   Coordinate at;
   Value saved[EpilogueParams::max_saves] = {};
+  Value aside[EpilogueParams::max_sides] = {};
 
   TEGULA_DEVICE Value save(Value value, int slot) { return saved[slot] = value; }
+
+  TEGULA_DEVICE Value side(Value value, int slot) { return aside[slot] = value; }
 
   TEGULA_DEVICE Value scalar(int slot) const {
     if constexpr (detail::is_same<Value, double>) {
@@ -58,6 +61,11 @@ struct FormulaInputs {
   }
 };
 
+struct SideOutput {
+  Term term;
+  DataType type;
+};
+
 struct EpilogueShape {
   DataType sum;
   DataType output;
@@ -68,6 +76,8 @@ struct EpilogueShape {
   int saves = 0;
   // A copy of it for each of a thread's sums would take minutes to compile, so it is called.
   bool has_long_formula = false;
+  int sides = 0;
+  SideOutput side[EpilogueParams::max_sides] = {};
 };
 
 // Turns finished sums into elements of D and of the saved outputs.
@@ -78,6 +88,7 @@ struct Epilogue {
   using Value = Scaled<Output>;
   // What the parts of a split sum are added in. Unsigned integers may wrap around.
   using Part = detail::conditional<detail::is_same<Sum, int32_t>, uint32_t, Sum>;
+  static constexpr EpilogueShape shape = Shape;
   static constexpr bool reads_c = Shape.reads_c;
   static constexpr bool gated = Shape.gated;
   static constexpr bool is_plain =
@@ -86,6 +97,7 @@ struct Epilogue {
 
   struct Values {
     Value of[outputs];
+    Value side[detail::max(Shape.sides, 1)] = {};
   };
 
   const OutputParams& params;
@@ -114,6 +126,7 @@ struct Epilogue {
                                    tile.batch, {row, column + i});
       TEGULA_UNROLL
       for (int index = 0; index < outputs; ++index) runs[index][i] = Output(values.of[index]);
+      if (column + i < params.d.columns) store_sides(values, tile.batch, {row, column + i});
     }
     TEGULA_UNROLL
     for (int index = 0; index < outputs; ++index)
@@ -148,6 +161,14 @@ struct Epilogue {
       arch::store_global(output(index).template address<Output>(batch, at.row, at.column),
                          Output(values.of[index]));
     }
+    store_sides(values, batch, at);
+  }
+
+  template <int Index>
+  TEGULA_DEVICE void store_side(Value value, int batch, Coordinate at) const {
+    using T = Element<Shape.side[Index].type>;
+    arch::store_global(fused->epilogue.side[Index].template address<T>(batch, at.row, at.column),
+                       T(value));
   }
 
   TEGULA_DEVICE Values finish(Sum sum, Sum gate, Output c, int batch, Coordinate at) const {
@@ -155,7 +176,7 @@ struct Epilogue {
     at = {detail::min(at.row, params.d.rows - 1), detail::min(at.column, params.d.columns - 1)};
     const Value acc = scaled<reads_c>(with_scales<false>(sum, batch, at), c);
     if constexpr (detail::is_same<Formula, void>) {
-      return {acc};
+      return {{acc}};
     } else {
       const Value gate_acc = gated ? scaled<false>(with_scales<true>(gate, batch, at), c) : 0;
       if constexpr (Shape.has_long_formula) {
@@ -167,6 +188,15 @@ struct Epilogue {
   }
 
  private:
+  // Here each element is a part of its own of a total.
+  template <int Index = 0>
+  TEGULA_DEVICE void store_sides(const Values& values, int batch, Coordinate at) const {
+    if constexpr (Index < Shape.sides) {
+      store_side<Index>(values.side[Index], batch, at);
+      store_sides<Index + 1>(values, batch, at);
+    }
+  }
+
   TEGULA_DEVICE static Values apply(const EpilogueParams& inputs, int batch, Coordinate at,
                                     Value acc, Value gate_acc) {
     Formula formula = {{inputs, batch, at}};
@@ -174,6 +204,8 @@ struct Epilogue {
     values.of[Shape.saves] = formula(acc, gate_acc);
     TEGULA_UNROLL
     for (int index = 0; index < Shape.saves; ++index) values.of[index] = formula.saved[index];
+    TEGULA_UNROLL
+    for (int index = 0; index < Shape.sides; ++index) values.side[index] = formula.aside[index];
     return values;
   }
 

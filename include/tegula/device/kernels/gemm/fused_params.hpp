@@ -10,6 +10,8 @@ struct EpilogueParams {
   static constexpr int max_scalars = 16;
   static constexpr int max_tensors = 8;
   static constexpr int max_saves = 2;
+  static constexpr int max_totals = 2;
+  static constexpr int max_sides = max_saves + max_totals;
 
   // For outputs of f64 and i32, whose factors a float cannot hold.
   double alpha;
@@ -19,6 +21,9 @@ struct EpilogueParams {
   float scalars[max_scalars];
   GlobalMatrix<const void> tensors[max_tensors];
   GlobalMatrix<void> saved[max_saves];
+  // For a total, a kernel is given its parts, each of which covers this much of a row or a column.
+  GlobalMatrix<void> side[max_sides];
+  Coordinate part_size;
 };
 
 // Strides count floats.
@@ -70,6 +75,25 @@ struct SpareRowsParams {
 
   RowTileTable row_tiles;
   GlobalMatrix<void> outputs[1 + EpilogueParams::max_saves];  // those that are absent have no rows
+  GlobalMatrix<void> sides[EpilogueParams::max_sides];
+  int side_bytes[EpilogueParams::max_sides];  // of an element
+};
+
+struct TotalsParams {
+  static constexpr int threads = 256;
+  static constexpr int lines_together = 8;
+
+  // Both matrices have a row for each line. A job that is absent has none.
+  struct Job {
+    GlobalMatrix<void> parts;
+    GlobalMatrix<void> totals;
+    bool is_maximum;
+    bool continues;  // what an earlier piece of the product has stored
+  };
+
+  Job jobs[EpilogueParams::max_totals];
+  int batch;
+  RowTileTable row_tiles;  // with groups along M
 };
 
 struct FusedParams {

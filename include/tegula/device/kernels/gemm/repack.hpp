@@ -98,7 +98,11 @@ class Repacker {
       const uint32_t line = vector / job_.vectors_per_row;
       const int batch = line / source_.rows;
       spans[i] = span_of(vector - line * job_.vectors_per_row);
-      const Coordinate at = {static_cast<int>(line - batch * source_.rows), spans[i].column};
+      Coordinate at = {static_cast<int>(line - batch * source_.rows), spans[i].column};
+      if (job_.gathered.indices != nullptr) {
+        at.row = arch::load_global(job_.gathered.indices + at.row);
+        if (at.row < 0 || at.row >= job_.gathered.count) continue;
+      }
       const auto address =
           reinterpret_cast<uint64_t>(source_.address<const T>(batch, at.row, at.column));
       if (spans[i].kept.end <= 0) continue;
@@ -113,7 +117,9 @@ class Repacker {
           high[i] = arch::load_global(reinterpret_cast<const Bytes16*>(aligned) + 1);
         }
       } else {
-        low[i] = detail::bit_cast<Bytes16>(pipeline::gather_vector<T>(source_, batch, at));
+        GlobalMatrix<const void> whole = source_;
+        whole.rows = at.row + 1;  // a gathered row may lie past the copy's last
+        low[i] = detail::bit_cast<Bytes16>(pipeline::gather_vector<T>(whole, batch, at));
       }
     }
     TEGULA_UNROLL

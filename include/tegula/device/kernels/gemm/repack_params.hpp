@@ -17,6 +17,12 @@ inline constexpr int repack_vectors_per_thread = 4;
 inline constexpr int transposed_piece_rows = 64;
 inline constexpr int transposed_piece_vectors = 16;
 
+// Row i of the copy is row indices[i] of `count`, or zeros if there is no such row.
+struct GatheredRows {
+  const int32_t* indices;  // null where the rows are taken as they lie
+  int count;
+};
+
 // Copies a batch of matrices to aligned rows, which lie end to end, 16 bytes to a vector.
 struct RepackJob {
   GlobalMatrix<const void> source;
@@ -29,6 +35,7 @@ struct RepackJob {
   uint32_t vectors_per_row;  // before they are split
   uint32_t vectors;          // in all; 0 for no job
   uint32_t pieces;
+  GatheredRows gathered;
 
   // Of one matrix.
   TEGULA_HOST_DEVICE constexpr Coordinate transposed_pieces() const {

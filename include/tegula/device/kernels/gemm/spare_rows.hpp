@@ -23,6 +23,18 @@ TEGULA_DEVICE void zero_spare_rows(const SpareRowsParams& params) {
         arch::store_global(matrix.address<T>(0, static_cast<int>(row), column), T{});
     }
   }
+  for (int slot = 0; slot < EpilogueParams::max_sides; ++slot) {
+    const GlobalMatrix<void>& matrix = params.sides[slot];
+    const int bytes = params.side_bytes[slot];
+    for (int64_t row = int64_t{first} + arch::block_index(); row < matrix.rows;
+         row += arch::block_count()) {
+      for (int column = arch::thread_index(); column < matrix.columns; column += params.threads) {
+        auto* const element = static_cast<uint8_t*>(matrix.data) +
+                              (row * matrix.row_stride + column * matrix.column_stride) * bytes;
+        for (int byte = 0; byte < bytes; ++byte) arch::store_global(element + byte, uint8_t{0});
+      }
+    }
+  }
 }
 
 }  // namespace tegula::kernels

@@ -3,6 +3,7 @@
 
 #include <tegula/device/kernels/gemm/fused_params.hpp>
 #include <tegula/device/kernels/gemm/hopper/shape.hpp>
+#include <tegula/device/kernels/gemm/hopper/side_outputs.hpp>
 #include <tegula/device/pipeline/staged_store.hpp>
 
 namespace tegula::kernels {
@@ -21,17 +22,24 @@ class HopperStore {
   }
 
   // Each output is worked out on its own, so that no results wait in registers. D goes last, since
-  // it may be C.
+  // it may be C, and takes the side outputs with it.
   template <int Index = 0, class Accumulator>
   TEGULA_DEVICE void store(const Accumulator& accumulator, TileOrigin tile) {
     TileOrigin own = tile;
     (Shape.swapped ? own.column : own.row) += accumulator.first_row;
+    SideOutputs<Epilogue, Shape.swapped, slabs - gate_slab> sides(epilogue_, own);
     staged_.template store<Epilogue::reads_c>(
         sink(Index), own, params_.output, [&](int slab, int i, Output c, Coordinate at) {
           const auto gate = accumulator.sums[slab + gate_slab][i + gate_index];
-          return epilogue_.finish(accumulator.sums[slab][i], gate, c, tile.batch, at).of[Index];
+          const auto values = epilogue_.finish(accumulator.sums[slab][i], gate, c, tile.batch, at);
+          if constexpr (Index == d_index) sides.take(values, slab, i, at);
+          return values.of[Index];
         });
-    if constexpr (Index < d_index) store<Index + 1>(accumulator, tile);
+    if constexpr (Index < d_index) {
+      store<Index + 1>(accumulator, tile);
+    } else {
+      sides.finish();
+    }
   }
 
   // Sends off what the last store held back.
