@@ -49,9 +49,11 @@ def built(config: Any, dtype: torch.dtype = torch.bfloat16, has_head: bool = Tru
         return maker.from_config(config, dtype=dtype).eval()
 
 
-def twins(model: Any, precision: Any = None) -> tuple[Any, Any]:
+def twins(model: Any, precision: Any = None, fuse_loss: bool = False) -> tuple[Any, Any]:
     shared = {id(weight): weight for weight in model.parameters()}
-    return model, tegula.torch.patch(copy.deepcopy(model, shared), precision=precision)
+    return model, tegula.torch.patch(
+        copy.deepcopy(model, shared), precision=precision, fuse_loss=fuse_loss
+    )
 
 
 class LowRankAdapter(torch.nn.Module):  # type: ignore[misc, unused-ignore]

@@ -57,8 +57,9 @@ def training(
     length: int = 2048,
     autocast: bool = False,
     compiled: bool = False,
+    fuse_loss: bool = False,
 ) -> Race:
-    stock, patched = twins(model.train())
+    stock, patched = twins(model.train(), fuse_loss=fuse_loss)
     weights = [weight for weight in model.parameters() if weight.requires_grad]
     optimizer = torch.optim.AdamW(weights, lr=1e-6, fused=True)
     text = tokens(sized(batch, 1), sized(length, 8))
@@ -78,5 +79,7 @@ def training(
         return torch.cat([weight.grad.flatten()[:: sized(101, 1)].float() for weight in weights])
 
     models = (torch.compile(stock), torch.compile(patched)) if compiled else (stock, patched)
-    manner = "autocast, " * autocast + ("compiled" if compiled else "eager")
+    manner = (
+        "autocast, " * autocast + "fused loss, " * fuse_loss + ("compiled" if compiled else "eager")
+    )
     return Race(f"{name}, training on {batch} x {length}, {manner}", models, step, some_gradients)

@@ -87,9 +87,11 @@ def float32() -> Cases:
     yield encoding("BERT in TF32, 32 x 256", twins(bert), text)
 
 
-def train_llama(autocast: bool, compiled: bool) -> Cases:
+def train_llama(autocast: bool, compiled: bool, fuse_loss: bool = False) -> Cases:
     model = built(llama_1b(), torch.float32 if autocast else torch.bfloat16)
-    yield training("Llama-1B, 4 layers", model, autocast=autocast, compiled=compiled)
+    yield training(
+        "Llama-1B, 4 layers", model, autocast=autocast, compiled=compiled, fuse_loss=fuse_loss
+    )
 
 
 def train_llama_8b() -> Cases:
@@ -155,6 +157,8 @@ WORKLOADS: dict[str, Callable[[], Cases]] = {
     "train_autocast": partial(train_llama, autocast=True, compiled=False),
     "train_compiled": partial(train_llama, autocast=False, compiled=True),
     "train_autocast_compiled": partial(train_llama, autocast=True, compiled=True),
+    "train_fused": partial(train_llama, autocast=False, compiled=False, fuse_loss=True),
+    "train_fused_compiled": partial(train_llama, autocast=False, compiled=True, fuse_loss=True),
     "train_8b_compiled": train_llama_8b,
     "train_gpt2": partial(train_gpt2, compiled=False),
     "train_gpt2_compiled": partial(train_gpt2, compiled=True),

@@ -152,7 +152,7 @@ def _why_apart(mlp: Any, form: GatedForm) -> str | None:
             return f"{name} has an adapter, or a weight that is no plain parameter"
         if layer.bias is not None:
             return f"{name} has a bias"
-        if _is_hooked(layer) or _is_every_layer_hooked():
+        if is_hooked(layer) or is_every_layer_hooked():
             return f"{name} has a hook"
     if _activation_of(mlp, form) is None:
         return "its activation has a hook, or is none that Tegula fuses"
@@ -166,7 +166,7 @@ def _activation_of(mlp: Any, form: GatedForm) -> Activation | None:
 
 
 def activation_of_layer(layer: Any) -> Activation | None:
-    if not isinstance(layer, nn.Module) or _is_hooked(layer):
+    if not isinstance(layer, nn.Module) or is_hooked(layer):
         return None
     for forward, name in _ACTIVATIONS:
         if type(layer).forward is forward:
@@ -174,7 +174,7 @@ def activation_of_layer(layer: Any) -> Activation | None:
     return None
 
 
-def _is_hooked(layer: nn.Module) -> bool:
+def is_hooked(layer: nn.Module) -> bool:
     return bool(
         layer._forward_hooks
         or layer._forward_pre_hooks
@@ -184,7 +184,7 @@ def _is_hooked(layer: nn.Module) -> bool:
     )
 
 
-def _is_every_layer_hooked() -> bool:
+def is_every_layer_hooked() -> bool:
     registry = nn.modules.module
     return bool(
         registry._global_forward_hooks

@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeVar
 
 import torch
 
+from tegula import _fused_loss
 from tegula._packed_layers import AsFloats, PackedLinear, pack_linear, quantized, unpack_linear
 from tegula._torch_layers import Linear, Patched, change_class
 from tegula._weights import Format, format_number
@@ -18,26 +19,37 @@ def patch(
     *,
     precision: Literal["tf32", "tf32x3"] | None = None,
     weights: Format | None = None,
+    fuse_loss: bool = False,
 ) -> Model:
     """Lets Tegula run the model's linear layers where it is expected to be faster.
 
     Those are `torch.nn.Linear`, and the `Conv1D` of transformers' GPT-2. In transformers' gated
     MLPs, the gate and up projections also become one kernel, and expert layers get Tegula's
-    backend. The layers stay the same objects, so
-    their parameters, ties, hooks and state dict stay too. Subclasses are left alone, since they may
-    compute something else. Returns the model, which is changed in place.
+    backend. The layers stay the same objects, so their parameters, ties, hooks and state dict stay
+    too. Subclasses are left alone, since they may compute something else. Returns the model, which
+    is changed in place.
 
     Args:
         precision: lets the float32 products that Tegula runs use the tensor cores. "tf32x3" is
             about as exact as float32, and "tf32" keeps 10 bits of each input.
         weights: quantises those layers to this format, and freezes them. The output head, and
             weights that layers share, stay as they are.
+        fuse_loss: has a causal language model use `linear_cross_entropy` when it is given
+            `labels=`. Its output's `logits` are then None.
     """
     check_model(model)
     if precision not in (None, "tf32", "tf32x3"):
         raise ValueError(f'precision is {precision!r}; it must be "tf32", "tf32x3" or None.')
+    with_loss = list(filter(_fused_loss.takes_fusing, model.modules())) if fuse_loss else []
+    if fuse_loss and not with_loss:
+        raise ValueError(
+            "fuse_loss needs a model of transformers whose forward calls its lm_head and its "
+            "loss_function, and has not been replaced."
+        )
     if weights is not None:
         _quantize(model, weights)
+    for layer in model.modules():
+        (_fused_loss.fuse if layer in with_loss else _fused_loss.unfuse)(layer)
     if experts := expert_layers(model):
         from tegula._experts import select_backend
 
@@ -68,6 +80,7 @@ def unpatch(model: Model) -> Model:
             _forget_checkpoint(model, layer)
             _experts.unpack_experts(layer, dtype)
     for layer in model.modules():
+        _fused_loss.unfuse(layer)
         if isinstance(layer, PackedLinear):
             _forget_checkpoint(model, layer)
             unpack_linear(layer, dtype)

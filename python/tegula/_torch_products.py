@@ -25,7 +25,7 @@ def pytorch_uses_tf32() -> bool:
     return bool(settings.allow_tf32)
 
 
-def _precision(a: Tensor) -> str | None:
+def precision_for(a: Tensor) -> str | None:
     """TF32 where PyTorch's own product would use it. Refuses types that have no gradients."""
     dtype = a.dtype
     if dtype not in TYPES:
@@ -117,7 +117,7 @@ def _differentiate_product(ctx: Any, grad: Tensor) -> Gradients:
 
 
 def _compute_plain(a: Tensor, b: Tensor, bias: Tensor | None) -> Any:
-    return compute_plain(a, b, bias, _precision(a))
+    return compute_plain(a, b, bias, precision_for(a))
 
 
 def gradient_of_bias(grad: Tensor, offsets: Tensor | None) -> Tensor:
@@ -142,7 +142,7 @@ matmul = define(
 
 
 def _compute_grouped(a: Tensor, b: Tensor, offsets: Tensor, bias: Tensor | None = None) -> Any:
-    return compute(a, b, offsets=offsets, bias=bias, precision=_precision(a))
+    return compute(a, b, offsets=offsets, bias=bias, precision=precision_for(a))
 
 
 def _differentiate_grouped(ctx: Any, grad: Tensor) -> Gradients:
@@ -202,7 +202,7 @@ def _compute_gated(
         save_gate=sums[0] if keeps_sums else None,
         save_up=sums[1] if keeps_sums else None,
         saves_are_new=True,
-        precision=_precision(a),
+        precision=precision_for(a),
     )
     return result, sums[0], sums[1]
 

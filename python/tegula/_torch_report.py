@@ -3,7 +3,7 @@
 import torch
 from torch import nn
 
-from tegula import _torch_speed
+from tegula import _fused_loss, _torch_speed
 from tegula._background import compiler
 from tegula._packed_layers import PackedLinear, Projection
 from tegula._torch_autocast import autocast_type
@@ -54,6 +54,14 @@ def product_of(layer: Patched) -> LayerProduct | str:
 def _verdict(
     layer: nn.Module, name: str, served: dict[nn.Module, tuple[str, str]]
 ) -> tuple[str, str] | None:
+    if _fused_loss.is_fused(layer):
+        if reason := _fused_loss.objection(layer):
+            return "its layers", f"the loss is not fused, since {reason}"
+        served[layer.get_submodule("lm_head")] = (
+            "Tegula",
+            "it is fused with the loss, if labels are given",
+        )
+        return None
     if isinstance(layer, PackedLinear):
         return "Tegula", f"its weights are packed {layer.packed().format}"
     if layer in expert_layers(layer)[:1]:

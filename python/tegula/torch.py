@@ -17,6 +17,7 @@ from tegula._product import Activation
 from tegula._torch_autocast import autocast
 from tegula._torch_everywhere import disable, enable
 from tegula._torch_layers import Linear
+from tegula._torch_loss import linear_cross_entropy
 from tegula._torch_patch import patch, unpatch
 from tegula._torch_report import report
 from tegula._torch_rule import is_transformed
@@ -31,6 +32,7 @@ __all__ = [
     "from_pretrained",
     "gated_matmul",
     "grouped_matmul",
+    "linear_cross_entropy",
     "matmul",
     "patch",
     "report",

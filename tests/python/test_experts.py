@@ -4,7 +4,15 @@ import copy
 
 import pytest
 from checkpoints import EXPERTS, tiny_model
-from torch_cases import BACKENDS, assert_equal, needs_gpu, on_each_device, runs_on_tegula, torch
+from torch_cases import (
+    BACKENDS,
+    assert_equal,
+    give_tegula_all,
+    needs_gpu,
+    on_each_device,
+    runs_on_tegula,
+    torch,
+)
 
 import tegula.torch  # isort: skip
 
@@ -109,3 +117,36 @@ def test_a_cuda_graph_follows_new_choices(weights):
         choices.copy_(choices.flip(0))
         graph.replay()
         assert_equal(y, layer(x, choices, factors))
+
+
+def check_fully_sharded(rank, store):
+    from torch.distributed.device_mesh import init_device_mesh
+    from torch.distributed.fsdp import fully_shard
+
+    give_tegula_all(pytest.MonkeyPatch())
+    torch.distributed.init_process_group("gloo", f"file://{store}", rank=rank, world_size=2)
+    stock = eager(tiny_model("mixtral", torch.float32))
+    sharded = tegula.torch.patch(copy.deepcopy(stock), fuse_loss=True)
+    mesh = init_device_mesh("cpu", (2,))
+    for part in (*sharded.model.layers, sharded):
+        fully_shard(part, mesh=mesh)
+    ran = []
+    layer_of(sharded).register_forward_hook(lambda layer, x, y: ran.append(runs_on_tegula(y)))
+    ids = torch.randint(32, (2, 11))
+    for model, own in ((stock, ids), (sharded, ids[rank : rank + 1])):
+        optimizer = torch.optim.SGD(model.parameters(), 0.1)
+        for _ in range(2):
+            outputs = model(own, labels=own)
+            outputs.loss.backward()
+            optimizer.step()
+            optimizer.zero_grad()
+    assert ran == [True, True]
+    assert outputs.logits is None
+    trained = [weight.full_tensor() for weight in sharded.parameters()]
+    torch.testing.assert_close(trained, list(stock.parameters()))
+    torch.distributed.destroy_process_group()
+
+
+def test_a_patched_mixture_trains_under_fsdp2_on_two_ranks(tmp_path, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    torch.multiprocessing.spawn(check_fully_sharded, (tmp_path / "store",), nprocs=2)

@@ -1,11 +1,13 @@
-"""The samples of the manual's page on Python."""
+"""The samples in Python of the manual."""
 
 import re
 from pathlib import Path
 
 import pytest
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "python.md").read_text()
+MANUAL = "".join(
+    page.read_text() for page in sorted((Path(__file__).parents[2] / "docs").glob("*.md"))
+)
 SAMPLES = re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)
 assert SAMPLES
 

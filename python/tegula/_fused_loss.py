@@ -1,0 +1,178 @@
+"""Has a language model of transformers compute its head and its loss as one.
+
+The model's own `forward` runs, on a stand-in whose head puts off its product. If the next to touch
+the logits is the stock loss, the two are fused. Anything else gets real logits.
+"""
+
+import functools
+import inspect
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.utils import _pytree
+
+from tegula._gated_mlp import is_every_layer_hooked, is_hooked
+from tegula._torch_autocast import autocast_type
+from tegula._torch_layers import Linear
+from tegula._torch_loss import linear_cross_entropy
+from tegula._torch_rule import PLAIN_CLASSES, TYPES, takes
+
+
+def _real(value: Any) -> Any:
+    return value.computed() if type(value) is _PutOff else value
+
+
+def _on_logits(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *operands: function(*map(_real, operands))
+
+
+class _PutOff:
+    """The logits of `x`, which are computed only if something asks for them."""
+
+    def __init__(self, head: nn.Module, x: Tensor) -> None:
+        self.head, self.x = head, x
+        self.logits: Tensor | None = None
+        self.is_fused = False
+
+    def computed(self) -> Any:
+        if self.logits is None:
+            self.logits = self.head(self.x)
+        return self.logits
+
+    def float(self) -> Any:
+        """The loss would do it anyway."""
+        return self if self.logits is None else self.logits.float()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.computed(), name)
+
+    @classmethod
+    def __torch_function__(
+        cls, function: Any, types: Any, arguments: Any = (), keywords: Any = None
+    ) -> Any:
+        arguments, keywords = _pytree.tree_map(_real, (arguments, keywords or {}))
+        return function(*arguments, **keywords)
+
+    __add__ = __radd__ = _on_logits(operator.add)
+    __mul__ = __rmul__ = _on_logits(operator.mul)
+    __sub__, __truediv__ = _on_logits(operator.sub), _on_logits(operator.truediv)
+    __getitem__, __setitem__ = _on_logits(operator.getitem), _on_logits(operator.setitem)
+
+
+class _Head:
+    def __init__(self, head: nn.Module) -> None:
+        self._head = head
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._head, name)
+
+    def __call__(self, x: Tensor) -> Any:
+        weight: Any = self._head.weight
+        fits = (
+            type(x) in PLAIN_CLASSES
+            and type(weight) in PLAIN_CLASSES
+            and takes(x, weight)
+            and autocast_type(x) is autocast_type(weight) in TYPES
+        )
+        return _PutOff(self._head, x) if fits else self._head(x)
+
+
+class _StandIn:
+    def __init__(self, model: Any) -> None:
+        vars(self).update(_model=model, lm_head=_Head(model.lm_head))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._model, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self._model, name, value)
+
+    def loss_function(self, logits: Any, labels: Any, *arguments: Any, **keywords: Any) -> Any:
+        if type(logits) is not _PutOff or logits.logits is not None or len(arguments) > 1:
+            return self._model.loss_function(_real(logits), labels, *arguments, **keywords)
+        logits.is_fused = True
+        return _causal_loss(logits.x, logits.head.weight, labels, **keywords)
+
+
+def _causal_loss(
+    x: Tensor,
+    weight: Any,
+    labels: Tensor,
+    num_items_in_batch: Any = None,
+    ignore_index: int = -100,
+    shift_labels: Tensor | None = None,
+    **_: Any,
+) -> Tensor:
+    if shift_labels is None:
+        shift_labels = nn.functional.pad(labels[..., 1:], (0, 1), value=ignore_index)
+    loss = linear_cross_entropy(
+        x.flatten(0, -2),
+        weight,
+        shift_labels.flatten().to(x.device),
+        ignore_index=ignore_index,
+        reduction="mean" if num_items_in_batch is None else "sum",
+    )
+    if isinstance(num_items_in_batch, Tensor):
+        num_items_in_batch = num_items_in_batch.to(loss.device)
+    return loss if num_items_in_batch is None else loss / num_items_in_batch
+
+
+def objection(model: Any) -> str | None:
+    """Why the model's loss is not fused at present."""
+    from transformers.loss.loss_utils import ForCausalLMLoss
+
+    head = model.lm_head
+    if model.loss_function is not ForCausalLMLoss:
+        return "its loss is not the stock one"
+    if type(head) not in (nn.Linear, Linear) or head.bias is not None:
+        return "its head is not a plain linear layer without a bias"
+    return "its head has a hook" if is_hooked(head) or is_every_layer_hooked() else None
+
+
+def _forward(model: Any, *arguments: Any, **keywords: Any) -> Any:
+    stock = type(model).forward
+    if keywords.get("labels") is None or objection(model) is not None:
+        return stock(model, *arguments, **keywords)
+    outputs = stock(_StandIn(model), *arguments, **keywords)
+
+    def settled(value: Any) -> Any:
+        return None if type(value) is _PutOff and value.is_fused else _real(value)
+
+    if isinstance(outputs, tuple):
+        return tuple([settled(value) for value in outputs])
+    return type(outputs)(**{name: settled(value) for name, value in outputs.items()})
+
+
+def is_fused(model: nn.Module) -> bool:
+    return getattr(vars(model).get("forward"), "func", None) is _forward
+
+
+def takes_fusing(layer: nn.Module) -> bool:
+    """Whether its own `forward` calls a head and transformers' loss."""
+    names = getattr(getattr(inspect.unwrap(type(layer).forward), "__code__", None), "co_names", ())
+    return (
+        {"lm_head", "loss_function"} <= set(names)
+        and "super" not in names
+        and ("forward" not in vars(layer) or is_fused(layer))
+    )
+
+
+def fuse(model: Any) -> None:
+    unfuse(model)
+    forward = functools.partial(_forward, model)
+    # The trainer and `generate` read the signature.
+    vars(forward)["__signature__"] = inspect.Signature(
+        [
+            parameter.replace(annotation=parameter.empty)
+            for parameter in inspect.signature(model.forward).parameters.values()
+        ]
+    )
+    model.forward = forward
+
+
+def unfuse(model: nn.Module) -> None:
+    if is_fused(model):
+        del model.forward

@@ -1,0 +1,251 @@
+"""A linear head and its cross-entropy, a run of tokens at a time, so that no logits are kept.
+
+The gradient of a sum of losses is known up to a factor, so the forward pass works it out while it
+has the logits. That takes three products, as the stock layers do.
+"""
+
+from typing import Any, Literal, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torch.utils.flop_counter import register_flop_formula
+
+from tegula._call import compute
+from tegula._torch_autocast import autocast
+from tegula._torch_operator import define
+from tegula._torch_products import Gradients, precision_for
+from tegula._torch_rule import SHARDED_CLASSES, TYPES, is_transformed
+from tegula.epilogue import exp, row_max, row_sum
+
+Reduction = Literal["mean", "sum", "none"]
+
+# Each run adds to all of the weight's gradient, which a shorter one would be bound by.
+LEAST_TOKENS = 2048
+MOST_LOGIT_BYTES = 512 << 20
+# Of a logit over the shift. Sums of such powers, and their reciprocals, stay far within f32.
+_LARGEST_EXPONENT = 30
+
+
+class _Softmax(NamedTuple):
+    """Of a run of tokens. A word's probability is its share over the token's total."""
+
+    losses: Tensor
+    shares: Tensor
+    totals: Tensor
+
+
+def _wide(x: Tensor) -> torch.dtype:
+    return torch.promote_types(x.dtype, torch.float32)
+
+
+def _softmax_in_epilogue(x: Tensor, weight: Tensor, labels: Tensor) -> _Softmax:
+    """bf16 has the range of f32, so the label's logit can take the place of the largest one."""
+    tokens, words = len(x), len(weight)
+    own = compute(x[:, None], weight[labels].mT, out_dtype=torch.float32)[:, 0]
+    shares = x.new_empty(tokens, -(-words // 64) * 64)[:, :words]
+    largest, totals = torch.empty_like(own), torch.empty_like(own)
+    compute(
+        x,
+        weight.mT,
+        out=shares,
+        epilogue=lambda acc: row_sum(exp(row_max(acc, largest) - own), totals),
+    )
+    # If a label is too unlikely for that, it is done again. The device decides, by a group's size.
+    overflows = (largest - own > _LARGEST_EXPONENT).any()
+    shift = torch.where(overflows, largest, own)
+    compute(
+        x,
+        weight.mT[None],
+        offsets=overflows.int()[None] * tokens,
+        out=shares,
+        epilogue=lambda acc: row_sum(exp(acc - shift), totals),
+    )
+    # `own` was summed in another order. Where the loss is near 0, that would be most of it.
+    is_certain = (totals < 1.5 * (largest - shift).exp()) & (largest - own < 0.5)
+    return _Softmax(totals.log() + (shift - torch.where(is_certain, largest, own)), shares, totals)
+
+
+def _softmax_apart(x: Tensor, weight: Tensor, labels: Tensor) -> _Softmax:
+    logits = compute(x, weight.mT, out_dtype=_wide(x), precision=precision_for(x))
+    logits -= logits.amax(1, keepdim=True)
+    own = logits.gather(1, labels)
+    totals = logits.exp_().sum(1, keepdim=True)
+    # The shares are made whole here, since in f16 a token over its total might underflow.
+    return _Softmax(totals.log() - own, logits.div_(totals).to(x.dtype), torch.ones_like(totals))
+
+
+def _trace(
+    x: Tensor, weight: Tensor, labels: Tensor, factors: Tensor, needs_x: bool, needs_weight: bool
+) -> tuple[Tensor, ...]:
+    shapes = labels.shape, (), x.shape if needs_x else (0,), weight.shape if needs_weight else (0,)
+    return tuple([x.new_empty(shape, dtype=_wide(x)) for shape in shapes])
+
+
+def _compute(
+    x: Tensor, weight: Tensor, labels: Tensor, factors: Tensor, needs_x: bool, needs_weight: bool
+) -> tuple[Tensor, ...]:
+    with torch.no_grad(), torch.autocast(x.device.type, enabled=False):
+        losses, _, grad_x, grad_weight = _trace(x, weight, labels, factors, needs_x, needs_weight)
+        if len(x) == 0:
+            return losses, losses.sum(), grad_x, grad_weight.zero_()
+        x, weight, precision = x.detach(), weight.detach(), precision_for(x)
+        softmax = _softmax_in_epilogue if x.dtype is torch.bfloat16 else _softmax_apart
+        most = max(MOST_LOGIT_BYTES // (len(weight) * x.element_size()), LEAST_TOKENS)
+        runs = -(-len(x) // most)
+        step = -(-len(x) // (runs * 128)) * 128
+        for first in range(0, len(x), step):
+            run = slice(first, first + step)
+            losses[run], shares, totals = softmax(x[run], weight, labels[run])
+            # The labels' own terms are the largest, so they are added below, unrounded.
+            shares.scatter_(1, labels[run], 0)
+            scales = factors[run] / totals
+            if needs_x:
+                compute(shares, weight, out=grad_x[run], precision=precision)
+                grad_x[run] *= scales
+            if needs_weight:
+                compute(
+                    shares.mT,
+                    (x[run] * scales).to(x.dtype),
+                    out=grad_weight,
+                    c=grad_weight,
+                    beta=int(first > 0),
+                    precision=precision,
+                )
+            del shares
+        losses.masked_fill_(factors == 0, 0)
+        own = factors * (-losses).expm1()
+        if needs_x:
+            grad_x.addcmul_(weight[labels[:, 0]], own)
+        if needs_weight:
+            _add_rows(grad_weight, labels[:, 0], x * own)
+        return losses, (losses * factors).sum(), grad_x, grad_weight
+
+
+def _add_rows(target: Tensor, indices: Tensor, rows: Tensor) -> None:
+    """By whichever of PyTorch's two ways is repeatable on the device."""
+    if target.is_cuda:
+        target.index_put_((indices,), rows, accumulate=True)
+    else:
+        target.index_add_(0, indices, rows)
+
+
+def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
+    ctx.needs = inputs[4:]
+    ctx.set_materialize_grads(False)
+    ctx.mark_non_differentiable(*output[2:])
+    ctx.save_for_backward(*inputs[:4], *output[2:])
+
+
+def _scaled(gradient: Tensor, factor: Tensor, dtype: torch.dtype) -> Tensor:
+    if torch.compiler.is_compiling() or type(gradient) is not Tensor:
+        return (gradient * factor).to(dtype)
+    return torch.mul(gradient, factor, out=torch.empty_like(gradient, dtype=dtype))
+
+
+def _differentiate(ctx: Any, of_losses: Tensor | None, of_sum: Tensor | None, *_: Any) -> Gradients:
+    x, weight, labels, factors, *gradients = ctx.saved_tensors
+    needs = ctx.needs_input_grad[:2]
+    if of_sum is None:
+        of_sum = factors.new_zeros(())
+    if of_losses is not None or torch.is_grad_enabled() or needs != ctx.needs:
+        factors = factors * of_sum + (0 if of_losses is None else of_losses * (factors != 0))
+        if torch.is_grad_enabled():
+            return *_differentiable_gradients(x, weight, labels, factors), None, None, None, None
+        # In f16, a token times its factor has to stay in range.
+        of_sum = factors.abs().sum().clamp(min=torch.finfo(factors.dtype).tiny) / max(len(x), 1)
+        gradients = _cross_entropy(x, weight, labels, factors / of_sum, *needs)[2:]
+    grad_x, grad_weight = (
+        _scaled(gradient, of_sum, x.dtype) if is_needed else None
+        for gradient, is_needed in zip(gradients, needs, strict=True)
+    )
+    return grad_x, grad_weight, None, None, None, None
+
+
+def _differentiable_gradients(
+    x: Tensor, weight: Tensor, labels: Tensor, factors: Tensor
+) -> tuple[Tensor, Tensor]:
+    chances = functional.linear(x, weight).to(factors.dtype).softmax(1)
+    of_logits = (chances.scatter_add(1, labels, -torch.ones_like(factors)) * factors).to(x.dtype)
+    return of_logits @ weight, of_logits.mT @ x
+
+
+# Labels and factors are columns. Gives each token's loss, which is 0 where its factor is; their sum
+# by the factors; and that sum's gradients, in f32 or f64.
+_cross_entropy = define(
+    "linear_cross_entropy(Tensor x, Tensor weight, Tensor labels, Tensor factors, bool needs_x, "
+    "bool needs_weight) -> (Tensor, Tensor, Tensor, Tensor)",
+    _compute,
+    _trace,
+    _save,
+    _differentiate,
+)
+
+
+@register_flop_formula(torch.ops.tegula.linear_cross_entropy)  # type: ignore[misc, unused-ignore]
+def _count(x: torch.Size, weight: torch.Size, *rest: Any, **_: Any) -> int:
+    return int(2 * x.numel() * weight[0] * (1 + rest[2] + rest[3]))
+
+
+def _check(x: Tensor, weight: Tensor, labels: Tensor, reduction: str) -> None:
+    if reduction not in ("mean", "sum", "none"):
+        raise ValueError(f'reduction is {reduction!r}; it must be "mean", "sum" or "none".')
+    if x.dtype not in TYPES or weight.dtype is not x.dtype:
+        raise TypeError(
+            f"x is of {x.dtype} and weight of {weight.dtype}; they must have one type: float16, "
+            "bfloat16, float32 or float64."
+        )
+    if labels.is_floating_point() or labels.is_complex() or labels.dtype is torch.bool:
+        raise TypeError(f"labels is of {labels.dtype}; it must hold integers.")
+    if weight.ndim != 2 or len(weight) == 0 or x.shape != (*labels.shape, weight.shape[1]):
+        raise ValueError(
+            f"x is {tuple(x.shape)}, weight is {tuple(weight.shape)} and labels is "
+            f"{tuple(labels.shape)}; they must be (..., width), (words, width) and (...)."
+        )
+    if not x.device == weight.device == labels.device:
+        raise ValueError(
+            f"x is on {x.device}, weight on {weight.device} and labels on {labels.device}; they "
+            "must be on one device."
+        )
+
+
+def linear_cross_entropy(
+    x: Tensor,
+    weight: Tensor,
+    labels: Tensor,
+    *,
+    ignore_index: int = -100,
+    reduction: Reduction = "mean",
+) -> Tensor:
+    """The cross-entropy of the logits `x @ weight.T`, with gradients, without holding them all.
+
+    `x` is (..., width), `weight` is (words, width), and `labels` has x's leading dimensions. The
+    result is of float32, or of float64 for such inputs.
+    """
+    for name, tensor in (("x", x), ("weight", weight), ("labels", labels)):
+        if not isinstance(tensor, Tensor):
+            raise TypeError(f"{name} is of type {type(tensor).__name__}; it must be a tensor.")
+    x, weight = autocast(x), autocast(weight)
+    _check(x, weight, labels, reduction)
+    rows, column = x.reshape(labels.numel(), weight.shape[1]), labels.reshape(-1, 1).long()
+    if is_transformed() or type(x) in SHARDED_CLASSES or type(weight) in SHARDED_CLASSES:
+        logits = functional.linear(rows, weight).to(_wide(x))
+        loss = functional.cross_entropy(
+            logits, column[:, 0], ignore_index=ignore_index, reduction=reduction
+        )
+        return loss.view(labels.shape) if reduction == "none" else loss
+    counts = column != ignore_index
+    column = column * counts
+    torch._assert_async(
+        ((column >= 0) & (column < len(weight))).all(),
+        "a label is neither ignore_index nor the number of one of the weight's rows.",
+    )
+    sums_gradients = torch.is_grad_enabled() and reduction != "none"
+    needs = sums_gradients and x.requires_grad, sums_gradients and weight.requires_grad
+    losses, total = _cross_entropy(rows, weight, column, counts.to(_wide(x)), *needs)[:2]
+    if reduction == "none":
+        return losses.view(labels.shape)  # type: ignore[no-any-return, unused-ignore]
+    # With no label at all, the mean is NaN and its gradients are 0, as PyTorch's are.
+    count = counts.sum()
+    result: Tensor = total if reduction == "sum" else total / count.clamp(min=1) + 0 / count
+    return result

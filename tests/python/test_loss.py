@@ -1,0 +1,173 @@
+"""linear_cross_entropy and the fused loss, against PyTorch's in float64."""
+
+import copy
+import inspect
+import pickle
+
+import pytest
+from checkpoints import tiny_model
+from torch_cases import BACKENDS, assert_equal, on_each_device, torch
+
+import tegula.torch  # isort: skip
+from tegula import _torch_loss  # isort: skip
+from tegula.torch import linear_cross_entropy  # isort: skip
+
+WORDS = 203
+
+
+@pytest.fixture(autouse=True)
+def short_runs(monkeypatch):
+    monkeypatch.setattr(_torch_loss, "LEAST_TOKENS", 128)
+    monkeypatch.setattr(_torch_loss, "MOST_LOGIT_BYTES", 0)
+
+
+def inputs(device, dtype, spread=1.0):
+    torch.manual_seed(0)
+    labels = torch.randint(WORDS, (3, 100))
+    labels[1, :17] = -100
+    x, weight = torch.randn(3, 100, 48), torch.randn(WORDS, 48) * spread / 7
+    return x.to(device, dtype), weight.to(device, dtype), labels.to(device)
+
+
+def stock(x, weight, labels, reduction="mean"):
+    logits = (x @ weight.T).to(torch.promote_types(x.dtype, torch.float32))
+    loss = torch.nn.functional.cross_entropy(
+        logits.flatten(0, -2), labels.flatten(), reduction=reduction
+    )
+    return loss.view(labels.shape) if reduction == "none" else loss
+
+
+def results(function, x, weight, labels, reduction="mean"):
+    leaves = x.detach().requires_grad_(), weight.detach().requires_grad_()
+    loss = function(*leaves, labels, reduction=reduction)
+    factors = (torch.arange(loss.numel(), device=x.device) % 5 - 1.5).view(loss.shape)
+    return loss.detach(), *torch.autograd.grad(loss, leaves, factors.to(loss.dtype))
+
+
+def assert_no_worse_than_stock(x, weight, labels, reduction="mean"):
+    exact = results(stock, x.double(), weight.double(), labels, reduction)
+    theirs = results(stock, x, weight, labels, reduction)
+    found = results(linear_cross_entropy, x, weight, labels, reduction)
+    # In the wide types both are a few roundings off, and so is a loss in any type.
+    floor = 16 * torch.finfo(found[0].dtype).eps
+    for ours, other, truth in zip(found, theirs, exact, strict=True):
+        assert (ours.dtype, ours.shape) == (other.dtype, other.shape)
+        assert (ours - truth).norm() <= max((other - truth).norm(), floor * truth.norm())
+    assert_equal(results(linear_cross_entropy, x, weight, labels, reduction), found)
+
+
+@on_each_device
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float32, torch.float64])
+@pytest.mark.parametrize("reduction", ["mean", "sum", "none"])
+def test_it_errs_no_more_than_stock_and_repeats(reduction, dtype, device):
+    assert_no_worse_than_stock(*inputs(device, dtype), reduction)
+
+
+@on_each_device
+@pytest.mark.parametrize("spread", [0.05, 8, 100])
+def test_logits_of_any_spread_stay_right(spread, device):
+    assert_no_worse_than_stock(*inputs(device, torch.bfloat16, spread))
+
+
+@on_each_device
+def test_a_certain_label_has_a_loss_near_zero(device):
+    _, weight, labels = inputs(device, torch.bfloat16, 7)
+    labels = labels.clamp(min=0)
+    losses = linear_cross_entropy(weight[labels] * 3, weight, labels, reduction="none")
+    assert losses.abs().max() < 5e-7
+
+
+def test_with_no_label_the_mean_is_nan_and_the_gradients_are_zero():
+    x, weight, labels = inputs("cpu", torch.bfloat16)
+    for some in (slice(None), slice(0)):
+        loss, *gradients = results(linear_cross_entropy, x[some], weight, labels[some] * 0 - 100)
+        assert loss.isnan()
+        assert not any(gradient.any() for gradient in gradients)
+
+
+@pytest.mark.parametrize("reduction", ["mean", "none"])
+def test_second_derivatives_are_right(reduction):
+    x, weight = (torch.randn(n, 4, dtype=torch.float64, requires_grad=True) for n in (3, 5))
+
+    def loss(x, weight):
+        return linear_cross_entropy(x, weight, torch.tensor([4, -100, 0]), reduction=reduction)
+
+    assert torch.autograd.gradcheck(loss, (x, weight), check_forward_ad=True)
+    assert torch.autograd.gradgradcheck(loss, (x, weight))
+
+
+@on_each_device
+@pytest.mark.parametrize("reduction", ["mean", "none"])
+def test_it_compiles_whole(reduction, device):
+    given = *inputs(device, torch.bfloat16), reduction
+    compiled = torch.compile(linear_cross_entropy, fullgraph=True, backend=BACKENDS[device])
+    torch.testing.assert_close(results(compiled, *given), results(linear_cross_entropy, *given))
+
+
+def test_bad_arguments_are_named():
+    x, weight, labels = inputs("cpu", torch.bfloat16)
+    with pytest.raises(ValueError, match=r"weight is \(48, 203\)"):
+        linear_cross_entropy(x, weight.T, labels)
+    with pytest.raises(TypeError, match="labels is of torch.float32"):
+        linear_cross_entropy(x, weight, labels.float())
+    with pytest.raises(ValueError, match="reduction is 'max'"):
+        linear_cross_entropy(x, weight, labels, reduction="max")
+    for wrong in (-1, WORDS):
+        with pytest.raises(RuntimeError, match="a label is neither"):
+            linear_cross_entropy(x, weight, labels * 0 + wrong)
+
+
+def step(model, run=None, **keywords):
+    torch.manual_seed(0)
+    ids = torch.randint(32, (2, 9), device=model.device)
+    outputs = (model if run is None else run)(ids, labels=ids, **keywords)
+    return outputs, (outputs[0], *torch.autograd.grad(outputs[0], list(model.parameters())))
+
+
+@on_each_device
+@pytest.mark.parametrize("kind", ["llama", "mixtral"])
+@pytest.mark.parametrize("keywords", [{}, {"num_items_in_batch": 5}, {"return_dict": False}])
+def test_a_model_with_a_fused_loss_trains_as_stock(kind, keywords, device):
+    model = tiny_model(kind).to(device, torch.float32)
+    _, expected = step(model, **keywords)
+    parameters = list(inspect.signature(model.forward).parameters)
+    tegula.torch.patch(model, fuse_loss=True)
+    outputs, found = step(model, **keywords)
+    assert (outputs[1] if isinstance(outputs, tuple) else outputs.logits) is None
+    torch.testing.assert_close(found, expected)
+    assert list(inspect.signature(model.forward).parameters) == parameters
+    assert model(torch.ones(1, 3, dtype=torch.long, device=device)).logits.shape[:2] == (1, 3)
+
+
+def test_a_fused_model_is_copied_compiled_reported_and_unpatched():
+    model = tegula.torch.patch(tiny_model("llama").float(), fuse_loss=True)
+    _, expected = step(model)
+    for twin in (copy.deepcopy(model), pickle.loads(pickle.dumps(model))):
+        assert_equal(step(twin)[1], expected)
+    compiled = torch.compile(model, fullgraph=True, backend="aot_eager")
+    torch.testing.assert_close(step(model, compiled)[1], expected)
+    assert "fused with the loss" in tegula.torch.report(model)
+    assert step(tegula.torch.unpatch(model))[0].logits is not None
+
+
+@pytest.mark.parametrize("change", ["capped", "scaled", "hook"])
+def test_logits_that_something_else_needs_are_computed(change):
+    transformers = pytest.importorskip("transformers")
+    sizes = {"vocab_size": 64, "hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1}
+    sizes |= {"num_attention_heads": 2, "num_key_value_heads": 2}
+    config = {
+        "capped": transformers.Gemma2Config(**sizes, head_dim=16, final_logit_softcapping=0.1),
+        "scaled": transformers.GraniteConfig(**sizes, logits_scaling=3.0),
+        "hook": transformers.LlamaConfig(**sizes),
+    }[change]
+    model = transformers.AutoModelForCausalLM.from_config(config)
+    if change == "hook":
+        model.lm_head.register_forward_hook(lambda layer, x, y: y * 2)
+    stock_outputs, expected = step(model)
+    outputs, found = step(tegula.torch.patch(model, fuse_loss=True))
+    assert_equal((outputs.logits, *found), (stock_outputs.logits, *expected))
+
+
+def test_a_model_with_no_such_loss_is_refused():
+    with pytest.raises(ValueError, match="fuse_loss needs"):
+        tegula.torch.patch(torch.nn.Linear(2, 2), fuse_loss=True)
