@@ -22,9 +22,13 @@ Reduction = Literal["mean", "sum", "none"]
 
 # Each run adds to all of the weight's gradient, which a shorter one would be bound by.
 LEAST_TOKENS = 2048
-MOST_LOGIT_BYTES = 512 << 20
+MOST_LOGIT_BYTES = 1 << 30
+# Up to so many runs add to the weight's gradient in bf16, which errs about as the logits of the
+# stock layer do. The labels' own terms, which are the largest, are kept out of it.
+_MOST_NARROW_RUNS = 4
 # Of a logit over the shift. Sums of such powers, and their reciprocals, stay far within f32.
 _LARGEST_EXPONENT = 30
+_TOKEN_GRAIN = 128  # a tile's height
 
 
 class _Softmax(NamedTuple):
@@ -75,11 +79,21 @@ def _softmax_apart(x: Tensor, weight: Tensor, labels: Tensor) -> _Softmax:
     return _Softmax(totals.log() - own, logits.div_(totals).to(x.dtype), torch.ones_like(totals))
 
 
+def _run_count(x: Tensor, weight: Tensor) -> int:
+    most = max(MOST_LOGIT_BYTES // (weight.shape[0] * x.element_size()), LEAST_TOKENS)
+    return -(-x.shape[0] // most)
+
+
 def _trace(
     x: Tensor, weight: Tensor, labels: Tensor, factors: Tensor, needs_x: bool, needs_weight: bool
 ) -> tuple[Tensor, ...]:
-    shapes = labels.shape, (), x.shape if needs_x else (0,), weight.shape if needs_weight else (0,)
-    return tuple([x.new_empty(shape, dtype=_wide(x)) for shape in shapes])
+    is_narrow = x.dtype is torch.bfloat16 and _run_count(x, weight) <= _MOST_NARROW_RUNS
+    return (
+        factors.new_empty(factors.shape),
+        factors.new_empty(()),
+        factors.new_empty(x.shape if needs_x else (0,)),
+        (x if is_narrow else factors).new_empty(weight.shape if needs_weight else (0,)),
+    )
 
 
 def _compute(
@@ -91,14 +105,11 @@ def _compute(
             return losses, losses.sum(), grad_x, grad_weight.zero_()
         x, weight, precision = x.detach(), weight.detach(), precision_for(x)
         softmax = _softmax_in_epilogue if x.dtype is torch.bfloat16 else _softmax_apart
-        most = max(MOST_LOGIT_BYTES // (len(weight) * x.element_size()), LEAST_TOKENS)
-        runs = -(-len(x) // most)
-        step = -(-len(x) // (runs * 128)) * 128
+        step = -(-len(x) // (_run_count(x, weight) * _TOKEN_GRAIN)) * _TOKEN_GRAIN
         for first in range(0, len(x), step):
             run = slice(first, first + step)
             losses[run], shares, totals = softmax(x[run], weight, labels[run])
-            # The labels' own terms are the largest, so they are added below, unrounded.
-            shares.scatter_(1, labels[run], 0)
+            shares.scatter_(1, labels[run], 0)  # their terms are added unrounded
             scales = factors[run] / totals
             if needs_x:
                 compute(shares, weight, out=grad_x[run], precision=precision)
@@ -106,7 +117,7 @@ def _compute(
             if needs_weight:
                 compute(
                     shares.mT,
-                    (x[run] * scales).to(x.dtype),
+                    _scaled(x[run], scales, x.dtype),
                     out=grad_weight,
                     c=grad_weight,
                     beta=int(first > 0),
@@ -114,12 +125,38 @@ def _compute(
                 )
             del shares
         losses.masked_fill_(factors == 0, 0)
-        own = factors * (-losses).expm1()
         if needs_x:
-            grad_x.addcmul_(weight[labels[:, 0]], own)
-        if needs_weight:
-            _add_rows(grad_weight, labels[:, 0], x * own)
+            grad_x.addcmul_(weight[labels[:, 0]], factors * (-losses).expm1())
         return losses, (losses * factors).sum(), grad_x, grad_weight
+
+
+def _scaled(x: Tensor, factor: Tensor, dtype: torch.dtype) -> Tensor:
+    """In one pass, and rounded once. A factor with no dimensions would be rounded to x's type."""
+    return torch.mul(x, factor.reshape(-1, 1), out=x.new_empty(x.shape, dtype=dtype))
+
+
+def _compute_finished(
+    grad_weight: Tensor, x: Tensor, labels: Tensor, own: Tensor, factor: Tensor
+) -> Tensor:
+    """Adds each token times `own` to its label's row, and scales all rows."""
+    result, words = _scaled(grad_weight, factor, x.dtype), labels[:, 0]
+    tokens = torch.arange(len(x), device=x.device)
+    # The tokens of one label meet in the row of the first of them.
+    firsts = words.new_empty(len(result)).scatter_reduce_(
+        0, words, tokens, "amin", include_self=False
+    )[words]
+    rows = grad_weight[words].to(own.dtype)
+    _add_rows(rows, firsts, x * own)
+    result[words] = _scaled(rows, factor, x.dtype)[firsts]
+    return result
+
+
+# An operator, since the compiler would add the rows by atomics.
+_finished = define(
+    "finish_head_gradient(Tensor grad_weight, Tensor x, Tensor labels, Tensor own, Tensor factor) -> Tensor",
+    _compute_finished,
+    lambda grad_weight, x, *_: x.new_empty(grad_weight.shape),
+)
 
 
 def _add_rows(target: Tensor, indices: Tensor, rows: Tensor) -> None:
@@ -134,17 +171,11 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None
     ctx.needs = inputs[4:]
     ctx.set_materialize_grads(False)
     ctx.mark_non_differentiable(*output[2:])
-    ctx.save_for_backward(*inputs[:4], *output[2:])
-
-
-def _scaled(gradient: Tensor, factor: Tensor, dtype: torch.dtype) -> Tensor:
-    if torch.compiler.is_compiling() or type(gradient) is not Tensor:
-        return (gradient * factor).to(dtype)
-    return torch.mul(gradient, factor, out=torch.empty_like(gradient, dtype=dtype))
+    ctx.save_for_backward(*inputs[:4], output[0], *output[2:])
 
 
 def _differentiate(ctx: Any, of_losses: Tensor | None, of_sum: Tensor | None, *_: Any) -> Gradients:
-    x, weight, labels, factors, *gradients = ctx.saved_tensors
+    x, weight, labels, factors, losses, grad_x, grad_weight = ctx.saved_tensors
     needs = ctx.needs_input_grad[:2]
     if of_sum is None:
         of_sum = factors.new_zeros(())
@@ -153,12 +184,14 @@ def _differentiate(ctx: Any, of_losses: Tensor | None, of_sum: Tensor | None, *_
         if torch.is_grad_enabled():
             return *_differentiable_gradients(x, weight, labels, factors), None, None, None, None
         # In f16, a token times its factor has to stay in range.
-        of_sum = factors.abs().sum().clamp(min=torch.finfo(factors.dtype).tiny) / max(len(x), 1)
-        gradients = _cross_entropy(x, weight, labels, factors / of_sum, *needs)[2:]
-    grad_x, grad_weight = (
-        _scaled(gradient, of_sum, x.dtype) if is_needed else None
-        for gradient, is_needed in zip(gradients, needs, strict=True)
-    )
+        of_sum = (factors.abs().sum() / max(x.shape[0], 1)).clamp(
+            min=torch.finfo(factors.dtype).tiny
+        )
+        factors = factors / of_sum
+        grad_x, grad_weight = _cross_entropy(x, weight, labels, factors, *needs)[2:]
+    own = factors * (-losses).expm1()
+    grad_x = (grad_x * of_sum).to(x.dtype) if needs[0] else None
+    grad_weight = _finished(grad_weight, x, labels, own, of_sum) if needs[1] else None
     return grad_x, grad_weight, None, None, None, None
 
 
@@ -171,7 +204,7 @@ def _differentiable_gradients(
 
 
 # Labels and factors are columns. Gives each token's loss, which is 0 where its factor is; their sum
-# by the factors; and that sum's gradients, in f32 or f64.
+# by the factors; and that sum's gradients, of which the weight's lacks the labels' own terms.
 _cross_entropy = define(
     "linear_cross_entropy(Tensor x, Tensor weight, Tensor labels, Tensor factors, bool needs_x, "
     "bool needs_weight) -> (Tensor, Tensor, Tensor, Tensor)",

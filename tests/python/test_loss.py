@@ -70,6 +70,12 @@ def test_logits_of_any_spread_stay_right(spread, device):
 
 
 @on_each_device
+def test_many_runs_add_no_error(device):
+    x, weight, labels = inputs(device, torch.bfloat16)
+    assert_no_worse_than_stock(x.repeat(20, 1, 1), weight, labels.repeat(20, 1))
+
+
+@on_each_device
 def test_a_certain_label_has_a_loss_near_zero(device):
     _, weight, labels = inputs(device, torch.bfloat16, 7)
     labels = labels.clamp(min=0)
