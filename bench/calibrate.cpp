@@ -1,4 +1,5 @@
-// Fits the cost model's constants to bench/timings, and rewrites them in src/plan.
+// Fits the cost model's constants to bench/timings, and rewrites them in src/plan. An argument
+// limits that to those whose names start with it.
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -102,8 +103,8 @@ void report(const char* name, std::span<const Sweep> sweeps, const plan::Calibra
       name, 100 * (loss - 1), 100 * (worst_loss - 1), 100 * (error - 1));
 }
 
-// Levenberg-Marquardt.
-Change fit(std::span<const Sweep> sweeps) {
+// Levenberg-Marquardt, on the constants with these numbers.
+Change fit(std::span<const Sweep> sweeps, std::span<const int> free) {
   constexpr int iterations = 9;
   constexpr double nudge = 0.01;
   constexpr int count = std::tuple_size_v<Constants>;
@@ -114,9 +115,9 @@ Change fit(std::span<const Sweep> sweeps) {
     const double loss_weight = iteration < iterations / 3 ? 0 : 5;
     const auto errors = [&](const Change& at) { return residuals(sweeps, at, loss_weight); };
     const Eigen::VectorXd now = errors(change);
-    Eigen::MatrixXd slopes(now.size(), count);
-    parallel_for(count, [&](int64_t i) {
-      slopes.col(i) = (errors(change + nudge * Change::Unit(count, i)) - now) / nudge;
+    Eigen::MatrixXd slopes = Eigen::MatrixXd::Zero(now.size(), count);
+    parallel_for(std::ssize(free), [&](int64_t i) {
+      slopes.col(free[i]) = (errors(change + nudge * Change::Unit(count, free[i])) - now) / nudge;
     });
     for (damping = std::min(damping / 4, 10.0); damping < 1e6; damping *= 4) {
       Eigen::MatrixXd curvature = slopes.transpose().lazyProduct(slopes);
@@ -146,12 +147,31 @@ std::span<const double> rewrite(const std::filesystem::path& header,
   return constants;
 }
 
-void calibrate(const std::filesystem::path& root) {
+std::vector<int> numbers_of(std::span<const std::filesystem::path> headers,
+                            const std::string& prefix) {
+  const std::regex constant(R"((\w+) = [-+.e0-9]+;)");
+  std::vector<int> numbers;
+  int number = 0;
+  for (const std::filesystem::path& header : headers) {
+    const std::string text = read_file(header, tools::largest_shape_file);
+    for (std::sregex_iterator match(text.begin(), text.end(), constant), end; match != end;
+         ++match, ++number) {
+      if (match->str(1).starts_with(prefix) && number < std::ssize(Constants{}))
+        numbers.push_back(number);
+    }
+  }
+  return numbers;
+}
+
+void calibrate(const std::filesystem::path& root, const std::string& prefix) {
+  std::vector headers = {root / "src/plan/cost/constants.hpp"};
+  for (const plan::Config& blank : plan::blank_configs())
+    headers.push_back(root / "src/plan" / blank.family().name() / "constants.hpp");
   const std::filesystem::path timings = root / "bench/timings";
   std::vector<Sweep> sweeps = tools::read_sweeps(timings, "brief");
   std::ranges::move(tools::read_sweeps(timings, "sustained"), std::back_inserter(sweeps));
   const std::vector<Sweep> unseen = tools::read_sweeps(timings, "unseen");
-  const Change change = fit(sweeps);
+  const Change change = fit(sweeps, numbers_of(headers, prefix));
   list_bad_choices(sweeps, calibration_of(change));
   report("fitted shapes, before", sweeps, {});
   report("fitted shapes, after ", sweeps, calibration_of(change));
@@ -159,16 +179,15 @@ void calibrate(const std::filesystem::path& root) {
   report("unseen shapes, after ", unseen, calibration_of(change));
 
   const Constants constants = changed(change);
-  std::span<const double> left = rewrite(root / "src/plan/cost/constants.hpp", constants);
-  for (const plan::Config& blank : plan::blank_configs())
-    left = rewrite(root / "src/plan" / blank.family().name() / "constants.hpp", left);
+  std::span<const double> left = constants;
+  for (const std::filesystem::path& header : headers) left = rewrite(header, left);
 }
 
 }  // namespace
 }  // namespace tegula::bench
 
-int main() try {
-  tegula::bench::calibrate(TEGULA_SOURCE_DIR);
+int main(int count, char** arguments) try {
+  tegula::bench::calibrate(TEGULA_SOURCE_DIR, count > 1 ? arguments[1] : "");
 
 } catch (const std::exception& error) {
   std::fputs(error.what(), stderr);

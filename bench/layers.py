@@ -49,7 +49,7 @@ def graphed(step: Callable[[], object]) -> Callable[[], object]:
 def race(
     name: str, stock: Any, ours: Any, inputs: tuple[Tensor, ...], leaves: Mapping[Any, list[Tensor]]
 ) -> None:
-    """With `leaves` for each side, a step includes the backward pass. A few tokens run in a graph."""
+    """With `leaves` for each side, a step has a backward pass. A few tokens run in a graph."""
 
     def step(side: Any, function: Any) -> object:
         with torch.set_grad_enabled(bool(leaves)):

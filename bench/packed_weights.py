@@ -114,12 +114,11 @@ def main() -> None:
         layers = {
             name: contenders(weight, name, not options.without_humming) for name in options.formats
         }
+        sides = {(name, side): layers[name][side] for name in layers for side in layers[name]}
         for label, m in [(label, m) for label, counts in RANGES.items() for m in counts]:
             x = torch.randn(m, k, device="cuda", dtype=weight.dtype)
             exact, calls = (x @ weight.T).float(), {}
-            for name, side, copies in [
-                (name, *item) for name in layers for item in layers[name].items()
-            ]:
+            for (name, side), copies in sides.items():
                 if side == "PyTorch" and m > 16:  # it is then several times slower than the others
                     continue
                 # Each has its own quantiser, so they agree only within the error of four bits.

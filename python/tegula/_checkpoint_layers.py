@@ -115,7 +115,7 @@ class SeparateExperts:
             f"{name}.{key}"
             for role in self.matrices
             for name, stored in role.items()
-            for key in stored.keys()
+            for key in stored.keys()  # noqa: SIM118
         ]  # noqa: SIM118
 
     def read(
@@ -162,7 +162,7 @@ class StackedExperts:
             for key, tensor in whole.items():
                 if tensor.shape[:1] != (count,):
                     raise ValueError(
-                        f"{prefix}{name}{key} is {tuple(tensor.shape)}, but there are {count} experts."
+                        f"{prefix}{name}{key} is {tuple(tensor.shape)}, for {count} experts."
                     )
             each = []
             for expert in range(count):

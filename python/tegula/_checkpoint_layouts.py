@@ -81,7 +81,7 @@ def _in_groups(
     format: Format,
     zeros: Tensor | None,
 ) -> tuple[Parts, Tensor | None]:
-    """Sorts K by group if the checkpoint has activation order, and cuts groups that are too large."""
+    """Sorts K by group where there is activation order, and cuts groups that are too large."""
     order = None
     if index_key in matrix.tensors and len(scales) > 1:
         index = matrix.get(index_key, _INTEGERS, [matrix.k]).long()
@@ -163,7 +163,8 @@ class Gptq(Layout):
                 raise matrix.refusal(
                     "qzeros",
                     "has an ambiguous zero point. Version 1 of GPTQ stores each less 1, and its "
-                    "writers disagree on a 0. Convert the checkpoint to gptq_v2 with the tool that made it",
+                    "writers disagree on a 0. Convert the checkpoint to gptq_v2 with the "
+                    "tool that made it",
                 )
             zeros = zeros + 1
         if self.is_symmetric and bool((zeros != 2 ** (bits - 1)).any()):

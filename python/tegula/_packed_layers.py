@@ -51,7 +51,7 @@ class AsFloats:
         b = b.mT if self.depth_axis == 1 else b
         if b.shape != like.shape:
             raise ValueError(
-                f"{name}.weight is {tuple(tensors['weight'].shape)}, which is not the layer's shape."
+                f"{name}.weight is {tuple(tensors['weight'].shape)}, unlike the layer's."
             )
         return quantized(b, like.format), None
 

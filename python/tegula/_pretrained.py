@@ -122,7 +122,8 @@ def _stored_layers(
             yield name, own, matrix(name)
         elif layer is not None:
             raise ValueError(
-                f"{name} is quantised, but it is a {type(layer).__name__}; Tegula packs linear layers and experts."
+                f"{name} is quantised, but it is a {type(layer).__name__}; Tegula packs "
+                "linear layers and experts."
             )
         elif _experts.is_experts((found := _module_for(model, owner, renamings))[1]):
             experts[owner, found[0]].append(name)
@@ -141,9 +142,8 @@ def _stored_layers(
         count = sizes_of(model.get_submodule(own))[0]
         wanted = [[f"{expert}.{role}" for expert in range(count)] for role in roles]
         if odd := {f"{owner}.{name}" for role in wanted for name in role} ^ set(members):
-            raise ValueError(
-                f"{min(odd)} is {'one too many' if min(odd) in members else 'missing or not quantised'}; {owner} has {count} experts."
-            )
+            flaw = "one too many" if min(odd) in members else "missing or not quantised"
+            raise ValueError(f"{min(odd)} is {flaw}; {owner} has {count} experts.")
         yield (
             owner,
             own,
@@ -171,14 +171,14 @@ class _Quantizer(quantizers.HfQuantizer):  # type: ignore[misc, unused-ignore]
             self._layers = list(_stored_layers(model, layout, handles, self._dtype))
             if not self._layers:
                 raise ValueError(
-                    f"the checkpoint is said to be quantised, but has no tensor named {layout.marks[0]}."
+                    f"the checkpoint is said to be quantised, but has no {layout.marks[0]}."
                 )
             for name, own, stored in self._layers:
                 slices = (
                     handles[key].get_slice(key)
-                    for suffix in stored.keys()
+                    for suffix in stored.keys()  # noqa: SIM118
                     if (key := f"{name}.{suffix}") in handles
-                )  # noqa: SIM118
+                )
                 _leave_out(model, own, sum(map(_bytes_of, slices)))
         ignored = [rf"^(?:{re.escape(name)}|{re.escape(own)})\." for name, own, _ in self._layers]
         model._keys_to_ignore_on_load_unexpected = {

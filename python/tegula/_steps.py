@@ -61,8 +61,8 @@ class Steps:
         for result in results:
             if not isinstance(result, Expression):
                 raise TypeError(
-                    f"epilogue returned a {type(result).__name__}; it must return an expression of its "
-                    "first argument."
+                    f"epilogue returned a {type(result).__name__}; it must return an "
+                    "expression of its first argument."
                 )
             steps += map(self._with_view, result._steps)
         return steps + [_THEN] * (len(results) - 1)

@@ -15,6 +15,7 @@ from tegula._call import compute
 from tegula._torch_autocast import autocast
 from tegula._torch_operator import define
 from tegula._torch_products import Gradients, precision_for
+from tegula._torch_routing import sum_rows
 from tegula._torch_rule import SHARDED_CLASSES, TYPES, is_transformed
 from tegula.epilogue import exp, row_max, row_sum
 
@@ -131,8 +132,12 @@ def _compute(
 
 
 def _scaled(x: Tensor, factor: Tensor, dtype: torch.dtype) -> Tensor:
-    """In one pass, and rounded once. A factor with no dimensions would be rounded to x's type."""
-    return torch.mul(x, factor.reshape(-1, 1), out=x.new_empty(x.shape, dtype=dtype))
+    """In one pass, and rounded once. PyTorch is slow to multiply tensors of two types."""
+    if x.dtype is dtype:
+        rows = torch.arange(len(x), dtype=torch.int32, device=x.device)[:, None]
+        result: Tensor = sum_rows(x, rows, factor.expand(len(x), 1), None)
+        return result
+    return torch.mul(x, factor, out=x.new_empty(x.shape, dtype=dtype))
 
 
 def _compute_finished(
@@ -153,7 +158,8 @@ def _compute_finished(
 
 # An operator, since the compiler would add the rows by atomics.
 _finished = define(
-    "finish_head_gradient(Tensor grad_weight, Tensor x, Tensor labels, Tensor own, Tensor factor) -> Tensor",
+    "finish_head_gradient(Tensor grad_weight, Tensor x, Tensor labels, Tensor own, "
+    "Tensor factor) -> Tensor",
     _compute_finished,
     lambda grad_weight, x, *_: x.new_empty(grad_weight.shape),
 )

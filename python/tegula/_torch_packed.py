@@ -112,7 +112,8 @@ def _differentiate_plain(ctx: Any, grad: Tensor) -> _torch_products.Gradients:
 # As tegula::matmul, or with offsets as tegula::grouped_matmul. Unless it `waits` for the compiler,
 # PyTorch meanwhile multiplies by the unpacked weights.
 matmul = define(
-    "packed_matmul(Tensor a, Tensor data, Tensor? bias, Tensor? offsets, int[] kind, bool waits) -> Tensor",
+    "packed_matmul(Tensor a, Tensor data, Tensor? bias, Tensor? offsets, int[] kind, "
+    "bool waits) -> Tensor",
     _compute_plain,
     _trace_plain,
     _save_plain,
@@ -170,8 +171,8 @@ def _compute_gated(
 
 
 _gated_matmul = define(
-    "packed_gated_matmul(Tensor a, Tensor up, Tensor? bias, Tensor? offsets, int[] kind, bool waits, "
-    "Tensor gate, Tensor? gate_bias, str activation, float[] constants) -> Tensor",
+    "packed_gated_matmul(Tensor a, Tensor up, Tensor? bias, Tensor? offsets, int[] kind, "
+    "bool waits, Tensor gate, Tensor? gate_bias, str activation, float[] constants) -> Tensor",
     _compute_gated,
     _trace_plain,
 )

@@ -129,9 +129,8 @@ def _quantize(model: Any, format: Format) -> None:
     }
     for name, weight in model.named_parameters():
         if id(weight) in changed and (weight.is_meta or not bool(weight.isfinite().all())):
-            raise ValueError(
-                f"{name} {'has no values' if weight.is_meta else 'is not finite'}, so it cannot be quantised."
-            )
+            flaw = "has no values" if weight.is_meta else "is not finite"
+            raise ValueError(f"{name} {flaw}, so it cannot be quantised.")
     for _, layer in layers:
         axis, weight = _depth_axis(layer) or 0, layer.weight.detach()
         packed = quantized(weight.t() if axis == 1 else weight, format)

@@ -96,4 +96,4 @@ def _when(product: LayerProduct, precision: str | None) -> str:
     rows = _torch_speed.least_rows(product.b, 1 if product.gate is None else 2)
     if rows == 1:
         return how
-    return f"{how}, in a CUDA graph or from {rows} rows; fewer are bound by the host"
+    return f"{how}, in a CUDA graph or from {rows} rows (more in training); fewer are host-bound"

@@ -20,6 +20,8 @@ _BYTES_PER_US = 4_000_000
 # busy for longer than that and the small operators around it, the GPU waits for the host.
 # This is an estimate. `bench/models.py --shortest-product-us` tries others.
 SHORTEST_PRODUCT_US = 50
+# A backward pass goes through Python too, where PyTorch's does not. Products of 130 us lose by it.
+_TRAINING_FACTOR = 6
 
 
 def pays(
@@ -43,10 +45,12 @@ def pays(
 
 
 def is_bound_by_host(x: Tensor, weight: Tensor, column_axis: int, weights: int) -> bool:
+    trains = torch.is_grad_enabled() and (x.requires_grad or weight.requires_grad)
+    shortest = SHORTEST_PRODUCT_US * (_TRAINING_FACTOR if trains else 1)
     multiply_adds = x.numel() * weight.shape[column_axis] * weights
-    computes_long = multiply_adds >= SHORTEST_PRODUCT_US * _MULTIPLY_ADDS_PER_US
+    computes_long = multiply_adds >= shortest * _MULTIPLY_ADDS_PER_US
     read = weight.numel() * weight.element_size() * weights
-    reads_long = read >= SHORTEST_PRODUCT_US * _BYTES_PER_US
+    reads_long = read >= shortest * _BYTES_PER_US
     if torch.compiler.is_compiling():
         # A test of a dynamic size would have the model compiled again for each outcome.
         return not (statically_known_true(computes_long) or statically_known_true(reads_long))
@@ -57,7 +61,7 @@ def is_bound_by_host(x: Tensor, weight: Tensor, column_axis: int, weights: int) 
 
 
 def least_rows(weight: Tensor, weights: int) -> int:
-    """The fewest rows of `x` that are not bound by the host."""
+    """The fewest rows of `x` that are not bound by the host, where no gradient is wanted."""
     elements: int = max(weight.numel() * weights, 1)
     if elements * weight.element_size() >= SHORTEST_PRODUCT_US * _BYTES_PER_US:
         return 1

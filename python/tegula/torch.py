@@ -54,7 +54,7 @@ def from_pretrained(
 ) -> Any:
     """Loads a model of transformers from a quantised checkpoint, keeps it packed, and patches it.
 
-    It reads GPTQ, AWQ, compressed-tensors, block FP8 and gpt-oss. A float checkpoint stays as it is.
+    It reads GPTQ, AWQ, compressed-tensors, block FP8 and gpt-oss. A float checkpoint stays float.
 
     Args:
         device: where the model goes, and where its weights are packed. By default the CPU.

@@ -55,7 +55,7 @@ def assert_no_worse(found, stock, exact, factor=1.1):
 @on_each_device
 @pytest.mark.parametrize("kind", EXPERTS)
 def test_both_passes_err_no_more_than_stock(kind, device):
-    model, given = tiny_model(kind).to(device), inputs(device)
+    model, given = tiny_model(kind).to(device), inputs(device, 700)
     stock, exact = (
         results(layer_of(eager(model).to(dtype)), *given)
         for dtype in (torch.bfloat16, torch.float64)

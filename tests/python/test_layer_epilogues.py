@@ -1,11 +1,10 @@
 """What whole layers need of a product: reductions, derivatives, typed outputs and gathered rows."""
 
 import pytest
-from torch_cases import on_each_device, torch
-
 import tegula
 from tegula import epilogue
 from tegula.epilogue import column_max, row_sum, save
+from torch_cases import on_each_device, torch
 
 ACTIVATIONS = {
     "relu": torch.relu,

@@ -44,6 +44,8 @@ def test_short_products_are_bound_by_the_host_except_in_a_graph(monkeypatch):
     layer, head = meta(4096, 4096), meta(10**6, 4096)
     rows = _torch_speed.least_rows(layer, 1)
     assert is_bound(rows - 1, layer) and not is_bound(rows, layer)
+    trained = meta(4096, 4096).requires_grad_()
+    assert is_bound(rows, trained) and not is_bound(8 * rows, trained)
     assert _torch_speed.least_rows(head, 1) == 1 and not is_bound(1, head)
     monkeypatch.setattr(_torch_speed, "is_capturing", lambda: True)
     assert not is_bound(1, layer)
@@ -72,6 +74,7 @@ def test_a_measured_card_takes_long_products_only(monkeypatch):
     layer = tegula.torch.patch(torch.nn.Linear(4096, 4096).to("cuda", torch.bfloat16))
     rows = _torch_speed.least_rows(layer.weight, 1)
     x = torch.ones(rows, 4096, device="cuda", dtype=torch.bfloat16)
+    layer.requires_grad_(False)
     assert not pytorchs_products(lambda: layer(x)) and pytorchs_products(lambda: layer(x[1:]))
     assert f"from {rows} rows" in tegula.torch.report(layer)
 

@@ -61,7 +61,7 @@ void sum_on_cpu(const SumRowsArgs& args, const SumRowsParams& params) {
   const auto run = [&]<class T, class Weight>() {
     backends::cpu::share_out(params.d.rows, ops::most_cpu_threads(), [&](int64_t row) {
       for (int column = 0; column < params.d.columns; ++column)
-        params.sum<T, Weight, 1>(static_cast<int>(row), column);
+        params.sum<T, Weight, 1, 1>(static_cast<int>(row), column, 0);
     });
   };
   detail::with_float(args.x.type, [&]<class T>(T) {
@@ -156,9 +156,11 @@ void sum_rows(const SumRowsArgs& args) {
   const auto element = [](DataType type) {
     return fmt::format("Element<DataType::{}>", to_string(type));
   };
-  const std::string call = fmt::format("sum_rows<{}, {}, {}>", element(x.type),
-                                       is_weighted ? element(weights.type) : "void", width);
-  const int64_t blocks = detail::ceil_div(d.rows * (d.columns / width), SumRowsParams::threads);
+  const int spread = indices.columns == 1 ? SumRowsParams::loads : 1;
+  const std::string call = fmt::format("sum_rows<{}, {}, {}, {}>", element(x.type),
+                                       is_weighted ? element(weights.type) : "void", width, spread);
+  const int64_t blocks = detail::ceil_div(d.rows * detail::ceil_div(d.columns / width, spread),
+                                          SumRowsParams::threads);
   ops::launch(*runtime::load_cached(backend, source_of("sum_of_rows", "SumRowsParams", call)),
               {.grid = {static_cast<uint32_t>(blocks)},
                .block = {SumRowsParams::threads},

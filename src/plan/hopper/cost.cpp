@@ -67,14 +67,24 @@ double decoding_step(const Run& run, double tensor) {
   const Calibration& x = run.fitted;
   const double blocks =
       1.0 * run.tile.n / wgmma_rows * run.tile.k / detail::RecordLayout::block_depth;
-  const double decoding = blocks * (x.decode_cycles + x.decode_instruction_cycles *
-                                                          cost::decoding_instructions(run.problem));
+  const double decoding =
+      blocks * (x.decode_cycles + x.decode_row_cycles * run.tile.m +
+                x.decode_instruction_cycles * cost::decoding_instructions(run.problem));
   const double latencies =
       x.decode_step_cycles +
       (x.decode_turn_cycles * blocks / shape.blocks_per_turn() + x.decode_serial_share * decoding) /
           shape.consumers_per_tile();
   return slowest({tensor * x.decode_tensor_slowdown, decoding, latencies / run.crowd},
                  x.decode_sharpness);
+}
+
+// Memory serves all stages side by side, so a deep ring's first one is late.
+double decoding_delay(const Run& run, double load) {
+  if (!run.tile.is_packed()) return 0;
+  const double rings = run.blocks * std::min<double>(run.steps, run.config.stages) *
+                       run.tile.packed_bytes(run.tile.n);
+  return run.fitted.decode_launch_cycles + run.fitted.decode_load_share * load +
+         run.fitted.decode_fill_share * rings / run.memory_rate();
 }
 
 double multiply_step(const Run& run) {
@@ -148,14 +158,15 @@ Estimate HopperFamily::estimate(const Config& config, const Problem& problem,
   const double multiply = sharing(run) * run.steps * multiply_step(run);
   const double load = load_time(run);
   return estimate_of(
-      run, {.multiply = multiply,
-            .load = load,
-            .busy = with_stores(run, slowest({multiply, load}, fitted.loop_sharpness)),
-            .launch = fitted.launch_cycles + fitted.set_up_cycles * set_up +
-                      (config.cluster.sharing_operands() > 1 ? fitted.cluster_cycles : 0),
-            // Prefetching keeps memory busy for much of the time between two kernels.
-            .memory_idle = fitted.memory_idle_cycles + fitted.memory_idle_set_up_cycles * set_up,
-            .shared_read_bytes = shared_read_bytes(run)});
+      run,
+      {.multiply = multiply,
+       .load = load,
+       .busy = with_stores(run, slowest({multiply, load}, fitted.loop_sharpness)),
+       .launch = fitted.launch_cycles + decoding_delay(run, load) + fitted.set_up_cycles * set_up +
+                 (config.cluster.sharing_operands() > 1 ? fitted.cluster_cycles : 0),
+       // Prefetching keeps memory busy for much of the time between two kernels.
+       .memory_idle = fitted.memory_idle_cycles + fitted.memory_idle_set_up_cycles * set_up,
+       .shared_read_bytes = shared_read_bytes(run)});
 }
 
 }  // namespace tegula::plan::hopper

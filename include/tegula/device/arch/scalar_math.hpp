@@ -66,6 +66,18 @@ TEGULA_DEVICE float quick_exp2(float x) {
 #endif
 }
 
+// NaN if either is.
+template <class T>
+TEGULA_DEVICE T max_or_nan(T x, T y) {
+#ifdef __CUDA_ARCH__
+  if constexpr (detail::is_same<T, float>) {
+    asm("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(y));
+    return x;
+  }
+#endif
+  return x > y || x != x ? x : y;
+}
+
 TEGULA_DEVICE float rsqrt(float x) {
 #ifdef __CUDA_ARCH__
   return ::rsqrtf(x);

@@ -23,7 +23,7 @@ TEGULA_DEVICE int running_sum(int value) {
 TEGULA_DEVICE void route(const RouteParams& params) {
   constexpr int warps = RouteParams::threads / arch::warp_size;
   constexpr int last_lane = arch::warp_size - 1;
-  // Each lane takes so many adjacent choices at a time.
+  // Each lane takes so many choices at a time, a warp's width apart.
   constexpr int run = 8;
   constexpr int pass = run * arch::warp_size;
   const int expert = arch::block_index();
@@ -31,7 +31,9 @@ TEGULA_DEVICE void route(const RouteParams& params) {
   const int share = detail::round_up(detail::ceil_div(params.count, warps), pass);
   const int end = detail::min(params.count, (warp + 1) * share);
   const auto expert_of = [&](int choice) {
-    return choice < end ? params.expert_of(choice) : params.experts + 1;
+    // With no branch round them, a lane's loads are all in flight at once.
+    const int found = params.expert_of(detail::min(choice, end - 1));
+    return choice < end ? found : params.experts + 1;
   };
   arch::allow_next_kernel();
   arch::wait_for_prior_kernel();
@@ -59,36 +61,40 @@ TEGULA_DEVICE void route(const RouteParams& params) {
 
   TEGULA_NO_UNROLL
   for (int first = warp * share; first < end; first += pass) {
-    const int own = first + arch::lane_index() * run;
-    uint32_t matches = 0;
-    int count = 0;
+    const int own = first + arch::lane_index();
+    // A byte for each choice, so that one running sum counts four.
+    uint32_t matches[run / 4] = {};
     TEGULA_UNROLL
-    for (int i = 0; i < run; ++i) {
-      const bool is_own = expert_of(own + i) == expert;
-      matches |= uint32_t{is_own} << i;
-      count += int{is_own};
+    for (int i = 0; i < run; ++i)
+      matches[i / 4] |= uint32_t{expert_of(own + i * arch::warp_size) == expert} << i % 4 * 8;
+    TEGULA_UNROLL
+    for (int word = 0; word < run / 4; ++word) {
+      const int through = running_sum(static_cast<int>(matches[word]));
+      const int totals = fragment::shuffled(through, last_lane);
+      TEGULA_UNROLL
+      for (int byte = 0; byte < 4; ++byte) {
+        if ((matches[word] >> byte * 8 & 1) != 0) {
+          params.place(own + (word * 4 + byte) * arch::warp_size, expert,
+                       row + (through >> byte * 8 & 255) - 1);
+        }
+        row += totals >> byte * 8 & 255;
+      }
     }
-    const int through = running_sum(count);
-    TEGULA_NO_UNROLL
-    for (int i = 0, next = row + through - count; matches != 0; ++i, matches >>= 1) {
-      if ((matches & 1) != 0) params.place(own + i, expert, next++);
-    }
-    row += fragment::shuffled(through, last_lane);
   }
   if (arch::thread_index() == RouteParams::threads - 1 && expert < params.experts)
     params.offsets[expert] = row;
 }
 
-template <class T, class Weight, int Width>
+template <class T, class Weight, int Width, int Spread>
 TEGULA_DEVICE void sum_rows(const SumRowsParams& params) {
-  const int runs = params.d.columns / Width;
+  const int sharers = detail::ceil_div(params.d.columns / Width, Spread);  // of a row
   const int64_t item = int64_t{arch::block_index()} * SumRowsParams::threads + arch::thread_index();
-  const int64_t row = item / runs;
+  const int64_t row = item / sharers;
   arch::allow_next_kernel();
   arch::wait_for_prior_kernel();
-  if (row < params.d.rows)
-    params.sum<T, Weight, Width>(static_cast<int>(row),
-                                 static_cast<int>(item - row * runs) * Width);
+  if (row >= params.d.rows) return;
+  params.sum<T, Weight, Width, Spread>(static_cast<int>(row), (item - row * sharers) * Width,
+                                       int64_t{sharers} * Width);
 }
 
 }  // namespace tegula::kernels

@@ -3,6 +3,7 @@
 
 #include <tegula/device/arch/convert.hpp>
 #include <tegula/device/core/data_type.hpp>
+#include <tegula/device/core/divisor.hpp>
 #include <tegula/device/core/global_matrix.hpp>
 
 namespace tegula::kernels {
@@ -17,12 +18,11 @@ struct RouteParams {
   int32_t* rows;
   int32_t* sources;
   int32_t* tokens;
+  detail::Divisor k = static_cast<uint32_t>(choices.columns);
 
   // Those of no expert come last, as if there were one more.
   TEGULA_HOST_DEVICE int expert_of(int choice) const {
-    const int k = choices.columns;
-    // Most lie evenly, which spares a division.
-    const int token = choices.row_stride == k * choices.column_stride ? 0 : choice / k;
+    const uint32_t token = k.divide(choice);
     return static_cast<int>(detail::min<uint32_t>(
         *choices.address<const int32_t>(0, token, choice - token * k), experts));
   }
@@ -31,7 +31,7 @@ struct RouteParams {
     const bool is_used = expert < experts;
     rows[choice] = is_used ? row : -1;
     sources[row] = is_used ? choice : -1;
-    tokens[row] = is_used ? choice / choices.columns : -1;
+    tokens[row] = is_used ? static_cast<int>(k.divide(choice)) : -1;
   }
 };
 
@@ -43,38 +43,63 @@ struct SumRowsParams {
   GlobalMatrix<const void> weights;
   GlobalMatrix<void> d;
 
-  // `Width` adjacent elements of a row of d. If there are several, they are aligned. Weight is void
-  // if there are none.
-  template <class T, class Weight, int Width>
-  TEGULA_HOST_DEVICE void sum(int row, int column) const {
+  // A thread has so many loads in flight: of as many rows of x, or of one if there is no sum.
+  static constexpr int loads = 4;
+
+  // `Spread` runs of `Width` adjacent elements of a row of d, which lie `pitch` apart. If a run has
+  // several, they are aligned. Weight is void if there are none.
+  template <class T, class Weight, int Width, int Spread>
+  TEGULA_HOST_DEVICE void sum(int row, int64_t column, int64_t pitch) const {
     using Sum = detail::conditional<detail::is_same<T, double>, double, float>;
     using Run = Vector<T, Width>;
-    // So many loads are in flight at once.
-    constexpr int batch = 4;
-    Sum sums[Width] = {};
-    for (int first = 0; first < indices.columns; first += batch) {
-      Run runs[batch] = {};
-      Sum factors[batch] = {};
+    constexpr int depth = loads / Spread;
+    Sum sums[Spread][Width] = {};
+    for (int first = 0; first < indices.columns; first += depth) {
+      Run runs[loads] = {};
+      Sum factors[depth] = {};
       TEGULA_UNROLL
-      for (int i = 0; i < batch; ++i) {
+      for (int i = 0; i < depth; ++i) {
         const int j = first + i;
         const int index = j < indices.columns ? *indices.address<const int32_t>(0, row, j) : -1;
         if (index < 0 || index >= x.rows) continue;
-        runs[i] = *reinterpret_cast<const Run*>(x.address<const T>(0, index, column));
+        TEGULA_UNROLL
+        for (int own = 0; own < Spread; ++own) {
+          if (const int64_t at = column + own * pitch; at < d.columns)
+            runs[i * Spread + own] =
+                *reinterpret_cast<const Run*>(x.address<const T>(0, index, at));
+        }
         factors[i] = 1;
         if constexpr (!detail::is_same<Weight, void>)
           factors[i] = static_cast<Sum>(*weights.address<const Weight>(0, row, j));
       }
       TEGULA_UNROLL
-      for (int i = 0; i < batch * Width; ++i) {
-        sums[i % Width] = arch::fma(static_cast<Sum>(runs[i / Width][i % Width]),
-                                    factors[i / Width], sums[i % Width]);
+      for (int i = 0; i < loads * Width; ++i) {
+        Sum& sum = sums[i / Width % Spread][i % Width];
+        sum = arch::fma(static_cast<Sum>(runs[i / Width][i % Width]), factors[i / Width / Spread],
+                        sum);
       }
     }
-    Run result;
     TEGULA_UNROLL
-    for (int i = 0; i < Width; ++i) result[i] = sums[i];
-    *reinterpret_cast<Run*>(d.address<T>(0, row, column)) = result;
+    for (int own = 0; own < Spread; ++own) {
+      if (const int64_t at = column + own * pitch; at < d.columns)
+        *reinterpret_cast<Run*>(d.address<T>(0, row, at)) = rounded<T>(sums[own]);
+    }
+  }
+
+ private:
+  template <class T, class Sum, int Width>
+  TEGULA_HOST_DEVICE static Vector<T, Width> rounded(const Sum (&sums)[Width]) {
+    if constexpr (sizeof(T) == 2 && Width > 1) {
+      Vector<uint32_t, Width / 2> pairs;
+      TEGULA_UNROLL
+      for (int i = 0; i < Width; i += 2) pairs[i / 2] = arch::pack<T>(sums[i], sums[i + 1]);
+      return detail::bit_cast<Vector<T, Width>>(pairs);
+    } else {
+      Vector<T, Width> run;
+      TEGULA_UNROLL
+      for (int i = 0; i < Width; ++i) run[i] = sums[i];
+      return run;
+    }
   }
 };
 

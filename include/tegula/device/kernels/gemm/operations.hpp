@@ -251,7 +251,7 @@ TEGULA_DEVICE T start_of_total(bool is_maximum) {
 
 template <class T>
 TEGULA_DEVICE T joined(bool is_maximum, T total, T value) {
-  return is_maximum ? operation::max(total, value) : total + value;
+  return is_maximum ? arch::max_or_nan(total, value) : total + value;
 }
 
 // The operation that `term` names. One with a single operand ignores y, and an output gives x.
