@@ -43,7 +43,7 @@ def graphed(step: Callable[[], object]) -> Callable[[], object]:
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         step()
-    return graph.replay
+    return partial(graph.replay)
 
 
 def race(

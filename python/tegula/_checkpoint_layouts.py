@@ -417,6 +417,11 @@ _BY_METHOD: dict[str, Any] = {
 }
 
 
+MARKS = tuple(mark for layout in _BY_METHOD.values() for mark in layout.marks)
+_COUNTS = "bits", "w_bit", "group_size", "q_group_size"
+_SWITCHES = "sym", "desc_act", "static_groups"
+
+
 def layout_of(config: Mapping[str, Any]) -> Layout:
     """For a checkpoint's `quantization_config`."""
     method = config.get("quant_method")
@@ -424,5 +429,11 @@ def layout_of(config: Mapping[str, Any]) -> Layout:
         raise ValueError(
             f"the checkpoint's quant_method is {method!r}; Tegula reads {', '.join(_BY_METHOD)}."
         )
+    for key, value in config.items():
+        if value is not None and key in _COUNTS + _SWITCHES and not isinstance(value, int):
+            rule = "an integer" if key in _COUNTS else "true or false"
+            raise ValueError(
+                f"the checkpoint's {key} is {value!r}; it must be {rule}, without quotes."
+            )
     layout: Layout = _BY_METHOD[method](config)
     return layout

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from transformers.integrations import moe
 
 from tegula import _torch_packed, _torch_products, _torch_speed
+from tegula._experts_backend import BACKEND
 from tegula._gated_mlp import activation_of_layer
 from tegula._packed_layers import Projection, quantized, take_tensors, takes_packed
 from tegula._torch_autocast import autocast, autocast_type
@@ -18,7 +19,6 @@ from tegula._torch_routing import Routing, combine, dispatch, route
 from tegula._torch_rule import TYPES, takes
 from tegula._weights import Format, PackedWeights
 
-BACKEND = "tegula"
 ROLES = "gate", "up", "down"
 
 
@@ -38,7 +38,7 @@ def matrices_of(layer: Any, name: str) -> Tensor:
     return weight if layer.is_transposed else weight.mT
 
 
-def halves(layer: Any, both: Tensor) -> tuple[Tensor, ...]:
+def halves(layer: Any, both: Tensor) -> Any:
     """The gate's and the up projection's parts of the last dimension."""
     is_concatenated = getattr(layer, "is_concatenated", not _is_gpt_oss(layer))
     return both.chunk(2, -1) if is_concatenated else (both[..., ::2], both[..., 1::2])
@@ -229,7 +229,8 @@ def hold(layer: Any, packed: Sequence[tuple[PackedWeights, Tensor | None]]) -> N
         projection.hold(weights, order)
     if not isinstance(layer, PackedExperts):
         del layer.gate_up_proj, layer.down_proj
-        change_class(layer, packed_class(type(layer)))
+        stock: type = type(layer)
+        change_class(layer, packed_class(stock))
 
 
 class StackedFloats:

@@ -45,6 +45,9 @@ class _PutOff:
         """The loss would do it anyway."""
         return self if self.logits is None else self.logits.float()
 
+    def contiguous(self) -> Any:
+        return self if self.logits is None else self.logits.contiguous()
+
     def __getattr__(self, name: str) -> Any:
         return getattr(self.computed(), name)
 
@@ -170,8 +173,16 @@ def fuse(model: Any) -> None:
         ]
     )
     model.forward = forward
+    model._replicate_for_data_parallel = functools.partial(_replica, model)
+
+
+def _replica(model: Any) -> Any:
+    """A copy of the attributes would run the original."""
+    replica = type(model)._replicate_for_data_parallel(model)
+    fuse(replica)
+    return replica
 
 
 def unfuse(model: nn.Module) -> None:
     if is_fused(model):
-        del model.forward
+        del model.forward, model._replicate_for_data_parallel

@@ -66,7 +66,7 @@ class Projection(nn.Module):  # type: ignore[misc, unused-ignore]
     order: Tensor | None
 
     def hold(self, weights: PackedWeights, order: Tensor | None = None) -> None:
-        vars(self).pop("weight", None)
+        self.__dict__.pop("weight", None)
         self.weight = nn.Parameter(weights.data, requires_grad=False)
         self.kind = weights._kind
         self.register_buffer("order", order, persistent=False)
@@ -124,6 +124,7 @@ class PackedLinear(Projection, nn.Linear):  # type: ignore[misc, unused-ignore]
 
     stored: Stored
     stock_class: type
+    _parameters: dict[str, Any]
 
     def forward(self, input: Tensor) -> Tensor:
         x, bias = autocast(input), None if self.bias is None else autocast(self.bias)

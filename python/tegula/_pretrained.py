@@ -17,13 +17,14 @@ import torch
 import transformers
 from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
-from transformers import conversion_mapping, core_model_loading, pytorch_utils, quantizers, utils
+from transformers import conversion_mapping, core_model_loading, quantizers, utils
 from transformers.utils.quantization_config import QuantizationConfigMixin
 
 from tegula import _experts
 from tegula._checkpoint_layers import SeparateExperts, StackedExperts, StoredMatrix, sizes_of
-from tegula._checkpoint_layouts import GptOss, Layout, layout_of
-from tegula._packed_layers import pack_linear
+from tegula._checkpoint_layouts import MARKS, GptOss, Layout, layout_of
+from tegula._packable import depth_axis, is_read_by_owner
+from tegula._packed_layers import pack_linear, unpack_linear
 
 _METHOD = "tegula"
 _ROOM = "_tegula_room"
@@ -106,6 +107,13 @@ def _stored_layers(
         )
     )
     marked = dict.fromkeys(match[1] for name in names if (match := mark.fullmatch(name)))
+    for name, file in names.items():
+        layer_name = name.removesuffix(".weight")
+        kind = file.get_slice(name).get_dtype()
+        if layer_name != name and layer_name not in marked and kind.startswith(("F8", "I8", "U8")):
+            raise ValueError(
+                f"{name} is of {kind}, but its scales are missing from the checkpoint."
+            )
 
     def matrix(name: str) -> StoredMatrix:
         return StoredMatrix(
@@ -118,7 +126,7 @@ def _stored_layers(
         owner = name.rsplit(".", 2)[0]
         if is_stacked and _experts.is_experts(layer):
             yield name, own, StackedExperts(layout, dtype)
-        elif not is_stacked and type(layer) in (nn.Linear, pytorch_utils.Conv1D):
+        elif not is_stacked and depth_axis(layer) is not None:
             yield name, own, matrix(name)
         elif layer is not None:
             raise ValueError(
@@ -200,6 +208,8 @@ class _Quantizer(quantizers.HfQuantizer):  # type: ignore[misc, unused-ignore]
                 delattr(layer, _ROOM)
                 if isinstance(stored, StoredMatrix):
                     _load_linear(layer, name, tensors, stored, device, self._dtype)
+                    if is_read_by_owner(model, own):
+                        unpack_linear(layer, self._dtype)
                 else:
                     stored.read(layer, f"{name}.", tensors, device)
                     layer.stored = stored
@@ -248,36 +258,64 @@ def _load_linear(
         layer.bias = nn.Parameter(tensors["bias"].to(device, dtype))
 
 
-def _stated_quantization(config: Any, source: str, hub: dict[str, Any]) -> dict[str, Any] | None:
-    for owner in (config, config.get_text_config(decoder=True)):
-        if stated := vars(owner).pop("quantization_config", None):
-            return dict(stated) if isinstance(stated, Mapping) else dict(stated.to_dict())
-    # AutoGPTQ and AutoAWQ once wrote files of their own.
+def _own_file(source: str, name: str, hub: dict[str, Any]) -> dict[str, Any] | None:
+    """AutoGPTQ and AutoAWQ write their configurations to such files."""
+    path = utils.cached_file(source, name, _raise_exceptions_for_missing_entries=False, **hub)
+    try:
+        return {**json.loads(Path(path).read_bytes())} if path else None
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{path} is not an object in JSON: {error}") from error
+
+
+def _stated_quantization(config: Any, source: str, hub: dict[str, Any]) -> dict[str, Any]:
+    stated: dict[str, Any] = {}
+    for owner in (config.get_text_config(decoder=True), config):
+        if own := vars(owner).pop("quantization_config", None):
+            stated = dict(own if isinstance(own, Mapping) else own.to_dict())
     for method, name in (("gptq", "quantize_config.json"), ("awq", "quant_config.json")):
-        if path := utils.cached_file(
-            source, name, _raise_exceptions_for_missing_entries=False, **hub
-        ):
-            try:
-                return {"quant_method": method, **json.loads(Path(path).read_bytes())}
-            except (TypeError, ValueError) as error:
-                raise ValueError(f"{path} is not an object in JSON: {error}") from error
-    return None
+        if stated.get("quant_method", method) == method and (own := _own_file(source, name, hub)):
+            for key in ("checkpoint_format", "format"):
+                if stated.get(key) and own.get(key) and stated[key] != own[key]:
+                    raise ValueError(
+                        f"{key} is {stated[key]} in config.json, and {own[key]} in {name}."
+                    )
+            given = {key: value for key, value in stated.items() if value is not None}
+            return {"quant_method": method, **own, **given}
+    return stated
+
+
+def _check_complete(info: Mapping[str, Any], is_quantised: bool) -> None:
+    """transformers would only warn, and make up what is missing."""
+    if is_quantised and info["missing_keys"]:
+        raise ValueError(f"{min(info['missing_keys'])} is missing from the checkpoint.")
+    marked = [key for key in info["unexpected_keys"] if key.endswith(MARKS)]
+    if marked and not is_quantised:
+        raise ValueError(
+            f"{min(marked)} is quantised, but the checkpoint has no quantization_config."
+        )
 
 
 def load(name_or_folder: str | os.PathLike[str], device: Any, keywords: dict[str, Any]) -> Any:
+    """The model, and transformers' account of its loading."""
     source = os.fspath(name_or_folder)
     hub = {key: keywords[key] for key in _HUB_KEYWORDS if key in keywords}
     if "config" in keywords or "quantization_config" in keywords:
         raise TypeError(
             "from_pretrained takes the checkpoint's own config and quantization_config."
         )
+    types = {key: keywords.pop(key) for key in ("dtype", "torch_dtype") if key in keywords}
     config, keywords = transformers.AutoConfig.from_pretrained(
         source, return_unused_kwargs=True, **keywords
     )
-    keywords = {**keywords, **hub}
+    keywords = {**keywords, **hub, **types, "output_loading_info": True}
     keywords.pop("name_or_path", None)
     if stated := _stated_quantization(config, source, hub):
         layout_of(stated)
+        stem = stated.pop("model_file_base_name", None)
+        if stem and utils.cached_file(
+            source, f"{stem}.safetensors", _raise_exceptions_for_missing_entries=False, **hub
+        ):
+            config.transformers_weights = f"{stem}.safetensors"
         config.quantization_config = {
             "quant_method": _METHOD,
             "stated": stated,
@@ -286,5 +324,7 @@ def load(name_or_folder: str | os.PathLike[str], device: Any, keywords: dict[str
     maker = getattr(
         transformers, (config.architectures or [""])[0], transformers.AutoModelForCausalLM
     )
-    model = maker.from_pretrained(source, config=config, **keywords)
-    return model if device is None else model.to(device)
+    model, info = maker.from_pretrained(source, config=config, **keywords)
+    vars(model.config).pop("transformers_weights", None)  # it is saved under the usual name
+    _check_complete(info, bool(stated))
+    return model if device is None else model.to(device), info

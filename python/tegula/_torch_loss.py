@@ -80,7 +80,8 @@ def _softmax_apart(x: Tensor, weight: Tensor, labels: Tensor) -> _Softmax:
     return _Softmax(totals.log() - own, logits.div_(totals).to(x.dtype), torch.ones_like(totals))
 
 
-def _run_count(x: Tensor, weight: Tensor) -> int:
+def _run_count(x: Tensor, weight: Tensor) -> Any:
+    """An integer, which may be symbolic."""
     most = max(MOST_LOGIT_BYTES // (weight.shape[0] * x.element_size()), LEAST_TOKENS)
     return -(-x.shape[0] // most)
 
@@ -283,7 +284,7 @@ def linear_cross_entropy(
     needs = sums_gradients and x.requires_grad, sums_gradients and weight.requires_grad
     losses, total = _cross_entropy(rows, weight, column, counts.to(_wide(x)), *needs)[:2]
     if reduction == "none":
-        return losses.view(labels.shape)  # type: ignore[no-any-return, unused-ignore]
+        return losses.view(labels.shape).clone()  # type: ignore[no-any-return, unused-ignore]
     # With no label at all, the mean is NaN and its gradients are 0, as PyTorch's are.
     count = counts.sum()
     result: Tensor = total if reduction == "sum" else total / count.clamp(min=1) + 0 / count

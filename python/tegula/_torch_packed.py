@@ -121,7 +121,7 @@ matmul = define(
 )
 
 
-def _clamped_swiglu(alpha: float, limit: float, gate: Any, up: Any) -> epilogue.Expression:
+def _clamped_swiglu(alpha: float, limit: float, gate: Any, up: Any) -> Any:
     gate, up = epilogue.min(gate, limit), epilogue.max(epilogue.min(up, limit), -limit)
     # gate * sigmoid(alpha * gate), which reads the gate once.
     return epilogue.silu(gate * alpha) * (up + 1) * (1 / alpha)

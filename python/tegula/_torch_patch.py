@@ -1,13 +1,20 @@
 """Gives a model's layers Tegula's classes, and their own again."""
 
-import collections
 import sys
 from typing import Any, Literal, TypeVar
 
 import torch
 
 from tegula import _fused_loss
-from tegula._packed_layers import AsFloats, PackedLinear, pack_linear, quantized, unpack_linear
+from tegula._packable import depth_axis, layers_to_quantize
+from tegula._packed_layers import (
+    AsFloats,
+    PackedLinear,
+    Projection,
+    pack_linear,
+    quantized,
+    unpack_linear,
+)
 from tegula._torch_layers import Linear, Patched, change_class
 from tegula._weights import Format, format_number
 
@@ -32,8 +39,8 @@ def patch(
     Args:
         precision: lets the float32 products that Tegula runs use the tensor cores. "tf32x3" is
             about as exact as float32, and "tf32" keeps 10 bits of each input.
-        weights: quantises those layers to this format, and freezes them. The output head, and
-            weights that layers share, stay as they are.
+        weights: quantises those layers to this format, and freezes them. Heads, adapters and
+            weights that layers share stay as they are.
         fuse_loss: has a causal language model use `linear_cross_entropy` when it is given
             `labels=`. Its output's `logits` are then None.
     """
@@ -108,55 +115,28 @@ def expert_layers(model: torch.nn.Module) -> list[Any]:
 
 def _quantize(model: Any, format: Format) -> None:
     format_number(format)
-    owners = collections.Counter(
-        id(weight) for layer in model.modules() for weight in layer.parameters(recurse=False)
-    )
-    head = model.get_output_embeddings() if hasattr(model, "get_output_embeddings") else None
-    layers = [
-        (name, layer)
-        for name, layer in model.named_modules()
-        if _depth_axis(layer) is not None
-        and layer is not head
-        and type(layer.weight) is torch.nn.Parameter
-        and owners[id(layer.weight)] == 1
-        and layer.weight.is_floating_point()
-        and not _is_read_by_owner(model, name)
-    ]
+    layers = layers_to_quantize(model)
     experts = [layer for layer in expert_layers(model) if hasattr(layer, "down_proj")]
+    if not (layers or experts or any(isinstance(layer, Projection) for layer in model.modules())):
+        raise ValueError(
+            "the model has no layer that patch can quantise; report(model) lists them."
+        )
     # Nothing changes unless all of it can.
-    changed = {id(weight) for _, layer in layers for weight in [layer.weight]} | {
+    changed = {id(layer.weight) for layer in layers} | {
         id(weight) for layer in experts for weight in layer.parameters()
     }
     for name, weight in model.named_parameters():
         if id(weight) in changed and (weight.is_meta or not bool(weight.isfinite().all())):
             flaw = "has no values" if weight.is_meta else "is not finite"
             raise ValueError(f"{name} {flaw}, so it cannot be quantised.")
-    for _, layer in layers:
-        axis, weight = _depth_axis(layer) or 0, layer.weight.detach()
+    for layer in layers:
+        axis, weight = depth_axis(layer) or 0, layer.weight.detach()
         packed = quantized(weight.t() if axis == 1 else weight, format)
         pack_linear(layer, packed, None, AsFloats(axis, weight.dtype))
     for layer in experts:
         from tegula._experts import quantize_experts
 
         quantize_experts(layer, format)
-
-
-def _depth_axis(layer: torch.nn.Module) -> int | None:
-    """Of the weight of a layer that `patch` replaces, or has replaced."""
-    kind = type(layer)
-    if kind in (torch.nn.Linear, Linear):
-        return 1
-    return (
-        0
-        if kind.__name__ == "Conv1D" and kind.__module__.startswith(("transformers.", "tegula."))
-        else None
-    )
-
-
-def _is_read_by_owner(model: torch.nn.Module, name: str) -> bool:
-    """Whether the layer is an adapter, which must train, or one whose owner does not call it."""
-    owner = model.get_submodule(name.rpartition(".")[0])
-    return "lora_" in name or isinstance(owner, torch.nn.TransformerEncoderLayer)
 
 
 def _forget_checkpoint(model: torch.nn.Module, layer: Any) -> None:

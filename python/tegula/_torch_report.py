@@ -59,7 +59,7 @@ def _verdict(
             return "its layers", f"the loss is not fused, since {reason}"
         served[layer.get_submodule("lm_head")] = (
             "Tegula",
-            "it is fused with the loss, if labels are given",
+            "it is fused with the loss, unless the model changes its logits",
         )
         return None
     if isinstance(layer, PackedLinear):

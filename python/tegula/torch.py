@@ -5,13 +5,12 @@ mode and the transforms of `torch.func`, PyTorch's own products run in their pla
 """
 
 import os
-import sys
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from tegula import _torch_packed, _torch_products
+from tegula import _experts_backend, _torch_packed, _torch_products
 from tegula._packed_layers import PackedLinear
 from tegula._product import Activation
 from tegula._torch_autocast import autocast
@@ -45,8 +44,7 @@ if torch.distributed.is_available():
 
     register_rules(torch.ops.tegula.matmul.default, torch.ops.tegula.offered_matmul.default)
 
-if "transformers.integrations.moe" in sys.modules:
-    from tegula import _experts  # noqa: F401, which registers the backend
+_experts_backend.register()
 
 
 def from_pretrained(
@@ -62,7 +60,9 @@ def from_pretrained(
     """
     from tegula._pretrained import load
 
-    return patch(load(name_or_folder, device, keywords))
+    wants_info = keywords.pop("output_loading_info", False)
+    model, info = load(name_or_folder, device, keywords)
+    return (patch(model), info) if wants_info else patch(model)
 
 
 def _refusal(rule: str, **tensors: Any) -> ValueError:

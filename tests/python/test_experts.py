@@ -1,6 +1,8 @@
 """The expert layer, against transformers' own."""
 
 import copy
+import subprocess
+import sys
 
 import pytest
 from checkpoints import EXPERTS, tiny_model
@@ -150,3 +152,12 @@ def check_fully_sharded(rank, store):
 def test_a_patched_mixture_trains_under_fsdp2_on_two_ranks(tmp_path, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     torch.multiprocessing.spawn(check_fully_sharded, (tmp_path / "store",), nprocs=2)
+
+
+def test_the_backend_has_its_name_if_tegula_is_imported_first():
+    program = """
+import tegula.torch, torch, transformers
+config = transformers.MixtralConfig(hidden_size=64, intermediate_size=32, num_hidden_layers=1)
+model = transformers.AutoModelForCausalLM.from_config(config, experts_implementation="tegula")
+assert model(torch.ones(1, 3).long()).logits.isfinite().all()"""
+    subprocess.run([sys.executable, "-c", program], check=True)

@@ -150,6 +150,8 @@ def test_a_fused_model_is_copied_compiled_reported_and_unpatched():
     _, expected = step(model)
     for twin in (copy.deepcopy(model), pickle.loads(pickle.dumps(model))):
         assert_equal(step(twin)[1], expected)
+    replica = model._replicate_for_data_parallel()
+    assert replica.forward.args == (replica,)
     compiled = torch.compile(model, fullgraph=True, backend="aot_eager")
     torch.testing.assert_close(step(model, compiled)[1], expected)
     assert "fused with the loss" in tegula.torch.report(model)

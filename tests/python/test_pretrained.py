@@ -1,6 +1,7 @@
 """Quantised checkpoints, loaded and kept packed."""
 
 import copy
+import json
 import pickle
 from functools import partial
 from pathlib import Path
@@ -225,3 +226,61 @@ def test_patch_quantises_on_the_spot(tmp_path, kind, device, monkeypatch):
     assert_within_rounding(model, tmp_path)
     exact = logits(tiny_model(kind))
     assert (logits(model) - exact).norm() < 0.4 * exact.norm()
+
+
+@pytest.mark.parametrize(
+    ("layout", "lost", "message"),
+    [
+        (block_fp8, "down_proj.weight_scale_inv", "down_proj.weight is of F8_E4M3, but its scales"),
+        (gptq, "down_proj.", "down_proj.weight is missing"),
+        (awq, "lm_head", "lm_head.weight is missing"),
+    ],
+)
+def test_nothing_that_is_missing_is_made_up(layout, lost, message, tmp_path):
+    packed, _ = written(tmp_path, layout)
+    checkpoints.save(packed, {k: v for k, v in checkpoints.load(packed).items() if lost not in k})
+    with pytest.raises(ValueError, match=message):
+        tegula.torch.from_pretrained(packed)
+
+
+def test_a_configuration_is_read_from_both_of_its_files_and_never_guessed(tmp_path):
+    packed, floats = written(tmp_path, partial(gptq, checkpoint_format="gptq_v2"))
+    stated = json.loads((packed / "config.json").read_text())["quantization_config"]
+    for config, message in (
+        (None, "has no quantization_config"),
+        (stated | {"sym": "false"}, "sym is 'false'"),
+        (stated | {"bits": "4"}, "bits is '4'"),
+    ):
+        checkpoints.edit_config(packed, quantization_config=config)
+        with pytest.raises(ValueError, match=message):
+            tegula.torch.from_pretrained(packed)
+    checkpoints.edit_config(packed, quantization_config=stated | {"checkpoint_format": None})
+    (packed / "quantize_config.json").write_text(json.dumps(stated | {"model_file_base_name": "w"}))
+    (packed / "model.safetensors").rename(packed / "w.safetensors")
+    model, info = tegula.torch.from_pretrained(packed, dtype="auto", output_loading_info=True)
+    assert not info["missing_keys"]
+    assert_within_rounding(model, floats)
+    checkpoints.edit_config(packed, quantization_config=stated | {"checkpoint_format": "gptq"})
+    with pytest.raises(ValueError, match="gptq in config.json, and gptq_v2"):
+        tegula.torch.from_pretrained(packed)
+
+
+@pytest.mark.parametrize("kind", ["t5", "mamba", "falcon"])
+def test_patch_quantises_models_that_read_their_weights_or_have_their_own_layers(kind):
+    sizes = {"vocab_size": 48, "hidden_size": 64, "num_hidden_layers": 1, "num_attention_heads": 2}
+    sizes["decoder_start_token_id"] = 0
+    maker = (
+        transformers.AutoModelForSeq2SeqLM if kind == "t5" else transformers.AutoModelForCausalLM
+    )
+    model = maker.from_config(transformers.AutoConfig.for_model(kind, **sizes)).bfloat16().eval()
+    expected = model(TOKENS, labels=TOKENS).logits
+    found = tegula.torch.patch(model, weights="int8")(TOKENS, labels=TOKENS).logits
+    assert "packed int8" in tegula.torch.report(model)
+    assert (found - expected).norm() < 0.05 * expected.norm()
+
+
+def test_patch_leaves_a_classifiers_head_to_train():
+    model = transformers.AutoModelForSequenceClassification.from_config(tiny_model().config)
+    assert tegula.torch.patch(model, weights="int4").score.weight.requires_grad
+    with pytest.raises(ValueError, match="no layer that patch can quantise"):
+        tegula.torch.patch(torch.nn.Embedding(2, 2), weights="int4")

@@ -32,17 +32,17 @@ struct Constants {
   double swapped_promoted_per_cycle = 200.2;
   double shuffled_promoted_per_cycle = 9.426;
   // Packed weights. A block is what one wgmma takes, and a turn what a consumer issues at once.
-  double decode_cycles = 4.662;  // for each block
-  double decode_instruction_cycles = 1.746;
-  double decode_step_cycles = 73.67;
-  double decode_turn_cycles = 39.43;
-  double decode_serial_share = 0.6263;  // how long a lone warp takes, over a full SM's time
-  double decode_tensor_slowdown = 0.7943;
-  double decode_sharpness = 3.281;
-  double decode_row_cycles = 0.1853;  // for each block, and row of A
-  double decode_launch_cycles = 264.1;
-  double decode_fill_share = 0.1909;  // of the time to fill all rings, before the first stage is there
-  double decode_load_share = 0.186;   // of the loads' time, which decoding does not hide
+  double decode_cycles = 4.552;  // for each block
+  double decode_instruction_cycles = 1.433;
+  double decode_step_cycles = 68.87;
+  double decode_turn_cycles = 37.6;
+  double decode_serial_share = 0.683;  // how long a lone warp takes, over a full SM's time
+  double decode_tensor_slowdown = 0.6593;
+  double decode_sharpness = 3.826;
+  double decode_row_cycles = 0.2893;  // for each block, and row of A
+  double decode_launch_cycles = 195.1;
+  double decode_fill_share = 0.5542;  // of the time to fill all rings, before the first stage is there
+  double decode_load_share = 0.1468;   // of the loads' time, which decoding does not hide
 };
 
 // clang-format on

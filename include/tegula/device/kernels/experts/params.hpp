@@ -54,29 +54,33 @@ struct SumRowsParams {
     using Run = Vector<T, Width>;
     constexpr int depth = loads / Spread;
     Sum sums[Spread][Width] = {};
-    for (int first = 0; first < indices.columns; first += depth) {
-      Run runs[loads] = {};
-      Sum factors[depth] = {};
+    for (int first = 0; first < indices.columns && x.rows > 0; first += depth) {
+      // What does not count is loaded too, from where it is safe. A branch would part the loads.
+      uint32_t sources[depth];
+      Sum factors[depth];
       TEGULA_UNROLL
       for (int i = 0; i < depth; ++i) {
-        const int j = first + i;
-        const int index = j < indices.columns ? *indices.address<const int32_t>(0, row, j) : -1;
-        if (index < 0 || index >= x.rows) continue;
-        TEGULA_UNROLL
-        for (int own = 0; own < Spread; ++own) {
-          if (const int64_t at = column + own * pitch; at < d.columns)
-            runs[i * Spread + own] =
-                *reinterpret_cast<const Run*>(x.address<const T>(0, index, at));
-        }
+        const int j = detail::min(first + i, indices.columns - 1);
+        sources[i] = *indices.address<const int32_t>(0, row, j);
         factors[i] = 1;
         if constexpr (!detail::is_same<Weight, void>)
           factors[i] = static_cast<Sum>(*weights.address<const Weight>(0, row, j));
       }
+      const auto height = static_cast<uint32_t>(x.rows);
+      Run runs[loads];
+      TEGULA_UNROLL
+      for (int i = 0; i < loads; ++i) {
+        const int64_t at = detail::min<int64_t>(column + i % Spread * pitch, d.columns - Width);
+        runs[i] = *reinterpret_cast<const Run*>(
+            x.address<const T>(0, detail::min(sources[i / Spread], height - 1), at));
+      }
       TEGULA_UNROLL
       for (int i = 0; i < loads * Width; ++i) {
         Sum& sum = sums[i / Width % Spread][i % Width];
-        sum = arch::fma(static_cast<Sum>(runs[i / Width][i % Width]), factors[i / Width / Spread],
-                        sum);
+        const int term = i / Width / Spread;
+        const Sum next =
+            arch::fma(static_cast<Sum>(runs[i / Width][i % Width]), factors[term], sum);
+        sum = first + term < indices.columns && sources[term] < height ? next : sum;
       }
     }
     TEGULA_UNROLL

@@ -1,0 +1,81 @@
+"""Which of a model's layers can hold packed weights."""
+
+import collections
+import dis
+import functools
+import inspect
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+from torch import nn
+
+from tegula._torch_layers import Linear
+
+# Those of transformers' classes that are plain linear layers, with the axis of their inputs.
+_DEPTH_AXES = {"Conv1D": 0, "FalconLinear": 1}
+# peft's names for what it trains.
+_ADAPTER_MARKS = "lora_", "modules_to_save", "original_module"
+
+
+def depth_axis(layer: Any) -> int | None:
+    kind = type(layer)
+    if kind in (nn.Linear, Linear):
+        return 1
+    is_known = kind.__module__.startswith(("transformers.", "tegula."))
+    return _DEPTH_AXES.get(kind.__name__) if is_known else None
+
+
+@functools.cache
+def _layers_read_by(kind: type) -> frozenset[str]:
+    """Each `name` of a `.name.weight` in what such a module runs."""
+    methods = [
+        inspect.unwrap(method)
+        for base in kind.__mro__
+        if base.__module__.startswith("transformers.models.")
+        for name, method in vars(base).items()
+        if "forward" in name and inspect.isfunction(method)
+    ]
+    return frozenset(
+        first.argval
+        for method in methods
+        for first, second in itertools.pairwise(dis.get_instructions(method))
+        if first.opname == second.opname == "LOAD_ATTR" and second.argval == "weight"
+    )
+
+
+def is_read_by_owner(model: nn.Module, name: str) -> bool:
+    """Whether its owner uses the layer's weight itself, and so needs floats."""
+    path, _, own = name.rpartition(".")
+    owner = model.get_submodule(path)
+    return isinstance(owner, nn.TransformerEncoderLayer) or own in _layers_read_by(type(owner))  # type: ignore[arg-type, unused-ignore]
+
+
+def _heads(model: Any) -> Iterator[nn.Module]:
+    """All that lies outside the body of a model of transformers."""
+    for owner in model.modules():
+        prefix = getattr(type(owner), "base_model_prefix", None)
+        if prefix in owner._modules:
+            for name, child in owner.named_children():
+                yield from () if name == prefix else child.modules()
+        if prefix is not None and (head := owner.get_output_embeddings()) is not None:
+            yield from head.modules()
+
+
+def layers_to_quantize(model: nn.Module) -> list[Any]:
+    owners = collections.Counter(
+        id(weight) for layer in model.modules() for weight in layer.parameters(recurse=False)
+    )
+    heads = set(_heads(model))
+    layers: Any = model.named_modules()
+    return [
+        layer
+        for name, layer in layers
+        if depth_axis(layer) is not None
+        and layer not in heads
+        and type(layer.weight) is nn.Parameter
+        and owners[id(layer.weight)] == 1
+        and layer.weight.is_floating_point()
+        and not any(mark in name for mark in _ADAPTER_MARKS)
+        and not is_read_by_owner(model, name)
+    ]
