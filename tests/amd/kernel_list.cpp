@@ -186,7 +186,7 @@ class Lister {
     }
   }
 
-  // Each architecture takes another format, with totals and a gather to cover their kernels too.
+  // Each architecture takes another format. Totals and a gather have kernels of their own too.
   void add_packed() {
     using kernels::Term;
     constexpr auto packings = std::to_array<Packing>({{WeightFormat::int4, 64, bf16, true, true},
@@ -197,11 +197,15 @@ class Lister {
     const plan::Problem problem = {.m = 1000,
                                    .n = 1024,
                                    .k = 4096,
-                                   .b_format = {.stored = bf16, .packing = packings.at(column_)},
-                                   .a = {.aligned = false},
-                                   .epilogue = {{Term::acc}, {Term::row_sum}},
-                                   .gathers_a = true};
-    add(types[0], problem, rank(problem, card_).front().config);
+                                   .b_format = {.stored = bf16, .packing = packings.at(column_)}};
+    const plan::Problem totalled = {.m = 16,
+                                    .n = 1024,
+                                    .k = 64,
+                                    .a = {.aligned = false},
+                                    .epilogue = {{Term::acc}, {Term::row_sum}},
+                                    .gathers_a = true};
+    for (const plan::Problem& one : {problem, totalled})
+      add(types[0], one, rank(one, card_).front().config);
     for (const char* type : {"Pack<FromFloats>", "Pack<FromParts>", "Unpack"})
       listed_.push_back({type, ops::conversion_source(problem.packing(), type)});
   }

@@ -49,7 +49,7 @@ class Command : public WithEmptyCache {
   const std::string csv = root / "out.csv";
   const std::string shape_columns =
       "family,name,batch,m,n,k,dtype,a,b,gate,epilogue,scales,groups,group_axis,fast_accumulation,"
-      "batch_invariant,max_sms,out_dtype,config,";
+      "batch_invariant,max_sms,b_dtype,weights,group_size,zero_points,out_dtype,config,";
   const std::string small = " --m 16 --n 64 --k 64";
   const std::string quickly = " --round-ms 0.01 --rounds 1";
   const std::string portable = "portable tile=16x64x64 stages=2";

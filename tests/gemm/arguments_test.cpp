@@ -200,8 +200,8 @@ TEST_F(Arguments, SavedOutputs) {
   const Matrix output = row_major(base + 300, 4, 5);
   args.epilogue = save(acc, row_major(base + 300, 5, 4));
   expect_refused(invalid, "save is 5 x 4, but d is 4 x 5");
-  args.epilogue = save(acc, {output.data, DataType::f32, 4, 5, 5});
-  expect_refused(unsupported, "save is f32 and d is f16");
+  args.epilogue = save(acc, {output.data, DataType::i8, 4, 5, 5});
+  expect_refused(unsupported, "save is i8; it must have a floating-point type");
   args.epilogue = save(acc, {nullptr, DataType::f16, 4, 5, 5});
   expect_refused(invalid, "save.data is null");
   args.epilogue = save(acc, row_major(base + 300, 4, 5, 4));

@@ -262,7 +262,7 @@ def doubling(x):
     [
         ({"bias": A[0]}, ValueError, "epilogue is (3,) of float32"),
         ({"bias": OUT[None]}, ValueError, "must broadcast to the result's shape"),
-        ({"bias": [1, 2, 3, 4]}, TypeError, "is a list"),
+        ({"bias": [1, 2, 3, 4]}, TypeError, "is of type list"),
         ({"bias": np.arange(4)}, TypeError, "(4,) of int64"),
         ({"bias": OUT, "out": OUT}, ValueError, "overlaps"),
         ({"activation": "tanh"}, ValueError, "activation is 'tanh'"),

@@ -135,8 +135,8 @@ A, B = integers(2, 3), integers(3, 4)
         (A.astype(complex), B, {}, TypeError, "a is (2, 3) of complex128"),
         (A.astype(object), B, {}, TypeError, "a is (2, 3) of object"),
         (A.astype(ml_dtypes.float8_e4m3fnuz), B, {}, TypeError, "of float8_e4m3fnuz"),
-        (A, B.tolist(), {}, TypeError, "b is a list"),
-        (A, B, {"out": [0]}, TypeError, "out is a list"),
+        (A, B.tolist(), {}, TypeError, "b is of type list"),
+        (A, B, {"out": [0]}, TypeError, "out is of type list"),
         (np.ma.array(A), B, {}, TypeError, "mask"),
     ],
 )

@@ -266,7 +266,7 @@ def test_refuses():
     ],
 )
 def test_refuses_what_is_no_tensor(name, call):
-    with pytest.raises(TypeError, match=f"^{name} is a .*must be a PyTorch tensor"):
+    with pytest.raises(TypeError, match=f"^{name} is of type .*must be a PyTorch tensor"):
         call(tensor(4, 4), integers(4, 4))
 
 

@@ -113,7 +113,7 @@ def test_warm_refuses_bad_arguments():
 @pytest.mark.parametrize("is_compiled", [False, True])
 def test_both_passes_are_right_with_no_kernel(device, is_compiled, all_on_tegula, monkeypatch):
     llama = pytest.importorskip("transformers.models.llama.modeling_llama")
-    monkeypatch.setattr("tegula._torch_offered._attempt", lambda *_, **__: None)
+    monkeypatch.setattr("tegula._torch_offered.attempt", lambda *_, **__: None)
     config = llama.LlamaConfig(hidden_size=8, intermediate_size=12, num_attention_heads=1)
     layers = torch.nn.Linear(8, 8), torch.nn.ReLU(inplace=True), llama.LlamaMLP(config)
     model = torch.nn.Sequential(*layers).to(device, torch.float64)

@@ -211,7 +211,7 @@ def test_unpatch_reaches_a_layer_that_has_since_got_a_subclass():
 def test_the_precision_reaches_both_passes(device, monkeypatch):
     asked = []
     monkeypatch.setattr(
-        "tegula._torch_offered._attempt", lambda *_, precision, **__: asked.append(precision)
+        "tegula._torch_offered.attempt", lambda *_, precision, **__: asked.append(precision)
     )
     mlp = tegula.torch.patch(small_mlp("llama", device).float(), precision="tf32x3")
     results(mlp, tensor(3, 16, device=device, dtype=torch.float32))

@@ -61,7 +61,7 @@ constexpr auto flexible_kernels = std::to_array<TileShape>({
 
 // For packed weights, which are always wgmma's rows. Their steps are deep, since they are few bytes.
 constexpr auto packed_kernels = std::to_array<std::array<int, 4>>({  // m, n, k and consumers
-    {8, 64, 256, 1},    {8, 128, 128, 2},   {8, 128, 256, 2},  {8, 256, 128, 2},
+    {8, 64, 256, 1},    {8, 128, 128, 2},   {8, 128, 256, 2},
     {16, 64, 128, 1},   {16, 64, 256, 1},   {16, 128, 128, 1}, {16, 128, 128, 2},  {16, 128, 256, 2},
     {16, 192, 128, 3},  {16, 256, 128, 2},  {16, 384, 128, 3},
     {32, 64, 256, 1},   {32, 128, 128, 1},  {32, 128, 128, 2}, {32, 128, 256, 2},  {32, 192, 128, 3},

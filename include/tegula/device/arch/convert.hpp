@@ -88,7 +88,7 @@ TEGULA_DEVICE double fma(double a, double b, double c) {
 
 // a + b, which the compiler will not fuse with a multiplication before it.
 template <class T>
-TEGULA_DEVICE T unfused_add(T a, T b) {
+TEGULA_HOST_DEVICE T unfused_add(T a, T b) {
 #if defined(__CUDA_ARCH__)
   if constexpr (detail::is_same<T, float>) return __fadd_rn(a, b);
   return __dadd_rn(a, b);

@@ -64,7 +64,10 @@ struct HopperShape {
   // of weights if they go to different slabs, and otherwise a whole step's.
   TEGULA_HOST_DEVICE constexpr int decoding_registers() const {
     const int slabs = accumulator_rows() / wgmma_rows;
-    const int of_record = tile.records().bits() + tile.records().groups();
+    const detail::RecordLayout layout = tile.records();
+    // Scales of another type are converted first.
+    const bool converts = !layout.is_fp4() && layout.packing.scale_type != tile.input();
+    const int of_record = (layout.bits() == 4 ? 4 : 12) + (converts ? 10 : 1) * layout.groups();
     return (slabs > 1 ? 8 * blocks_per_turn() : tile.k / 4) + of_record * slabs +
            (flexible ? 48 : 24);
   }
