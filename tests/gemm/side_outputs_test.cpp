@@ -13,7 +13,8 @@
 namespace tegula::test {
 namespace {
 
-using namespace epilogue;
+using epilogue::acc, epilogue::gate_acc, epilogue::Expression;
+using epilogue::column_max, epilogue::row_max;
 
 constexpr float untouched = 777;
 
