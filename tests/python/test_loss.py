@@ -179,3 +179,20 @@ def test_logits_that_something_else_needs_are_computed(change):
 def test_a_model_with_no_such_loss_is_refused():
     with pytest.raises(ValueError, match="fuse_loss needs"):
         tegula.torch.patch(torch.nn.Linear(2, 2), fuse_loss=True)
+
+
+def test_logits_that_are_only_made_contiguous_stay_fused():
+    model = tiny_model("opt", torch.float32)
+    _, expected = step(model)
+    outputs, found = step(tegula.torch.patch(model, fuse_loss=True))
+    assert outputs.logits is None
+    torch.testing.assert_close(found, expected)
+
+
+def test_the_losses_may_be_changed_in_place():
+    def doubled(function):
+        return lambda *arguments, reduction: function(*arguments, reduction=reduction).mul_(2)
+
+    given = *inputs("cpu", torch.float64), "none"
+    found, expected = (results(doubled(one), *given) for one in (linear_cross_entropy, stock))
+    torch.testing.assert_close(found, expected)
