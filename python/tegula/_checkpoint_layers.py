@@ -116,7 +116,7 @@ class SeparateExperts:
             for role in self.matrices
             for name, stored in role.items()
             for key in stored.keys()  # noqa: SIM118
-        ]  # noqa: SIM118
+        ]
 
     def read(
         self, layer: Any, prefix: str, tensors: Mapping[str, Tensor], device: torch.device

@@ -1,7 +1,6 @@
 """The expert layers of transformers: a backend for float weights, and a class for packed ones."""
 
 import functools
-import importlib
 from collections.abc import Iterator, Sequence
 from typing import Any, cast
 
@@ -14,7 +13,7 @@ from tegula._experts_backend import BACKEND
 from tegula._gated_mlp import activation_of_layer
 from tegula._packed_layers import Projection, quantized, take_tensors, takes_packed
 from tegula._torch_autocast import autocast, autocast_type
-from tegula._torch_layers import change_class
+from tegula._torch_layers import change_class, pickled_name, stock_class_named
 from tegula._torch_routing import Routing, combine, dispatch, route
 from tegula._torch_rule import TYPES, takes
 from tegula._weights import Format, PackedWeights
@@ -40,14 +39,17 @@ def matrices_of(layer: Any, name: str) -> Tensor:
 
 def halves(layer: Any, both: Tensor) -> Any:
     """The gate's and the up projection's parts of the last dimension."""
-    is_concatenated = getattr(layer, "is_concatenated", not _is_gpt_oss(layer))
-    return both.chunk(2, -1) if is_concatenated else (both[..., ::2], both[..., 1::2])
+    return both.chunk(2, -1) if _is_concatenated(layer) else (both[..., ::2], both[..., 1::2])
 
 
 def joined(layer: Any, gate: Tensor, up: Tensor) -> Tensor:
-    if getattr(layer, "is_concatenated", not _is_gpt_oss(layer)):
+    if _is_concatenated(layer):
         return torch.cat((gate, up), -1)
     return torch.stack((gate, up), -1).flatten(-2)
+
+
+def _is_concatenated(layer: Any) -> bool:
+    return bool(getattr(layer, "is_concatenated", not _is_gpt_oss(layer)))
 
 
 def _is_gpt_oss(layer: Any) -> bool:
@@ -184,11 +186,9 @@ class PackedExperts:
         missing: list[str],
         *lists: Any,
     ) -> None:
-        keys = self.stored.keys()
-        if tensors := take_tensors(state, prefix, keys, missing):
+        tensors, rest = take_tensors(state, prefix, self.stored.keys(), missing)
+        if tensors:
             self.stored.read(self, prefix, tensors, self.projections[0].weight.device)
-        own = {prefix + key for key in keys}
-        rest = {key: tensor for key, tensor in state.items() if key not in own}
         nn.Module._load_from_state_dict(self, rest, prefix, metadata, strict, missing, *lists)
 
 
@@ -208,18 +208,13 @@ def _project(
 
 @functools.cache
 def packed_class(stock: type) -> type:
-    name = f"{stock.__module__}.{stock.__name__}".replace(".", "/")
-    return type(
-        stock.__name__, (PackedExperts, stock), {"__module__": __name__, "__qualname__": name}
-    )
+    members = {"__module__": __name__, "__qualname__": pickled_name(stock)}
+    return type(stock.__name__, (PackedExperts, stock), members)
 
 
 def __getattr__(qualified_name: str) -> type:
     """Lets pickle find a subclass that this process has not made yet."""
-    if not qualified_name.startswith("transformers/"):
-        raise AttributeError(f"module {__name__!r} has no attribute {qualified_name!r}")
-    module, _, name = qualified_name.replace("/", ".").rpartition(".")
-    return packed_class(getattr(importlib.import_module(module), name))
+    return packed_class(stock_class_named(qualified_name, __name__))
 
 
 def hold(layer: Any, packed: Sequence[tuple[PackedWeights, Tensor | None]]) -> None:

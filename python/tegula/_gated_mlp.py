@@ -1,7 +1,6 @@
 """Runs the gate, the activation and the up projection of transformers' MLPs as one kernel."""
 
 import functools
-import importlib
 from typing import Any
 
 import torch
@@ -14,7 +13,15 @@ from tegula._gated_form import GatedForm, gated_form
 from tegula._packed_layers import PackedLinear, takes_packed
 from tegula._product import Activation
 from tegula._torch_autocast import autocast
-from tegula._torch_layers import LayerProduct, Linear, Patched, is_stock_linear, own_forward
+from tegula._torch_layers import (
+    LayerProduct,
+    Linear,
+    Patched,
+    is_stock_linear,
+    own_forward,
+    pickled_name,
+    stock_class_named,
+)
 from tegula._torch_rule import takes, takes_layer
 
 _KNOWN_ACTIVATIONS: list[tuple[type | None, Activation]] = [
@@ -70,7 +77,7 @@ def fused_class(stock: Any) -> type | None:
 
     members = {
         "__module__": __name__,
-        "__qualname__": f"{stock.__module__}.{stock.__name__}".replace(".", "/"),
+        "__qualname__": pickled_name(stock),
         "forward": forward,
         "_tegula_stock": stock,
         "_tegula_own_forward": staticmethod(own),
@@ -81,10 +88,7 @@ def fused_class(stock: Any) -> type | None:
 
 def __getattr__(qualified_name: str) -> type:
     """Lets pickle find a subclass that this process has not made yet."""
-    if not qualified_name.startswith("transformers/"):
-        raise AttributeError(f"module {__name__!r} has no attribute {qualified_name!r}")
-    module, _, name = qualified_name.replace("/", ".").rpartition(".")
-    stock: type = getattr(importlib.import_module(module), name)
+    stock = stock_class_named(qualified_name, __name__)
     return fused_class(stock) or stock
 
 

@@ -109,10 +109,19 @@ class Projection(nn.Module):  # type: ignore[misc, unused-ignore]
 
 def take_tensors(
     state: Mapping[str, Tensor], prefix: str, keys: list[str], missing: list[str]
-) -> dict[str, Tensor] | None:
+) -> tuple[dict[str, Tensor] | None, dict[str, Tensor]]:
+    """Those under `keys`, or None if one is missing, and the rest of the state."""
     absent = [prefix + key for key in keys if prefix + key not in state]
     missing.extend(absent)
-    return None if absent else {key: state[prefix + key] for key in keys}
+    own = {prefix + key for key in keys}
+    rest = {key: tensor for key, tensor in state.items() if key not in own}
+    return None if absent else {key: state[prefix + key] for key in keys}, rest
+
+
+def float_type_of(model: nn.Module) -> torch.dtype:
+    """That of its activations, which packed weights do not show."""
+    floats = (weight.dtype for weight in model.parameters() if weight.is_floating_point())
+    return next(floats, torch.bfloat16)
 
 
 def takes_packed(x: Tensor) -> bool:
@@ -155,10 +164,9 @@ class PackedLinear(Projection, nn.Linear):  # type: ignore[misc, unused-ignore]
         missing: list[str],
         *lists: Any,
     ) -> None:
-        if tensors := take_tensors(state, prefix, self.stored.keys(), missing):
+        tensors, rest = take_tensors(state, prefix, self.stored.keys(), missing)
+        if tensors:
             self.hold(*self.stored.read(prefix.removesuffix("."), tensors, self.packed()))
-        own = {prefix + key for key in self.stored.keys()}  # noqa: SIM118
-        rest = {key: tensor for key, tensor in state.items() if key not in own}
         weight = self._parameters.pop("weight")
         try:
             nn.Module._load_from_state_dict(self, rest, prefix, metadata, strict, missing, *lists)

@@ -72,14 +72,14 @@ class Steps:
         if isinstance(payload, _native.Array):
             return step
         if operation in _OUTPUTS:
-            return operation, self._save(payload)[1]
+            return self._output(operation, payload)
         return (
             (_ARRAY, self._view("a term of the epilogue", payload)) if operation == _ARRAY else step
         )
 
-    def _save(self, array: Any) -> Step:
+    def _output(self, operation: int, array: Any) -> Step:
         self._written.append(array)
-        return _SAVE, self._view("a saved array", array)
+        return operation, self._view("a saved array", array)
 
     def _of_sum(self, start: Step, bias: Any, saved: Any, activation: str | None) -> list[Step]:
         steps = [start]
@@ -89,7 +89,7 @@ class Steps:
                 bias = bias[:, None, :]
             steps += (_ARRAY, self._view("bias", bias)), _ADD
         if saved is not None:
-            steps.append(self._save(saved))
+            steps.append(self._output(_SAVE, saved))
         if activation is not None:
             if not isinstance(activation, str) or activation not in _ACTIVATIONS:
                 choices = ", ".join(_ACTIVATIONS)

@@ -1,5 +1,6 @@
 """The linear layer that `patch` puts in place of PyTorch's, and what it shares with the others."""
 
+import importlib
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -53,6 +54,20 @@ def change_class(layer: torch.nn.Module, new: Any) -> None:
         if isinstance(value, MethodType) and value.__func__ is old_forward:
             owner: torch.nn.Module = value.__self__
             vars(layer)[name] = MethodType(type(owner).forward, owner)
+
+
+def pickled_name(stock: type) -> str:
+    """The `__qualname__` of a subclass that is made at run time. It says which class that is of."""
+    return f"{stock.__module__}.{stock.__name__}".replace(".", "/")
+
+
+def stock_class_named(qualified_name: str, asked_module: str) -> type:
+    """The inverse, for a module's `__getattr__`."""
+    if not qualified_name.startswith("transformers/"):
+        raise AttributeError(f"module {asked_module!r} has no attribute {qualified_name!r}")
+    module, _, name = qualified_name.replace("/", ".").rpartition(".")
+    stock: type = getattr(importlib.import_module(module), name)
+    return stock
 
 
 def own_forward(stock: type) -> Callable[..., Any] | None:

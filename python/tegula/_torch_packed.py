@@ -201,9 +201,7 @@ def gated_matmul(
     return result
 
 
-@register_flop_formula(torch.ops.tegula.packed_matmul)  # type: ignore[misc, unused-ignore]
-def _count_plain(a_shape: torch.Size, *_: Any, out_shape: torch.Size, **__: Any) -> int:
-    return int(2 * math.prod(out_shape) * a_shape[-1])
+register_flop_formula(torch.ops.tegula.packed_matmul)(_torch_products.count_plain)
 
 
 @register_flop_formula(torch.ops.tegula.packed_gated_matmul)  # type: ignore[misc, unused-ignore]

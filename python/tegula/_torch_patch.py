@@ -11,6 +11,7 @@ from tegula._packed_layers import (
     AsFloats,
     PackedLinear,
     Projection,
+    float_type_of,
     pack_linear,
     quantized,
     unpack_linear,
@@ -77,8 +78,7 @@ def unpatch(model: Model) -> Model:
     Packed weights become floats again, with the values that they stood for.
     """
     check_model(model)
-    floats = (weight.dtype for weight in model.parameters() if weight.is_floating_point())
-    dtype = next(floats, torch.bfloat16)
+    dtype = float_type_of(model)
     for layer in expert_layers(model):
         from tegula import _experts
 

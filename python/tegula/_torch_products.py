@@ -260,9 +260,11 @@ gated_matmul = define(
 )
 
 
-@register_flop_formula(torch.ops.tegula.matmul)  # type: ignore[misc, unused-ignore]
-def _count_plain(a_shape: torch.Size, *_: Any, out_shape: torch.Size, **__: Any) -> int:
+def count_plain(a_shape: torch.Size, *_: Any, out_shape: torch.Size, **__: Any) -> int:
     return int(2 * math.prod(out_shape) * a_shape[-1])
+
+
+register_flop_formula(torch.ops.tegula.matmul)(count_plain)
 
 
 @register_flop_formula(torch.ops.tegula.grouped_matmul)  # type: ignore[misc, unused-ignore]

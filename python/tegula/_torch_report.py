@@ -20,8 +20,12 @@ def report(model: nn.Module) -> str:
     """
     check_model(model)
     rows = [("layer", "class", "runs on", "why")]
-    # Layers whose product is part of their owner's, and what to say of them.
+    # What to say of experts, and of layers whose product is part of their owner's.
     served: dict[nn.Module, tuple[str, str]] = {}
+    for layer in expert_layers(model):
+        from tegula import _experts
+
+        served[layer] = _experts.verdict(layer)
     for name, layer in model.named_modules():
         name = name or "(the model)"
         if verdict := served.get(layer) or _verdict(layer, name, served):
@@ -64,10 +68,6 @@ def _verdict(
         return None
     if isinstance(layer, PackedLinear):
         return "Tegula", f"its weights are packed {layer.packed().format}"
-    if layer in expert_layers(layer)[:1]:
-        from tegula._experts import verdict
-
-        return verdict(layer)
     if isinstance(layer, Projection):
         return None
     if not isinstance(layer, Patched):

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from tegula import _native, _torch_packed, _torch_speed
-from tegula._packed_layers import PackedLinear
+from tegula._packed_layers import PackedLinear, float_type_of
 from tegula._planning import description_of, interruptibly
 from tegula._torch_autocast import autocast_type
 from tegula._torch_layers import LayerProduct, Patched
@@ -69,8 +69,7 @@ def _distinct_products(model: torch.nn.Module) -> list[tuple[LayerProduct, str |
 
 
 def _activations_type(model: torch.nn.Module, weights: PackedWeights) -> torch.dtype:
-    floats = (weight.dtype for weight in model.parameters() if weight.is_floating_point())
-    return autocast_type(weights.data.new_empty(0, dtype=next(floats, torch.bfloat16)))
+    return autocast_type(weights.data.new_empty(0, dtype=float_type_of(model)))
 
 
 def _packed_calls(
