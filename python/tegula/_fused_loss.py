@@ -34,16 +34,20 @@ class _PutOff:
     def __init__(self, head: nn.Module, x: Tensor) -> None:
         self.head, self.x = head, x
         self.logits: Tensor | None = None
-        self.is_fused = False
+        self.is_fused = self.is_widened = False
 
     def computed(self) -> Any:
         if self.logits is None:
-            self.logits = self.head(self.x)
+            logits = self.head(self.x)
+            self.logits = logits.float() if self.is_widened else logits
         return self.logits
 
     def float(self) -> Any:
-        """The loss would do it anyway."""
-        return self if self.logits is None else self.logits.float()
+        """The loss would do it anyway, so this too is put off."""
+        if self.logits is not None:
+            return self.logits.float()
+        self.is_widened = True
+        return self
 
     def contiguous(self) -> Any:
         return self if self.logits is None else self.logits.contiguous()

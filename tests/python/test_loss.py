@@ -196,3 +196,17 @@ def test_the_losses_may_be_changed_in_place():
     given = *inputs("cpu", torch.float64), "none"
     found, expected = (results(doubled(one), *given) for one in (linear_cross_entropy, stock))
     torch.testing.assert_close(found, expected)
+
+
+def test_logits_that_are_widened_and_then_changed_keep_their_width():
+    model = tiny_model()
+
+    def forward(self, ids, labels):
+        logits = self.lm_head(self.model(ids)[0]).float() / 3
+        return self.loss_function(logits, labels, self.config.vocab_size), logits
+
+    model.__class__ = type("Tempered", (type(model),), {"forward": forward})
+    stock_outputs, _ = step(model)
+    outputs, _ = step(tegula.torch.patch(model, fuse_loss=True))
+    assert outputs[1].dtype is torch.float32
+    assert_equal(outputs, stock_outputs)
