@@ -30,6 +30,7 @@ void print(const KernelResources& kernel) {
   say(fmt::format("  shared memory  {} bytes, and what a launch adds", kernel.static_shared_bytes));
   say(fmt::format("  stack          {} bytes", kernel.stack_bytes));
   say(fmt::format("  spills         {} bytes", kernel.spill_bytes));
+  for (const std::string& mma : kernel.mmas) say("  mma            " + mma);
   for (const std::string& warning : kernel.warnings) say("  warning        " + warning);
 }
 

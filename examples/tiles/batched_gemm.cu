@@ -5,7 +5,8 @@
 using namespace tegula::tile;
 
 template <class T, int Q, int M, int N, int K>
-TEGULA_DEVICE void batched_gemm(mma_input<T, 3> a, mma_input<T, 3> b, mma_output<T, 3> c) {
+TEGULA_DEVICE void batched_gemm(tensor_span<const T, 3> a, tensor_span<const T, 3> b,
+                                tensor_span<T, 3> c) {
   const partition_view a_tiles(a, shape<Q, M, K>{});
   const partition_view b_tiles(b, shape<Q, K, N>{});
   const partition_view c_tiles(c, shape<Q, M, N>{});

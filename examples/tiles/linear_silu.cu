@@ -5,8 +5,8 @@
 using namespace tegula::tile;
 
 template <class T, int M, int N, int K>
-TEGULA_DEVICE void linear_silu(mma_input<T, 2> x, mma_input<T, 2> weights,
-                               tensor_span<const float, 1> bias, mma_output<T, 2> y) {
+TEGULA_DEVICE void linear_silu(tensor_span<const T, 2> x, tensor_span<const T, 2> weights,
+                               tensor_span<const float, 1> bias, tensor_span<T, 2> y) {
   const partition_view x_tiles(x, shape<M, K>{});
   const partition_view weight_tiles(weights, shape<N, K>{});
   const int row = bid().y;

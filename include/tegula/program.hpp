@@ -89,6 +89,8 @@ struct KernelResources {
   int spill_bytes = 0;
   // The assembler's notes on lost speed, such as serialised wgmma instructions.
   std::vector<std::string> warnings = {};
+  // For each mma of a tile kernel on an NVIDIA GPU, its instruction and how its operands arrive.
+  std::vector<std::string> mmas = {};
 };
 
 struct CompiledProgram {

@@ -9,11 +9,13 @@
 #include <tegula/device/tile/atomic.hpp>
 #include <tegula/device/tile/cuda_names.hpp>
 #include <tegula/device/tile/entry.hpp>
+#include <tegula/device/tile/gather_view.hpp>
 #include <tegula/device/tile/mma.hpp>
 #include <tegula/device/tile/print.hpp>
 #include <tegula/device/tile/ranges.hpp>
 #include <tegula/device/tile/rearrange.hpp>
 #include <tegula/device/tile/scan.hpp>
+#include <tegula/device/tile/strided_view.hpp>
 #endif
 
 #ifndef TEGULA_FREESTANDING

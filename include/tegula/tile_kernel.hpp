@@ -58,16 +58,19 @@ class Kernel {
   static Kernel ahead_of_time() {
     int ordinal = 0;
     require_success(cudaGetDevice(&ordinal));
-    using Entry = detail::Entry<Function, true>;
-    constexpr bool has_one_form = !Entry::is_fed && !Entry::reads_late;
-    return Kernel(Device("cuda:" + std::to_string(ordinal)), linked<Function, true>(),
-                  linked<Function, has_one_form>());
+    const Device device("cuda:" + std::to_string(ordinal));
+    if constexpr (TEGULA_KERNEL_FED != 0) {
+      // See need_feed() in device/tile/mma_notes.hpp.
+      cudaFuncAttributes unfed;
+      require_success(cudaFuncGetAttributes(&unfed, entry<Function, true, false>));
+      if (unfed.sharedSizeBytes > 0) return from_linked<Function, true>(device);
+    }
+    return from_linked<Function, false>(device);
   }
 #endif
 
-  // Each argument has its parameter's type; an mma_input or mma_output takes a tensor_span. The
-  // first call with tensors that overlap, or that TMA cannot describe, may compile a second form of
-  // the kernel.
+  // Each argument has its parameter's type. The first call in which a written tensor overlaps a
+  // const one may compile a second form of the kernel.
   template <class... Args>
   void launch(const LaunchArgs& launch, const Args&... args) const {
     static_assert(((std::is_trivially_copyable_v<Args> && !std::is_array_v<Args>)&&...),
@@ -99,14 +102,20 @@ class Kernel {
   }
 
   // The signature depends on the architecture, so only the device's copy of it is right.
-  template <auto Function, bool IsFirstForm>
+  template <auto Function, bool IsFirstForm, bool Fed>
   static detail::LinkedForm linked() {
     cudaKernel_t handle = nullptr;
-    require_success(cudaGetKernel(&handle, entry<Function, IsFirstForm>));
+    require_success(cudaGetKernel(&handle, entry<Function, IsFirstForm, Fed>));
     detail::Signature signature;
-    require_success(cudaMemcpyFromSymbol(&signature, detail::kept_signature<Function, IsFirstForm>,
-                                         sizeof(signature)));
+    require_success(cudaMemcpyFromSymbol(
+        &signature, detail::kept_signature<Function, IsFirstForm, Fed>, sizeof(signature)));
     return {handle, signature};
+  }
+
+  template <auto Function, bool Fed>
+  static Kernel from_linked(Device device) {
+    constexpr bool has_one_form = !detail::Entry<Function, true, Fed>::reads_late;
+    return Kernel(device, linked<Function, true, Fed>(), linked<Function, has_one_form, Fed>());
   }
 #endif
 

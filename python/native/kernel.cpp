@@ -136,6 +136,7 @@ std::optional<Bits> value_bits(nb::handle value, const ParameterType& wanted) {
   if (wanted.bytes == sizeof(double)) return bits_of(number);
   const auto narrow = static_cast<float>(number);
   if (wanted.number == Number::bfloat) return bits_of(bfloat16_t(narrow));
+  if (wanted.number == Number::tf32) return bits_of(tfloat32_t(narrow));
   if (wanted.number == Number::e4m3) return bits_of(float8_e4m3_t(narrow));
   if (wanted.number == Number::e5m2) return bits_of(float8_e5m2_t(narrow));
   return wanted.bytes == sizeof(float) ? bits_of(narrow) : bits_of(half_t(narrow));

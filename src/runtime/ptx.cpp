@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <functional>
 #include <sstream>
 #include <string>
 #include <utility>
@@ -40,6 +41,44 @@ int declared_bytes(const std::string& declaration) {
   return bits / 8 * count;
 }
 
+// A word of PTX that may be an instruction on global memory.
+struct Access {
+  std::string_view instruction;
+  std::string_view before;  // the word before it
+  bool is_in_assembly;
+};
+
+// The first that matches, in the kernel or in a function that it calls, or "".
+std::string find_global_access(std::string_view ptx, std::string_view symbol,
+                               const std::function<bool(const Access&)>& matches) {
+  // A body runs from its name to the next brace at the start of a line.
+  const auto body_of = [&](std::string_view name) {
+    for (size_t at = 0; (at = ptx.find(std::string(name) + "(", at)) != npos; ++at) {
+      const size_t open = ptx.find_first_of("{;", at);
+      if (open != npos && ptx[open] == '{')
+        return ptx.substr(open, ptx.find("\n}\n\n", open) - open);
+    }
+    return std::string_view();
+  };
+  std::vector<std::string> functions = {std::string(symbol)};
+  for (size_t i = 0; i < functions.size(); ++i) {
+    std::istringstream words{std::string(body_of(functions[i]))};
+    bool is_in_assembly = false;
+    for (std::string word, last, second_last; words >> word;
+         second_last = std::exchange(last, word)) {
+      if (word == "asm" && last == "inline") is_in_assembly = second_last == "begin";
+      if (word.starts_with("_Z") && word.ends_with(',')) {
+        word.pop_back();
+        if (std::ranges::count(functions, word) == 0) functions.push_back(word);
+      }
+      const auto has = [&](const char* part) { return word.find(part) != npos; };
+      if (has(".shared") || has(".local") || has(".param") || has(".const")) continue;
+      if (matches({word, last, is_in_assembly})) return word;
+    }
+  }
+  return "";
+}
+
 }  // namespace
 
 std::optional<std::vector<int>> parameter_sizes(std::string_view ptx, std::string_view symbol) {
@@ -56,37 +95,25 @@ std::optional<std::vector<int>> parameter_sizes(std::string_view ptx, std::strin
 }
 
 std::string find_plain_write(std::string_view ptx, std::string_view symbol) {
-  // A body runs from its name to the next brace at the start of a line.
-  const auto body_of = [&](std::string_view name) {
-    for (size_t at = 0; (at = ptx.find(std::string(name) + "(", at)) != std::string::npos; ++at) {
-      const size_t open = ptx.find_first_of("{;", at);
-      if (open != std::string::npos && ptx[open] == '{')
-        return ptx.substr(open, ptx.find("\n}\n\n", open) - open);
-    }
-    return std::string_view();
-  };
-  std::vector<std::string> functions = {std::string(symbol)};
   // Without it, a store that names no space cannot be to a thread's own variables.
-  const bool has_stack = ptx.find("__local_depot") != std::string::npos;
-  for (size_t i = 0; i < functions.size(); ++i) {
-    std::istringstream words{std::string(body_of(functions[i]))};
-    bool is_in_assembly = false;
-    for (std::string word, last, second_last; words >> word;
-         second_last = std::exchange(last, word)) {
-      if (word == "asm" && last == "inline") is_in_assembly = second_last == "begin";
-      if (word.starts_with("_Z") && word.ends_with(',')) {
-        word.pop_back();
-        if (std::ranges::count(functions, word) == 0) functions.push_back(word);
-      }
-      const auto has = [&](const char* part) { return word.find(part) != std::string::npos; };
-      if (has(".shared") || has(".local") || has(".param")) continue;
-      // arch/atomics.hpp marks the tile language's own, which one thread issues for each element.
-      const bool is_atomic = word.starts_with("atom.") || word.starts_with("red.");
-      if (is_atomic && last != "/*once*/") return word;
-      if (word.starts_with("st.") && !is_in_assembly && (has(".global") || !has_stack)) return word;
-    }
-  }
-  return "";
+  const bool has_stack = ptx.find("__local_depot") != npos;
+  return find_global_access(ptx, symbol, [&](const Access& access) {
+    const std::string_view name = access.instruction;
+    // arch/atomics.hpp marks the tile language's own, which one thread issues for each element.
+    if (name.starts_with("atom.") || name.starts_with("red.")) return access.before != "/*once*/";
+    return name.starts_with("st.") && !access.is_in_assembly &&
+           (name.find(".global") != npos || !has_stack);
+  });
+}
+
+bool has_plain_read(std::string_view ptx, std::string_view symbol) {
+  // The library's own loads carry a cache policy, or are atomic.
+  const auto is_plain = [](const Access& access) {
+    const std::string_view name = access.instruction;
+    return (name.starts_with("ld.") || name.starts_with("ldu.")) &&
+           name.find(".L2::cache_hint") == npos && access.before != "/*once*/";
+  };
+  return !find_global_access(ptx, symbol, is_plain).empty();
 }
 
 std::vector<KernelResources> kernel_resources(std::string_view log) {

@@ -16,6 +16,9 @@ std::optional<std::vector<int>> parameter_sizes(std::string_view ptx, std::strin
 // outside inline assembly or by an atomic. "" if there is none.
 std::string find_plain_write(std::string_view ptx, std::string_view symbol);
 
+// Whether they read global memory other than through the tile language.
+bool has_plain_read(std::string_view ptx, std::string_view symbol);
+
 // Every kernel that `ptxas -v` reports in a compiler's log.
 std::vector<KernelResources> kernel_resources(std::string_view log);
 

@@ -50,10 +50,9 @@ std::vector<std::string> shapes_in(std::string_view function) {
   if (contains(function, "[with ")) function.remove_prefix(function.find("[with "));
   std::vector<std::string> shapes;
   for (size_t at = 0; (at = function.find("shape<")) != npos;) {
-    const bool is_transposed = contains(function.substr(0, at), "TransposedLoad<");
     function.remove_prefix(at);
     const std::string_view shape = function.substr(0, function.find('>') + 1);
-    shapes.push_back(fmt::format("{}{}", is_transposed ? "transposed " : "", shape));
+    shapes.emplace_back(shape);
     function.remove_prefix(std::max<size_t>(shape.size(), 1));
   }
   return shapes;

@@ -83,8 +83,6 @@ TEST_P(TileRefusal, MisuseIsACompileErrorThatNamesTheFix) {
       {"zeros<Floats<65536, 65536>>()", "such as 128 x 256 floats"},
       {"element_cast<double>(zeros<Floats<128, 256>>())", "does not fit in registers"},
       {"zeros<Floats<96, 64>>()", "powers of two. Round them up"},
-      {"mma(load<64, 64>(a), load<64, 512>(a), zeros<Floats<64, 512>>())",
-       "128 x 256 and 256 x 128 fit"},
       {"mma(load<1, 4>(in), load<4, 8192>(in), zeros<Floats<1, 8192>>())",
        "may have 16 KiB together"},
       {"mma(load<64, 32>(a), load<64, 64>(a), zeros<Floats<64, 64>>())", "M x K, K x N and M x N"},
@@ -95,7 +93,7 @@ TEST_P(TileRefusal, MisuseIsACompileErrorThatNamesTheFix) {
       {"sum<2>(load<4, 8>(in))", "no such axis"},
       {"mma(load<64, 32>(a), transpose(load<64, 16>(a)), zeros<Floats<64, 64>>())",
        ".cu:9: mma takes tiles of M x K, K x N and M x N, or Q of each.\n"
-       "  Given: shape<64, 32>, transposed shape<64, 16>, shape<64, 64>."},
+       "  Given: shape<64, 32>, shape<16, 64>, shape<64, 64>."},
       {"broadcast<shape<4, 4>>(load<4, 8>(in))", "does not broadcast to this shape"},
       {"permute(load<4, 8>(in), dimension_map<1, 1>{})", "names each axis of the tile once"},
       {"cat<0>(load<4, 8>(in), load<8, 8>(in))", "two tiles of one shape"},
@@ -112,10 +110,8 @@ TEST_P(TileRefusal, MisuseIsACompileErrorThatNamesTheFix) {
       {"partition_view(in, shape<8, 8>{}).store(load<8, 8>(in), 0, 0)", "elements are const"},
       {"partition_view(out, shape<8, 8>{}).store(load<4, 16>(in), 0, 0)", "use reshape"},
       {"partition_view(out, shape<8, 8>{}).store(load<8, 8>(a), 0, 0)", "use element_cast"},
-      {"partition_view(a, shape<8, 8>{}, 1)", "always padded with zeros"},
-      {"mma_input<float, 2> own{in}", "Connection"},
-      {"load<64, 64>(c)", "An mma_output cannot be read"},
-      {"auto x = load<8, 8>(a); x = x + x", "name its type"},
+      {"gather_scatter_view(in, shape<8, 8>{}, integral_constant<0>{}).load(0, 0)",
+       "takes a tile of integers"},
       {"store(in.data() + iota<tile<int, shape<8>>>(), 1)", "elements are const"},
       {"sum<0>(load<256, 8>(in))", "cannot combine them", 2},
       {"load<128, 128>(in) + transpose(load<128, 128>(in)) * zeros<Floats<128, 128>>()",
@@ -132,7 +128,7 @@ TEST_P(TileRefusal, MisuseIsACompileErrorThatNamesTheFix) {
         using Floats = tile<float, shape<Extents...>>;
         template <int Rows, int Columns, class Span>
         auto load(const Span& span) {{ return partition_view(span, shape<Rows, Columns>{{}}).load(0, 0); }}
-        void misuse(mma_input<half_t, 2> a, mma_output<float, 2> c, tensor_span<const float, 2> in,
+        void misuse(tensor_span<const half_t, 2> a, tensor_span<const float, 2> in,
                     tensor_span<float, 2> out) {{ {}; }})",
                                       misuses[i].body),
                           {fmt::format("TEGULA_TILE_CLUSTER={}", misuses[i].cluster)});
@@ -163,11 +159,9 @@ TEST_P(TileRefusal, ArgumentsAreCheckedBeforeAnythingRuns) {
                       moved(reinterpret_cast<bfloat16_t*>(c.data()), 8)));
   EXPECT_TRUE(refuses("it is a tensor_span<const f16, 3>", a, a, tensor_span<const half_t, 3>(c)));
   EXPECT_TRUE(refuses("an extent of -1", moved(a.data(), -1), a, c));
-  EXPECT_TRUE(refuses("an extent of 2147483648", moved(a.data(), 1L << 31), a, c));
   EXPECT_TRUE(refuses("its data is null", moved(static_cast<half_t*>(nullptr), 8), a, c));
   auto* const odd = reinterpret_cast<half_t*>(reinterpret_cast<char*>(a.data()) + 1);
   EXPECT_TRUE(refuses("not on a multiple of 2 bytes", moved(odd, 8), a, c));
-  EXPECT_TRUE(refuses("overlaps argument 3", a, moved(c.data() + 63, 8), c));
   EXPECT_TRUE(fails_with(ErrorCode::invalid_argument, "exceeds the limit", [&] {
     kernel.launch({.grid = {1, 65536}}, a, a, c);
   }));

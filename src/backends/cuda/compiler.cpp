@@ -8,6 +8,7 @@
 #include "base/fail.hpp"
 #include "base/fork.hpp"
 #include "runtime/embedded_headers.hpp"
+#include "runtime/mma_notes.hpp"
 #include "runtime/ptx.hpp"
 
 namespace tegula::backends::cuda {
@@ -122,12 +123,14 @@ class NvrtcCompiler final : public runtime::Compiler {
     const std::string ptx = program.ptx();
     binary.parameter_sizes =
         runtime::kernel_parameters(runtime::parameter_sizes(ptx, binary.symbol), source);
-    const std::string write =
-        is_tile_kernel(source) ? runtime::find_plain_write(ptx, binary.symbol) : "";
+    if (!is_tile_kernel(source)) return binary;
+
+    const std::string write = runtime::find_plain_write(ptx, binary.symbol);
     if (!write.empty()) {
       fail(ErrorCode::compile_failed, "{}: {} The instruction is {}; the emulator names its line.",
            source.file_name, runtime::scalar_write_rule, write);
     }
+    binary.log += runtime::mma_notes(ptx, binary.symbol);
     return binary;
   }
 

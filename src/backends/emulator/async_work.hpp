@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <optional>
 #include <vector>
 
 #include "backends/emulator/report.hpp"
@@ -53,6 +54,8 @@ struct TmaCopy {
   SharedAddress barrier;  // of a load
   Origin origin;
   bool rounds_to_tf32;  // as it loads
+  // For the cp.asyncs that a thread has tied to a barrier. They count as one byte there.
+  std::optional<int> copying_thread = {};
 };
 
 inline constexpr int warpgroup_threads = 128;

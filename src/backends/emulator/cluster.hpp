@@ -65,6 +65,7 @@ struct Thread {
   const char* instruction = nullptr;
   const void* operands = nullptr;
 
+  std::array<uint32_t, arch::kept_words> kept_words = {};
   bool has_waited_for_prior_kernel = false;
   int64_t cluster_arrivals = 0;
   int64_t cluster_waits = 0;

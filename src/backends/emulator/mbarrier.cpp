@@ -1,5 +1,6 @@
 // mbarriers. Their state is kept beside shared memory, whose 8 bytes hold only a mark.
 #include <cstring>
+#include <utility>
 
 #include "backends/emulator/cluster.hpp"
 #include "backends/emulator/instructions.hpp"
@@ -70,6 +71,14 @@ void arrive_in_cluster(arch::ClusterAddress address) {
   arrive_at(block_at(address.value, "an arrival"), address.value, 0);
 }
 
+void hold_barrier_for_copies(SharedAddress address) {
+  Thread& thread = running_thread();
+  ++mbarrier_at(*thread.block, address).expected_bytes;
+  thread.block->incoming_loads.push_back(
+      {std::exchange(thread.copies, {}), unswizzled, address, origin_here(), false, thread.index});
+  thread.copy_groups = {};
+}
+
 void wait_barrier(SharedAddress address, int parity) {
   Thread& thread = running_thread();
   if (parity != 0 && parity != 1) report("invalid barrier: a parity is 0 or 1, not {}.", parity);
@@ -103,6 +112,7 @@ void add_mbarrier_instructions(Machine& machine) {
   machine.init_barrier = init_barrier;
   machine.arrive = arrive;
   machine.arrive_in_cluster = arrive_in_cluster;
+  machine.hold_barrier_for_copies = hold_barrier_for_copies;
   machine.wait_barrier = wait_barrier;
 }
 

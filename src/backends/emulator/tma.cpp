@@ -104,8 +104,10 @@ bool finish_awaited_tma_load(Block& block) {
     for (const ChunkCopy& chunk : load->chunks) {
       std::byte* const loaded = finish_load(block.shared, chunk, load->swizzle_bytes);
       if (load->rounds_to_tf32) round_to_tf32(loaded);
+      if (load->copying_thread) block.shared.write(chunk.shared, chunk.size, *load->copying_thread);
     }
-    deliver_bytes(signalled, load->barrier, static_cast<int>(load->chunks.size() * chunk_bytes));
+    const size_t bytes = load->copying_thread ? 1 : load->chunks.size() * chunk_bytes;
+    deliver_bytes(signalled, load->barrier, static_cast<int>(bytes));
     loads.erase(load);
     return true;
   }

@@ -91,6 +91,10 @@ bool converge_whole_warp(Thread& thread, const char* instruction, const void* op
 }
 
 void add_warp_instructions(Machine& machine) {
+  machine.kept_word = [](int number) { return running_thread().kept_words[number]; };
+  machine.keep_word = [](int number, uint32_t value) {
+    running_thread().kept_words[number] = value;
+  };
   machine.position = []() -> const arch::emulated::Position& { return running_thread().position; };
   machine.shuffle = shuffle;
   machine.ballot = ballot;

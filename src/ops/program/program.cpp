@@ -7,9 +7,11 @@
 #include "base/files.hpp"
 #include "base/text.hpp"
 #include "ops/program/source.hpp"
+#include "ops/program/tile_compile.hpp"
 #include "runtime/code_object.hpp"
 #include "runtime/kernel_cache.hpp"
 #include "runtime/launch_limits.hpp"
+#include "runtime/mma_notes.hpp"
 #include "runtime/ptx.hpp"
 
 namespace tegula {
@@ -159,13 +161,15 @@ Kernel Program::kernel(Device device, std::string_view entry) const {
 }
 
 CompiledProgram Program::compile(std::string_view arch, std::string_view entry) const {
-  const runtime::Binary binary =
-      runtime::compile_cached(backends::compiler_for(arch), source_of(entry));
+  const runtime::KernelSource source = source_of(entry);
+  const auto compile = is_tile_kernel(source) ? ops::compile_tile_kernel : runtime::compile_cached;
+  const runtime::Binary binary = compile(backends::compiler_for(arch), source);
   std::vector<KernelResources> kernels = runtime::code_object::is_one(binary.image)
                                              ? runtime::code_object::kernel_resources(binary.image)
                                              : runtime::kernel_resources(binary.log);
   if (!entry.empty()) {
     std::erase_if(kernels, [&](const auto& kernel) { return kernel.symbol != binary.symbol; });
+    for (KernelResources& kernel : kernels) kernel.mmas = runtime::mma_descriptions(binary.log);
   }
   return {binary.image, binary.log, std::move(kernels)};
 }

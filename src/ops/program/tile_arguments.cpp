@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <optional>
 #include <string>
 
 #include "base/fail.hpp"
@@ -19,16 +20,16 @@ using Kind = ParameterType::Kind;
 
 // Spans of every type and rank are laid out alike.
 using AnySpan = tile::tensor_span<const void, tile::detail::passed_axes>;
-using tile::detail::batch_axis;
+using AnyMappedSpan = tile::detail::MappedSpan<AnySpan>;
 using tile::detail::column_axis;
 using tile::detail::max_mapped_extent;
-using tile::detail::row_axis;
 
 std::string name_of(ParameterType type) {
   constexpr std::array<std::string_view, 5> prefixes = {"", "i", "u", "f", "bf"};
   std::string name =
       type.number == Number::e4m3   ? "e4m3"
       : type.number == Number::e5m2 ? "e5m2"
+      : type.number == Number::tf32 ? "tf32"
       : type.number == Number::other
           ? fmt::format("an object of {} bytes", type.bytes)
           : fmt::format("{}{}", prefixes.at(static_cast<size_t>(type.number)), 8 * type.bytes);
@@ -69,10 +70,6 @@ std::string flaw_of(const void* data, ParameterType type) {
 std::string flaw_of(const AnySpan& span, const Parameter& parameter) {
   for (const int64_t extent : span.mapping().sizes.values) {
     if (extent < 0) return fmt::format("it has an extent of {}.", extent);
-    if (parameter.is_mapped && extent > max_mapped_extent) {
-      return fmt::format("it has an extent of {}; mma's tensors may have {}.", extent,
-                         max_mapped_extent);
-    }
   }
   if (span.data() == nullptr && !is_empty(span)) return "its data is null, and it is not empty.";
   return flaw_of(span.data(), parameter.type);
@@ -100,22 +97,41 @@ struct Footprint {
   }
 };
 
-TensorMapArgs map_of(const AnySpan& span, int element_bytes) {
-  using Type = TensorMapArgs::Type;
+TensorMapArgs map_arguments(const AnySpan& span, int element_bytes) {
+  using enum TensorMapArgs::Type;
   // An axis of extent 1 may have any stride, which TMA would still check.
   const auto stride = [&](int axis) -> uint64_t {
-    return span.mapping().sizes[axis] == 1 ? vector_bytes
-                                           : span.mapping().strides[axis] * element_bytes;
+    return span.extent(axis) == 1 ? vector_bytes : span.stride(axis) * element_bytes;
   };
-  const auto extent = [&](int axis) -> uint64_t { return span.mapping().sizes[axis]; };
-  return {.type = element_bytes == 2 ? Type::u16 : Type::u32,
-          .rank = 3,
-          .address = span.data(),
-          .dims = {extent(column_axis), extent(row_axis), extent(batch_axis)},
-          .strides = {stride(row_axis), stride(batch_axis)},
-          .box = {static_cast<uint32_t>(swizzle_bytes / element_bytes), tile::detail::box_rows, 1},
-          .swizzle = TensorMapArgs::Swizzle::bytes128,
-          .l2_promotion = TensorMapArgs::L2Promotion::bytes128};
+  const auto extent = [&](int axis) -> uint64_t { return span.extent(axis); };
+  return {
+      .type = element_bytes == 1   ? u8
+              : element_bytes == 2 ? u16
+              : element_bytes == 4 ? u32
+                                   : u64,
+      .rank = tile::detail::passed_axes,
+      .address = span.data(),
+      .dims = {extent(3), extent(2), extent(1), extent(0)},
+      .strides = {stride(2), stride(1), stride(0)},
+      .box = {static_cast<uint32_t>(swizzle_bytes / element_bytes), tile::detail::box_rows, 1, 1},
+      .swizzle = TensorMapArgs::Swizzle::bytes128,
+      .l2_promotion = TensorMapArgs::L2Promotion::bytes128};
+}
+
+// Nothing if TMA cannot describe the tensor.
+std::optional<EncodedTensorMap> map_of(const AnySpan& span, ParameterType type,
+                                       runtime::Backend& backend) try {
+  const auto& [sizes, strides] = span.mapping();
+  // A TMA store would write past the end of a row that is no multiple of 16 bytes.
+  const bool overruns = type.is_writable && sizes[column_axis] * type.bytes % vector_bytes != 0;
+  if (strides[column_axis] != 1 || overruns || std::ranges::max(sizes.values) > max_mapped_extent)
+    return std::nullopt;
+  const TensorMapArgs args = map_arguments(span, type.bytes);
+  if (!check(args).accepted()) return std::nullopt;
+  return backend.encode(args);
+
+} catch (const runtime::Refusal&) {
+  return std::nullopt;
 }
 
 }  // namespace
@@ -143,50 +159,34 @@ TileArguments::TileArguments(const tile::detail::Signature& signature, std::stri
     if (!flaw.empty()) {
       fail(ErrorCode::invalid_argument, "argument {} of {}: {}", i + 1, function, flaw);
     }
-    const size_t offset = parameter.offset + (parameter.is_mapped ? sizeof(EncodedTensorMap) : 0);
+    const size_t offset =
+        parameter.offset + (parameter.is_mapped ? offsetof(AnyMappedSpan, span) : 0);
     std::memcpy(&bytes_[offset], value, bytes_of(type));
   }
-  check_overlaps(function, arguments);
+  find_overlaps(arguments);
 }
 
-void TileArguments::check_overlaps(std::string_view function,
-                                   std::span<const tile::detail::Argument> arguments) {
+void TileArguments::find_overlaps(std::span<const tile::detail::Argument> arguments) {
   for (size_t out = 0; out < parameters_.size(); ++out) {
     if (!parameters_[out].type.is_writable) continue;
     const Footprint written(parameters_[out].type, arguments[out].value);
     for (size_t in = 0; in < parameters_.size(); ++in) {
-      const Parameter& other = parameters_[in];
-      if (in == out || !written.overlaps(Footprint(other.type, arguments[in].value))) continue;
-      // The pipeline reads an mma_input at times that the source does not show.
-      if (other.is_mapped && !other.type.is_writable) {
-        fail(ErrorCode::invalid_argument,
-             "argument {} of {}: it is an mma_input, and overlaps argument {}, which is written.\n"
-             "  Give the output memory of its own.",
-             in + 1, function, out + 1);
-      }
-      overlap_matters_ |= !other.type.is_writable || parameters_[out].is_mapped;
+      const ParameterType type = parameters_[in].type;
+      overlap_matters_ |= !type.is_writable && written.overlaps({type, arguments[in].value});
     }
   }
 }
 
-bool TileArguments::encode_maps(runtime::Backend& backend) try {
+void TileArguments::encode_maps(runtime::Backend& backend) {
   for (const Parameter& parameter : parameters_) {
-    if (!parameter.is_mapped || !tile::detail::moves_by_tma(parameter.type)) continue;
-    const int element_bytes = parameter.type.bytes;
-    const AnySpan span = span_at(&bytes_[parameter.offset + sizeof(EncodedTensorMap)]);
-    const auto& [sizes, strides] = span.mapping();
-    const TensorMapArgs args = map_of(span, element_bytes);
-    // A TMA store would write past the end of a row that is no multiple of 16 bytes.
-    const bool overruns =
-        parameter.type.is_writable && sizes[column_axis] * element_bytes % vector_bytes != 0;
-    if (strides[column_axis] != 1 || overruns || !check(args).accepted()) return false;
-    const EncodedTensorMap map = backend.encode(args);
-    std::memcpy(&bytes_[parameter.offset], &map, sizeof(map));
+    if (!parameter.is_mapped) continue;
+    std::byte* const mapped = &bytes_[parameter.offset];
+    const auto map =
+        map_of(span_at(mapped + offsetof(AnyMappedSpan, span)), parameter.type, backend);
+    if (!map) continue;
+    std::memcpy(mapped, &*map, sizeof(*map));
+    mapped[offsetof(AnyMappedSpan, is_valid)] = std::byte{1};
   }
-  return true;
-
-} catch (const runtime::Refusal&) {
-  return false;
 }
 
 }  // namespace tegula::ops

@@ -17,16 +17,20 @@ class TileArguments {
   TileArguments(const tile::detail::Signature& signature, std::string_view function,
                 std::span<const tile::detail::Argument> arguments);
 
-  // Fills in the tensor maps. Returns false if TMA cannot describe one of the tensors.
-  bool encode_maps(runtime::Backend& backend);
+  // Fills in the tensor map of each span that has one, if TMA can describe its tensor.
+  void encode_maps(runtime::Backend& backend);
 
-  // Whether tensors overlap that the kernel's first form would not access in the source's order.
+  // Whether a written tensor overlaps a const one.
   bool overlap_matters() const { return overlap_matters_; }
 
-  void* data() { return bytes_.data(); }
+  // For a kernel that may, or may not, read through plain pointers.
+  void* data(bool may_read_plainly) {
+    bytes_.back() = std::byte{may_read_plainly};
+    return bytes_.data();
+  }
 
  private:
-  void check_overlaps(std::string_view function, std::span<const tile::detail::Argument> arguments);
+  void find_overlaps(std::span<const tile::detail::Argument> arguments);
 
   std::span<const tile::detail::Parameter> parameters_;
   std::vector<std::byte> bytes_;

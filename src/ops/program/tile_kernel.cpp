@@ -7,8 +7,9 @@
 #include "base/fail.hpp"
 #include "base/fork.hpp"
 #include "ops/program/tile_arguments.hpp"
-#include "runtime/kernel_cache.hpp"
+#include "ops/program/tile_compile.hpp"
 #include "runtime/launch_limits.hpp"
+#include "runtime/mma_notes.hpp"
 
 namespace tegula::tile {
 namespace {
@@ -55,15 +56,16 @@ runtime::KernelSource with_hints(runtime::KernelSource source, Hints hints) {
 class Form {
  public:
   Form(runtime::Backend& backend, const runtime::KernelSource& source)
-      : Form(backend, runtime::compile_cached(backend.compiler(), source)) {}
+      : Form(backend, ops::compile_tile_kernel(backend.compiler(), source)) {}
 
   Form(runtime::Backend& backend, const detail::LinkedForm& linked)
       : Form(linked.signature, backends::cuda::adopt(backend, linked.handle)) {}
 
   const Signature& signature() const { return signature_; }
 
-  void launch(const LaunchArgs& args, void* arguments) const {
-    kernel_->launch(launch_of(args), &arguments);
+  void launch(const LaunchArgs& args, ops::TileArguments& arguments) const {
+    void* bytes = arguments.data(may_read_plainly_);
+    kernel_->launch(launch_of(args), &bytes);
   }
 
   uint32_t resident_blocks() const {
@@ -72,26 +74,31 @@ class Form {
 
  private:
   Form(runtime::Backend& backend, const runtime::Binary& binary)
-      : Form(signature_in(binary.image), backend.load(binary)) {}
+      : Form(signature_in(binary.image), backend.load(binary)) {
+    if (const int bytes = ops::feed_bytes_in(binary.image); bytes > 0)
+      signature_.shared_bytes = bytes;
+    may_read_plainly_ = !runtime::says_all_reads_are_seen(binary.log);
+  }
 
   Form(const Signature& signature, std::unique_ptr<runtime::Kernel> kernel)
       : signature_(signature), kernel_(std::move(kernel)) {
     // What every block loads, such as a layer norm's weights, then stays in L1.
-    if (!signature.uses_tma) kernel_->prefer_cache();
+    if (!signature.has_ring) kernel_->prefer_cache();
   }
 
-  // Without TMA the blocks of a cluster share nothing, so they need not run together.
+  // Without a ring the blocks of a cluster share nothing, so they need not run together.
   runtime::Launch launch_of(const LaunchArgs& args) const {
     return {.grid = {args.grid.x * signature_.cluster, args.grid.y, args.grid.z},
             .block = {static_cast<uint32_t>(signature_.threads)},
-            .cluster = signature_.uses_tma ? signature_.cluster : 1,
+            .cluster = signature_.has_ring ? signature_.cluster : 1,
             .shared_bytes = signature_.shared_bytes,
-            .dependent = signature_.uses_tma,
+            .dependent = signature_.has_ring,
             .stream = args.stream};
   }
 
   Signature signature_;
   std::unique_ptr<runtime::Kernel> kernel_;
+  bool may_read_plainly_ = true;
 };
 
 }  // namespace
@@ -126,9 +133,7 @@ Kernel::Kernel(Device device, const Program& program, std::string_view function,
         program.source_of(fmt::format("{}&{}{}>", runtime::tile_entry, function, last_argument)),
         hints);
   };
-  runtime::KernelSource source = form("");
-  source.defines.emplace_back("TEGULA_TILE_FIRST_FORM_ONLY");
-  state_ = std::make_shared<State>(device.backend(), function, Form(device.backend(), source));
+  state_ = std::make_shared<State>(device.backend(), function, Form(device.backend(), form("")));
   state_->second_source = form(", false");
 }
 
@@ -154,10 +159,9 @@ void Kernel::launch_erased(const LaunchArgs& launch,
   ops::TileArguments packed(signature, state_->function, arguments);
   if (grid.x == 0 || grid.y == 0 || grid.z == 0) return;
 
-  const bool falls_back =
-      ((signature.uses_tma || signature.reads_late) && packed.overlap_matters()) ||
-      (signature.uses_tma && !packed.encode_maps(state_->backend));
-  (falls_back ? state_->second_form() : state_->best).launch(launch, packed.data());
+  packed.encode_maps(state_->backend);
+  const bool falls_back = signature.reads_late && packed.overlap_matters();
+  (falls_back ? state_->second_form() : state_->best).launch(launch, packed);
 }
 
 }  // namespace tegula::tile

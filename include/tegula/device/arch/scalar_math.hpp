@@ -66,6 +66,15 @@ TEGULA_DEVICE float quick_exp2(float x) {
 #endif
 }
 
+// The number of the lowest bit that is set, of which there must be one.
+TEGULA_DEVICE int lowest_bit(uint32_t bits) {
+#ifdef __CUDACC__
+  return __ffs(static_cast<int>(bits)) - 1;
+#else
+  return __builtin_ctz(bits);
+#endif
+}
+
 // NaN if either is.
 template <class T>
 TEGULA_DEVICE T max_or_nan(T x, T y) {

@@ -82,6 +82,11 @@ TEGULA_DEVICE void arrive_expecting(SharedAddress barrier, int bytes) {
                : "memory");
 }
 
+// The phase cannot end until this thread's cp.asyncs so far have landed. It counts as no arrival.
+TEGULA_DEVICE void hold_barrier_for_copies(SharedAddress barrier) {
+  asm volatile("cp.async.mbarrier.arrive.shared::cta.b64 [%0];" ::"r"(barrier) : "memory");
+}
+
 // Waits for the end of the phase with this parity. A new barrier is in phase 0, and passes for 1.
 TEGULA_DEVICE void wait_barrier(SharedAddress barrier, int parity) {
   asm volatile(
@@ -191,6 +196,14 @@ TEGULA_DEVICE void commit_tma_stores() { asm volatile("cp.async.bulk.commit_grou
 template <int Pending>
 TEGULA_DEVICE void wait_for_tma_stores() {
   asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(Pending) : "memory");
+}
+
+// Waits until all of them have been written to global memory.
+TEGULA_DEVICE void finish_tma_stores() { asm volatile("cp.async.bulk.wait_group 0;" ::: "memory"); }
+
+// Orders ordinary accesses to global memory and TMA's.
+TEGULA_DEVICE void fence_async_proxy_global() {
+  asm volatile("fence.proxy.async.global;" ::: "memory");
 }
 
 // Shows this thread's ordinary writes of shared memory to TMA and wgmma. A barrier follows it.

@@ -17,6 +17,9 @@ struct ClusterAddress {
 // An L2 eviction policy, as the word that access_property makes.
 using CachePolicy = uint64_t;
 
+// How many 32-bit words a kernel can keep: see kept.hpp.
+inline constexpr int kept_words = 24;
+
 // The first element of a TMA box, innermost coordinate first.
 template <int Rank>
 struct Origin {

@@ -146,6 +146,32 @@ TEGULA_DEVICE void wgmma_from_registers(float (&d)[Count], const Vector<uint32_t
   for (int i = 0; i < Count; ++i) d[i] = r[i];
 }
 
+#define TEGULA_BLOCK(i) "r"(a[(i) % Steps][0]), "r"(a[(i) % Steps][1]), "r"(a[(i) % Steps][2]), \
+  "r"(a[(i) % Steps][3]), "l"(b[(i) % Steps].bits)
+#define TEGULA_ADD(OPERANDS) TEGULA_ONE(".%162.%162", OPERANDS, "k16.f32", ", 1, 1, %160")
+
+// One or four of those in a row for a 16-bit type, which add to d.
+template <class T, bool TransposeB, int Count, int Steps>
+TEGULA_DEVICE void wgmmas_from_registers(float (&d)[Count], const Vector<uint32_t, 4> (&a)[Steps],
+                                         const MatrixDescriptor (&b)[Steps]) {
+  static_assert(Steps == 1 || Steps == 4);
+  float r[128] = {};
+  TEGULA_UNROLL
+  for (int i = 0; i < Count; ++i) r[i] = d[i];
+  asm volatile(
+      "{ .reg .pred p; setp.eq.u32 p, 0, 0;" TEGULA_ADD("{%164, %165, %166, %167}, %168") "\n"
+      "%161" TEGULA_ADD("{%169, %170, %171, %172}, %173")
+      TEGULA_ADD("{%174, %175, %176, %177}, %178") TEGULA_ADD("{%179, %180, %181, %182}, %183") "\n}"
+      : TEGULA_ALL(TEGULA_FLOATS)
+      : TEGULA_ALL(TEGULA_CUT), "n"(int{TransposeB}), "C"(PtxComment<Steps == 1>::line),
+        "C"(PtxType<T>::name), "n"(2 * Count), TEGULA_BLOCK(0), TEGULA_BLOCK(1), TEGULA_BLOCK(2),
+        TEGULA_BLOCK(3));
+  TEGULA_UNROLL
+  for (int i = 0; i < Count; ++i) d[i] = r[i];
+}
+
+#undef TEGULA_ADD
+#undef TEGULA_BLOCK
 #undef TEGULA_FROM_REGISTERS
 #undef TEGULA_NEXT
 #undef TEGULA_WGMMA

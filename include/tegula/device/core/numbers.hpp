@@ -108,6 +108,21 @@ using float8_e5m2_t = SmallFloat<detail::E5m2Format>;
 // Names the tensor cores' format of 8 exponent and 10 mantissa bits, which is stored as float.
 struct tf32;
 
+// A float that is rounded to that format, to nearest with ties to even.
+struct tfloat32_t {
+  uint32_t bits;
+
+  tfloat32_t() = default;
+
+  TEGULA_HOST_DEVICE tfloat32_t(float value) : bits(detail::bit_cast<uint32_t>(value)) {
+    constexpr uint32_t dropped = 0x1fff;
+    constexpr uint32_t quiet_nan = 0x7fc00000;
+    bits = value == value ? (bits + dropped / 2 + (bits >> 13 & 1)) & ~dropped : quiet_nan;
+  }
+
+  TEGULA_HOST_DEVICE operator float() const { return detail::bit_cast<float>(bits); }
+};
+
 namespace detail {
 
 // Stands for the input type of a product whose operands have different FP8 formats.

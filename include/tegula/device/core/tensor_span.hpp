@@ -3,6 +3,7 @@
 
 #include <tegula/device/core/access_property.hpp>
 #include <tegula/device/core/integral_constant.hpp>
+#include <tegula/device/core/tensor_map.hpp>
 
 namespace tegula::tile {
 namespace detail {
@@ -34,6 +35,13 @@ struct Dims {
   TEGULA_HOST_DEVICE constexpr int columns() const { return extents[column_axis]; }
 
   TEGULA_HOST_DEVICE constexpr int matrices() const { return size() / (rows() * columns()); }
+
+  TEGULA_HOST_DEVICE constexpr bool operator==(const Dims& other) const {
+    for (int axis = 0; axis < axes; ++axis) {
+      if (extents[axis] != other.extents[axis]) return false;
+    }
+    return rank == other.rank;
+  }
 };
 
 // One number for each of the innermost `Count` axes.
@@ -119,6 +127,17 @@ struct extents : detail::Sizes<sizeof...(Fixed)> {
 
 template <class... Numbers>
 extents(Numbers...) -> extents<int64_t, detail::dynamic_for<Numbers>...>;
+
+// The same under another name: strides{64, 1}.
+template <int Rank>
+struct strides : detail::Sizes<Rank> {
+  template <class... Steps>
+  TEGULA_HOST_DEVICE constexpr explicit strides(Steps... steps)
+      : detail::Sizes<Rank>{detail::SpanAxes<Rank>::of(1, steps...)} {}
+};
+
+template <class... Steps>
+strides(Steps...) -> strides<sizeof...(Steps)>;
 
 // Extents known at compile time, a tile's or a tensor's: shape<8, 64>{} or shape{8_ic, 64_ic}.
 template <int... Extents>
@@ -227,16 +246,39 @@ class tensor_span {
 
   TEGULA_HOST_DEVICE constexpr void set_property(access_property property) { property_ = property; }
 
-  // For the library. A kernel's entry marks the parameters that nothing can write while it runs.
+  // The rest is for the library. A kernel's entry tells each parameter whether nothing can write
+  // it while the kernel runs, where its tensor map is, and whether that is valid.
+  TEGULA_HOST_DEVICE constexpr tensor_span as_parameter(bool is_steady) const {
+    tensor_span span(data_, mapping_, property_);
+    span.is_steady_ = is_steady;
+    return span;
+  }
+
+  TEGULA_HOST_DEVICE constexpr tensor_span as_parameter(bool is_steady, const EncodedTensorMap* map,
+                                                        bool suits_tma) const {
+    tensor_span span = as_parameter(is_steady);
+    span.has_map_ = true;
+    span.suits_tma_ = suits_tma;
+    span.map_ = map;
+    return span;
+  }
+
   TEGULA_HOST_DEVICE constexpr bool is_steady() const { return is_steady_; }
 
-  TEGULA_HOST_DEVICE constexpr void set_steady(bool is_steady) { is_steady_ = is_steady; }
+  TEGULA_HOST_DEVICE constexpr bool has_map() const { return has_map_; }
+
+  TEGULA_HOST_DEVICE constexpr bool suits_tma() const { return suits_tma_; }
+
+  TEGULA_HOST_DEVICE constexpr const EncodedTensorMap* map() const { return map_; }
 
  private:
   T* data_;
   layout_strided_mapping<Rank> mapping_;
   access_property property_;
+  const EncodedTensorMap* map_ = nullptr;
   bool is_steady_ = false;
+  bool has_map_ = false;
+  bool suits_tma_ = false;
 };
 
 }  // namespace tegula::tile

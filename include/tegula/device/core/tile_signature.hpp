@@ -19,17 +19,18 @@ namespace tegula::tile::detail {
 inline constexpr int box_rows = 64;
 inline constexpr int box_bytes = box_rows * swizzle_bytes;
 
-// The pipeline's coordinates are ints, and it looks a little past a tensor's end.
+// TMA's coordinates are ints, and a tile may lie past its tensor's end.
 inline constexpr int max_mapped_extent = 0x7fff0000;
 
-// An mma_input or mma_output as it is passed.
+// A span as it is passed to a kernel with a ring.
 template <class Span>
 struct MappedSpan {
   EncodedTensorMap map;
+  uint64_t is_valid;  // 0 if TMA cannot describe the tensor
   Span span;
 };
 
-enum class Number { other, signed_integer, unsigned_integer, floating, bfloat, e4m3, e5m2 };
+enum class Number { other, signed_integer, unsigned_integer, floating, bfloat, e4m3, e5m2, tf32 };
 
 template <class T, class... Choices>
 inline constexpr bool is_any = (is_same<T, Choices> || ...);
@@ -43,6 +44,7 @@ inline constexpr Number number_of =
     : is_any<T, bfloat16_t, __nv_bfloat16>     ? Number::bfloat
     : is_same<T, float8_e4m3_t>                ? Number::e4m3
     : is_same<T, float8_e5m2_t>                ? Number::e5m2
+    : is_same<T, tfloat32_t>                   ? Number::tf32
                                                : Number::other;
 
 template <class T>
@@ -79,10 +81,8 @@ template <class T, int Rank>
 inline constexpr ParameterType type_of<tensor_span<T, Rank>> =
     ParameterType::of<T>(ParameterType::Kind::span, Rank);
 
-// TMA loads the tensor cores' inputs, and stores elements of 2 or 4 bytes.
 TEGULA_HOST_DEVICE constexpr bool moves_by_tma(ParameterType type) {
-  if (type.is_writable) return type.bytes == 2 || type.bytes == 4;
-  return type.bytes == 2 && type.number >= Number::floating;
+  return type.kind == ParameterType::Kind::span && type.rank >= 2 && type.number != Number::other;
 }
 
 struct Parameter {
@@ -95,14 +95,14 @@ inline constexpr int max_parameters = 32;
 
 // The host finds this in the binary by its tag, which ends in the format's version.
 struct Signature {
-  char tag[24] = "tegula tile signature 2";
+  char tag[24] = "tegula tile signature 3";
   int threads = 0;
   int shared_bytes = 0;
   int cluster = 1;
-  bool uses_tma = false;
+  bool has_ring = false;
   // Const spans are read where their tiles are used, so no written one may overlap them.
   bool reads_late = false;
-  int argument_bytes = 0;
+  int argument_bytes = 0;  // the last says whether the kernel may read through plain pointers
   int parameter_count = 0;
   Parameter parameters[max_parameters] = {};
 };

@@ -52,6 +52,16 @@ struct RemoveConst<const T> {
 template <class T>
 using remove_const = typename RemoveConst<T>::type;
 
+template <int... Values>
+struct Numbers {};
+
+// Derives from Numbers<0, 1, ..., End - 1>.
+template <int End, int... Above>
+struct NumbersBelow : NumbersBelow<End - 1, End - 1, Above...> {};
+
+template <int... Values>
+struct NumbersBelow<0, Values...> : Numbers<Values...> {};
+
 template <class To, class From>
 TEGULA_HOST_DEVICE constexpr To bit_cast(const From& from) {
   return __builtin_bit_cast(To, from);

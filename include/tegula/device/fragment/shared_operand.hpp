@@ -19,6 +19,10 @@ struct SharedOperand {
     return start + swizzle(layout.offset(in_memory));
   }
 
+  TEGULA_DEVICE arch::SharedAddress address_of(int line, int k) const {
+    return start + swizzle(offset(line, k));
+  }
+
   // The address of an element that lies past the one at `first`, by distances that share no bit
   // with that one's line and K. Constant ones cost at most one instruction.
   TEGULA_DEVICE static arch::SharedAddress past(arch::SharedAddress first, int lines, int k) {

@@ -29,14 +29,14 @@ struct Ring {
 
   // Every thread calls this, and then a barrier. `readers` counts the warps that read what this
   // block loads, in other blocks too.
-  TEGULA_DEVICE void initialize(int readers) const {
+  TEGULA_DEVICE void initialize(int readers, int writers = 1) const {
     // The lanes of one warp would take turns, so the warps share the work.
     constexpr int warps = 8;  // of the smallest block
     const int warp = arch::warp_index();
     if (warp >= warps || !arch::elect_one()) return;
     TEGULA_NO_UNROLL
     for (int i = warp; i < 2 * stages; i += warps) {
-      arch::init_barrier(barriers + i * barrier_bytes, i % 2 == 0 ? 1 : readers);
+      arch::init_barrier(barriers + i * barrier_bytes, i % 2 == 0 ? writers : readers);
     }
   }
 };

@@ -22,14 +22,13 @@ TEGULA_DEVICE auto atomically(Access access, const Mask& mask, const Operands&..
                 "memory_order::relaxed, or TEGULA_TILE_CLUSTER=1.");
   constexpr bool releases = Order == memory_order::release || Order == memory_order::acq_rel;
   constexpr bool acquires = Order == memory_order::acquire || Order == memory_order::acq_rel;
-  if constexpr (Order != memory_order::relaxed) forbid_producer();
 
   const auto run = [&](auto empty, const auto& wanted, const auto&... elements) {
     using Result = decltype(empty);
     constexpr int copy_bits = Result::layout.threads.copy_bits();
     Result found = zeros<Result>();
     // With these barriers, one thread's fence orders the accesses of the whole block.
-    store_in_order(is_first_holder<Result::layout>(), [&]() TEGULA_INLINE_LAMBDA {
+    store_in_order(Addresses::all(), is_first_holder<Result::layout>(), [&]() TEGULA_INLINE_LAMBDA {
       if (releases) arch::fence_memory<static_cast<arch::Scope>(Scope)>();
       TEGULA_UNROLL
       for (int i = 0; i < Result::count; ++i) {

@@ -1,8 +1,9 @@
-// The block that runs a tile kernel: its hints, its threads and its scratch memory.
+// The block that runs a tile kernel: its hints and its threads.
 #pragma once
 
 #include <tegula/device/arch/grid.hpp>
 #include <tegula/device/arch/hints.hpp>
+#include <tegula/device/arch/kept.hpp>
 #include <tegula/device/arch/print.hpp>
 #include <tegula/device/core/tile_signature.hpp>
 
@@ -25,6 +26,16 @@
 #define TEGULA_KERNEL_OCCUPANCY TEGULA_TILE_OCCUPANCY
 #endif
 
+// Whether mma gets a feed. tile::Kernel decides that for each kernel. nvcc compiles many at once,
+// so there each has a form with the feed and one without.
+#ifndef TEGULA_KERNEL_FED
+#ifdef TEGULA_FREESTANDING
+#define TEGULA_KERNEL_FED 0
+#else
+#define TEGULA_KERNEL_FED 1
+#endif
+#endif
+
 namespace tegula::tile {
 namespace detail {
 
@@ -35,14 +46,29 @@ static_assert(cluster_blocks == 1 || cluster_blocks == 2 || cluster_blocks == 4,
 inline constexpr int occupancy = TEGULA_KERNEL_OCCUPANCY;
 static_assert(occupancy >= 0 && occupancy <= 8, "TEGULA_TILE_OCCUPANCY is from 0 to 8.");
 
-// TMA and wgmma come together.
-#ifdef TEGULA_HAS_WGMMA
+// TMA and wgmma come together. The macro lets a test run other GPUs' code on sm_90a.
+#if defined(TEGULA_HAS_WGMMA) && !defined(TEGULA_TILE_WITHOUT_TMA)
 inline constexpr bool has_tma = true;
 #else
 inline constexpr bool has_tma = false;
 #endif
 
-// The threads that hold tiles. A kernel that feeds mma by TMA has a producer beyond them.
+// What brings mma's operands into shared memory ahead of their use: see copy_feed.hpp and
+// ring_feed.hpp.
+enum class Feed { none, copies, ring };
+inline constexpr Feed feed = TEGULA_KERNEL_FED == 0 ? Feed::none
+                             : has_tma              ? Feed::ring
+                                                    : Feed::copies;
+
+// The most that a step of a feed loads: 128 rows of A and 256 columns of B, or the reverse.
+inline constexpr int max_step_bytes = 6 * box_bytes;
+
+// With a ring, shared memory starts with two boxes for each warpgroup's stores. After those lie
+// the barriers, and a place for a scalar on its way to the producers.
+inline constexpr int staging_bytes = 4 * box_bytes;
+inline constexpr int mailbox_offset = staging_bytes + 512;
+
+// The threads that hold tiles. A ring's producers come after them.
 inline constexpr int tile_threads = 256;
 inline constexpr int warps_per_group = warpgroup_threads / arch::warp_size;
 
@@ -52,25 +78,28 @@ inline constexpr int warps_per_group = warpgroup_threads / arch::warp_size;
 __attribute__((device)) void launch_tile_functions_with_tegula_tile_kernel();
 #endif
 
-TEGULA_DEVICE bool has_producer() { return has_tma && arch::block_threads() > tile_threads; }
+#ifdef TEGULA_FREESTANDING
+inline constexpr bool has_form_without_feed = false;
+#else
+inline constexpr bool has_form_without_feed = feed != Feed::none;
+#endif
 
-// The producer runs the kernel's body too, and skips all but its loads. The entry tells the
+using IsFed = arch::Kept<uint32_t>;
+
+TEGULA_DEVICE bool is_fed() {
+  if constexpr (has_form_without_feed) return IsFed::get() != 0;
+  return feed != Feed::none;
+}
+
+TEGULA_DEVICE bool has_producer() { return feed == Feed::ring && is_fed(); }
+
+// The producers run the kernel's body too, and skip all but its loads. The entry tells the
 // compiler which thread is which, so this costs nothing.
 TEGULA_DEVICE bool holds_tiles() {
 #ifdef __CUDACC__
   launch_tile_functions_with_tegula_tile_kernel();
 #endif
-  return !has_tma || arch::thread_index() < tile_threads;
-}
-
-// For what a producer would get wrong, since it has no tiles and runs ahead of their holders.
-TEGULA_DEVICE void forbid_producer() {
-  if (holds_tiles()) return;
-  arch::stop(
-      "mma pipeline: its loads run ahead of the tiles, so a kernel with an mma_input or an "
-      "mma_output cannot take a scalar from a computed tile or from writable memory, nor order "
-      "memory by an atomic.\n  Use load(pointer to const), or declare those parameters as "
-      "tensor_spans.");
+  return feed != Feed::ring || arch::thread_index() < tile_threads;
 }
 
 TEGULA_DEVICE int block_rank() {
@@ -82,48 +111,23 @@ TEGULA_DEVICE int holder_index() { return block_rank() * tile_threads + arch::th
 
 // Named barriers.
 inline constexpr int holders_barrier = 1;
-inline constexpr int first_warpgroup_barrier = 2;
+inline constexpr int producer_barrier = 2;
+inline constexpr int first_warpgroup_barrier = 3;
 
 TEGULA_DEVICE void sync_holders() { arch::sync_named(holders_barrier, tile_threads); }
 
-// The threads that have something to store call store(). Another thread may hold the same element
-// at the next access, or have held it at the last, so the barriers make a block's accesses happen
-// as its source reads. A warp must reach each as one, which rules out an early return.
-template <class Store>
-TEGULA_DEVICE void store_in_order(bool has_something, Store store) {
-  if (holds_tiles()) {
-    sync_holders();
-    if (has_something) store();
-    sync_holders();
-  }
+TEGULA_DEVICE void sync_with_producer() {
+  arch::sync_named(producer_barrier, tile_threads + warpgroup_threads);
 }
 
-// The start of shared memory, through which threads trade elements.
-struct Scratch {
-  static constexpr int bytes = 16384;
-
-  // Every holder calls write(start), then read(start), which sees all that was written.
-  template <class Write, class Read>
-  TEGULA_DEVICE static void trade(Write write, Read read) {
-    if constexpr (has_tma) {
-      // TMA stores are staged in the same place.
-      if (has_producer()) {
-        arch::wait_for_tma_stores<0>();
-        sync_holders();
-      }
-    }
-    write(arch::shared_memory());
-    sync_holders();
-    read(arch::shared_memory());
-    sync_holders();
-  }
-};
+TEGULA_DEVICE arch::CachePolicy usual_policy() { return static_cast<uint64_t>(access_property()); }
 
 }  // namespace detail
 
 using tegula::access_property;
 using tegula::bfloat16_t;
 using tegula::half_t;
+using tegula::tfloat32_t;
 
 struct index3 {
   int x;
@@ -146,10 +150,17 @@ TEGULA_DEVICE index3 num_blocks() {
 
 }  // namespace tegula::tile
 
-// Every thread runs a tile function's scalar code, and one of them prints.
 #ifdef TEGULA_TILE_KERNEL
-#define printf(...)                                                                     \
-  (::tegula::tile::detail::holder_index() == 0 && ::tegula::tile::detail::holds_tiles() \
-       ? printf(__VA_ARGS__)                                                            \
-       : 0)
+namespace tegula::tile::detail {
+
+// Every thread runs a tile function's scalar code, and one of them prints.
+template <class... Values>
+TEGULA_DEVICE int print_once(const char* format, Values... values) {
+  if (holder_index() == 0 && holds_tiles()) arch::print(format, values...);
+  return 0;
+}
+
+}  // namespace tegula::tile::detail
+
+#define printf(...) ::tegula::tile::detail::print_once(__VA_ARGS__)
 #endif

@@ -25,6 +25,7 @@ using size_t = tegula::size_t;
 #ifdef TEGULA_STANDS_IN_FOR_VENDOR
 using __nv_fp8_e4m3 = tegula::float8_e4m3_t;
 using __nv_fp8_e5m2 = tegula::float8_e5m2_t;
+using __nv_tf32 = tegula::tfloat32_t;
 
 #ifndef INFINITY
 #define INFINITY (+::tegula::tile::infinity)

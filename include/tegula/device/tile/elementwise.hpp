@@ -71,7 +71,7 @@ TEGULA_HOST_DEVICE constexpr Layout common_layout(Dims dims, int element_bytes) 
   for (const OperandFacts& facts : all) {
     if (facts.dims.size() == dims.size() && facts.claim > best.claim) best = facts;
   }
-  return best.claim > 0 ? best.layout : blocked_layout(dims, element_bytes);
+  return best.claim > 0 ? best.layout : operand_layout(dims, element_bytes);
 }
 
 // An operand as seen from a tile of shape D and layout L: [i] is what meets that one's register i.

@@ -1,45 +1,37 @@
 // Turns a function on tiles into a kernel.
 #pragma once
 
-#include <tegula/device/tile/mma_tensors.hpp>
+#include <tegula/device/tile/copy_feed.hpp>
+#include <tegula/device/tile/ring_feed.hpp>
 
 namespace tegula::tile {
 namespace detail {
 
 // How the host passes a parameter, and how it becomes what the function takes.
-template <class P>
+template <class P, bool HasRing>
 struct Passing {
-  using Stored = P;
-  static constexpr Parameter parameter = {type_of<P>};
+  static constexpr bool is_span = type_of<P>.kind == ParameterType::Kind::span;
+  static constexpr bool is_mapped = HasRing && moves_by_tma(type_of<P>);
+  using Stored = conditional<is_mapped, MappedSpan<P>, P>;
+  static constexpr Parameter parameter = {.type = type_of<P>, .is_mapped = is_mapped};
   static_assert(type_of<P>.rank <= passed_axes,
                 "A span that is a kernel's parameter has at most 4 axes. Pass a pointer and the "
                 "extents, and make the span in the kernel.");
 
-  TEGULA_DEVICE static P bind(Stored stored, Feed /*feed*/, int /*number*/, bool is_steady) {
-    if constexpr (type_of<P>.kind == ParameterType::Kind::span) stored.set_steady(is_steady);
-    return stored;
+  TEGULA_DEVICE static P bind(const Stored& stored, bool reads_late) {
+    const bool is_steady = reads_late && !type_of<P>.is_writable;
+    if constexpr (is_mapped) {
+      return stored.span.as_parameter(is_steady, &stored.map, stored.is_valid != 0);
+    } else if constexpr (is_span) {
+      return stored.as_parameter(is_steady);
+    } else {
+      return stored;
+    }
   }
 };
 
-template <class P, class Span>
-struct MappedPassing {
-  using Stored = MappedSpan<Span>;
-  static constexpr Parameter parameter = {.type = type_of<Span>, .is_mapped = true};
-
-  TEGULA_DEVICE static P bind(const Stored& stored, Feed feed, int number, bool is_steady) {
-    return {Passing<Span>::bind(stored.span, feed, number, is_steady), {feed, &stored.map, number}};
-  }
-};
-
-template <class T, int Rank>
-struct Passing<mma_input<T, Rank>> : MappedPassing<mma_input<T, Rank>, tensor_span<const T, Rank>> {
-};
-
-template <class T, int Rank>
-struct Passing<mma_output<T, Rank>> : MappedPassing<mma_output<T, Rank>, tensor_span<T, Rank>> {};
-
-template <class P>
-struct Passing<const P&> : Passing<P> {};
+template <class P, bool HasRing>
+struct Passing<const P&, HasRing> : Passing<P, HasRing> {};
 
 // For a kernel with nothing to feed.
 struct NoFeed {
@@ -70,6 +62,9 @@ struct HasEntry {
 };
 #endif
 
+template <class P, class Runner>
+using Passed = Passing<P, is_same<Runner, RingFeed>>;
+
 template <class Runner, class... Parameters>
 TEGULA_HOST_DEVICE constexpr Signature signature_of(bool reads_late) {
   static_assert(sizeof...(Parameters) <= max_parameters,
@@ -77,37 +72,35 @@ TEGULA_HOST_DEVICE constexpr Signature signature_of(bool reads_late) {
   Signature signature = {.threads = Runner::threads,
                          .shared_bytes = Runner::shared_bytes,
                          .cluster = cluster_blocks,
-                         .uses_tma = is_same<Runner, TmaFeed>,
+                         .has_ring = is_same<Runner, RingFeed>,
                          .reads_late = reads_late};
   const auto add = [&](Parameter parameter, int bytes, int alignment) {
     parameter.offset = round_up(signature.argument_bytes, alignment);
     signature.argument_bytes = parameter.offset + bytes;
     signature.parameters[signature.parameter_count++] = parameter;
   };
-  (add(Passing<Parameters>::parameter, sizeof(typename Passing<Parameters>::Stored),
-       alignof(typename Passing<Parameters>::Stored)),
+  (add(Passed<Parameters, Runner>::parameter, sizeof(typename Passed<Parameters, Runner>::Stored),
+       alignof(typename Passed<Parameters, Runner>::Stored)),
    ...);
   signature.argument_bytes = round_up(signature.argument_bytes + 1, alignof(EncodedTensorMap));
   return signature;
 }
 
-template <auto Body, bool IsFirstForm, class Function = decltype(Body)>
+template <auto Body, bool IsFirstForm, bool Fed, class Function = decltype(Body)>
 struct Entry {
   static_assert(sizeof(Function) == 0, "A tile kernel is a function that returns void.");
 };
 
-template <auto Body, bool IsFirstForm, class... Parameters>
-struct Entry<Body, IsFirstForm, void (*)(Parameters...) noexcept>
-    : Entry<Body, IsFirstForm, void (*)(Parameters...)> {};
+template <auto Body, bool IsFirstForm, bool Fed, class... Parameters>
+struct Entry<Body, IsFirstForm, Fed, void (*)(Parameters...) noexcept>
+    : Entry<Body, IsFirstForm, Fed, void (*)(Parameters...)> {};
 
-template <auto Body, bool IsFirstForm, class... Parameters>
-struct Entry<Body, IsFirstForm, void (*)(Parameters...)> {
-  static constexpr bool is_fed = (Passing<Parameters>::parameter.is_mapped || ...);
-  using Runner =
-      conditional<is_fed, conditional<has_tma && IsFirstForm, TmaFeed, CopyFeed>, NoFeed>;
+template <auto Body, bool IsFirstForm, bool Fed, class... Parameters>
+struct Entry<Body, IsFirstForm, Fed, void (*)(Parameters...)> {
+  using Runner = conditional<Fed, conditional<has_tma, RingFeed, CopyFeed>, NoFeed>;
   static constexpr bool reads_late =
-      IsFirstForm && (shows_its_writes(Passing<Parameters>::parameter.type) && ...) &&
-      (is_const_span(Passing<Parameters>::parameter.type) || ...);
+      IsFirstForm && (shows_its_writes(Passed<Parameters, Runner>::parameter.type) && ...) &&
+      (is_const_span(Passed<Parameters, Runner>::parameter.type) || ...);
   static constexpr Signature signature = signature_of<Runner, Parameters...>(reads_late);
 
   struct Arguments {
@@ -119,46 +112,40 @@ struct Entry<Body, IsFirstForm, void (*)(Parameters...)> {
     static_cast<void>(sizeof(HasEntry<0 * sizeof(Entry)>));
     launch_tile_functions_with_tegula_tile_kernel();
 #endif
-    constexpr List<Parameters...> all;
-    arch::assume(has_producer() == is_same<Runner, TmaFeed>);
-    arch::assume(is_same<Runner, TmaFeed> || holds_tiles());
-    Runner::run([&](auto... feed) TEGULA_INLINE_LAMBDA { call<0>(arguments, Feed(feed...), all); });
+    arch::assume(is_same<Runner, RingFeed> || holds_tiles());
+    if constexpr (feed != Feed::none) arch::declare_kept_words();
+    if constexpr (has_form_without_feed) IsFed::set(Fed ? 1 : 0);
+    start_ordering(arguments.bytes[signature.argument_bytes - 1] != 0);
+    run_numbered(arguments, NumbersBelow<sizeof...(Parameters)>{});
   }
 
  private:
-  template <class...>
-  struct List {};
-
-  // Binds one parameter after another, then calls the body.
-
-  template <int Number, class... Bound>
-  TEGULA_DEVICE static void call(const Arguments& /*arguments*/, Feed /*feed*/, List<> /*rest*/,
-                                 const Bound&... bound) {
-    Body(bound...);
+  template <int... Number>
+  TEGULA_DEVICE static void run_numbered(const Arguments& arguments, Numbers<Number...>) {
+    Runner::run([&]() TEGULA_INLINE_LAMBDA { Body(bound<Parameters, Number>(arguments)...); });
   }
 
-  template <int Number, class Next, class... Rest, class... Bound>
-  TEGULA_DEVICE static void call(const Arguments& arguments, Feed feed,
-                                 List<Next, Rest...> /*rest*/, const Bound&... bound) {
+  template <class P, int Number>
+  TEGULA_DEVICE static auto bound(const Arguments& arguments) {
+    using Stored = typename Passed<P, Runner>::Stored;
     constexpr int offset = signature.parameters[Number].offset;
-    const auto& stored =
-        *reinterpret_cast<const typename Passing<Next>::Stored*>(arguments.bytes + offset);
-    call<Number + 1>(arguments, feed, List<Rest...>{}, bound...,
-                     Passing<Next>::bind(stored, feed, Number, reads_late));
+    return Passed<P, Runner>::bind(*reinterpret_cast<const Stored*>(arguments.bytes + offset),
+                                   reads_late);
   }
 };
 
-template <auto Body, bool IsFirstForm>
-TEGULA_KEPT_IN_BINARY const Signature kept_signature = Entry<Body, IsFirstForm>::signature;
+template <auto Body, bool IsFirstForm, bool Fed>
+TEGULA_KEPT_IN_BINARY const Signature kept_signature = Entry<Body, IsFirstForm, Fed>::signature;
 
 }  // namespace detail
 
-// The kernel that runs `Body`. tile::Kernel names it for you. Its first form is the fast one. The
-// second takes any arguments: tensors that TMA cannot describe, and those that overlap.
-template <auto Body, bool IsFirstForm = true, class Entry = detail::Entry<Body, IsFirstForm>>
+// The kernel that runs `Body`. tile::Kernel names it for you. Its first form takes the const spans
+// to be steady. The second is for arguments that overlap.
+template <auto Body, bool IsFirstForm = true, bool Fed = TEGULA_KERNEL_FED != 0,
+          class Entry = detail::Entry<Body, IsFirstForm, Fed>>
 TEGULA_KERNEL(Entry::Runner::threads, Entry::Runner::blocks_per_sm)
 entry(const TEGULA_GRID_CONSTANT typename Entry::Arguments arguments) {
-  static_cast<void>(&detail::kept_signature<Body, IsFirstForm>);
+  static_cast<void>(&detail::kept_signature<Body, IsFirstForm, Fed>);
   Entry::run(arguments);
 }
 

@@ -2,8 +2,24 @@
 #pragma once
 
 #include <tegula/device/tile/layout.hpp>
+#include <tegula/device/tile/order.hpp>
 
 namespace tegula::tile::detail {
+
+// The start of shared memory, through which threads trade elements.
+struct Scratch {
+  static constexpr int bytes = 16384;
+
+  // Every holder calls write(start), then read(start), which sees all that was written.
+  template <class Write, class Read>
+  TEGULA_DEVICE static void trade(Write write, Read read) {
+    finish_tma_store();  // which is staged in the same place
+    write(arch::shared_memory());
+    sync_holders();
+    read(arch::shared_memory());
+    sync_holders();
+  }
+};
 
 // Where an element lies in scratch memory. Folding the high bits of its number onto the low ones
 // spreads rows and columns alike over the banks. It is linear: place(a ^ b) == place(a) ^ place(b).
@@ -84,6 +100,18 @@ TEGULA_DEVICE T from_lane(T value, int lane) {
     for (uint32_t& word : words.values) word = arch::shuffle(word, lane);
     return bit_cast<T>(words);
   }
+}
+
+// The first thread's value, for every thread. The producers must wait for it.
+template <class T>
+TEGULA_DEVICE T as_scalar(T own) {
+  if (!has_producer()) return from_lane(own, 0);
+  const arch::SharedAddress mailbox = arch::shared_memory() + mailbox_offset;
+  if (arch::thread_index() == 0) arch::store_shared(mailbox, own);
+  sync_with_producer();
+  const T first = arch::load_shared<T>(mailbox);
+  sync_with_producer();
+  return first;
 }
 
 }  // namespace tegula::tile::detail

@@ -42,8 +42,6 @@ TEGULA_DEVICE auto load_masked(const Pointers& pointers, const Mask& mask,
     static_assert(detail::cluster_blocks == 1 || sizeof(T) == 0,
                   "Each block of a cluster may read these elements, while another writes them. "
                   "Gather through pointers to const, or use TEGULA_TILE_CLUSTER=1.");
-    if constexpr (!detail::Tile<Pointers> && !detail::Tile<Mask> && !detail::Tile<Padding>)
-      detail::forbid_producer();
   }
   const auto read = [](const T* pointer, bool wanted, auto otherwise) {
     return wanted ? arch::load_global(pointer) : static_cast<T>(otherwise);
@@ -62,8 +60,9 @@ TEGULA_DEVICE void store_masked(const Pointers& pointers, const Values& values, 
   using T = detail::PointeeOf<Pointers>;
   detail::check_scatter<Pointers, Values>();
   const auto write = [](auto empty, const auto& value, const auto& pointer, const auto& wanted) {
-    const auto policy = static_cast<uint64_t>(access_property());
-    detail::store_in_order(detail::is_first_holder<decltype(empty)::layout>(),
+    const arch::CachePolicy policy = detail::usual_policy();
+    detail::store_in_order(detail::Addresses::all(),
+                           detail::is_first_holder<decltype(empty)::layout>(),
                            [&]() TEGULA_INLINE_LAMBDA {
                              TEGULA_UNROLL
                              for (int i = 0; i < empty.count; ++i) {

@@ -31,6 +31,12 @@ struct BitMap {
     return bits;
   }
 
+  TEGULA_HOST_DEVICE constexpr int weights_together() const {
+    int mask = 0;
+    for (const int weight : weights) mask |= weight;
+    return mask;
+  }
+
   TEGULA_HOST_DEVICE constexpr int copy_bits() const { return (count() - 1) & ~bits_for(~0); }
 
   // How many bits from `first` on double the weight each time.
@@ -81,10 +87,14 @@ TEGULA_HOST_DEVICE constexpr BitMap bits_of(int mask) {
 // The matrix instructions that can sum into a layout.
 enum class Summer { none, warps, warpgroups };
 
+// Whether a tile may be a load that has not happened yet, and how it then lies in memory.
+enum class Deferral { none, as_stored, transposed };
+
 struct Layout {
   BitMap registers;
   BitMap threads;  // of holder_index(), so the last bits choose a block of the cluster
   Summer summer = Summer::none;
+  Deferral deferral = Deferral::none;
 
   // Whether neighbours in a row lie together, as accesses to global memory want.
   TEGULA_HOST_DEVICE constexpr bool follows_rows(Dims dims) const {
@@ -123,15 +133,6 @@ template <Dims D, Layout L>
 TEGULA_DEVICE Coordinate origin_of_warp(int warp) {
   const int element = spread<L.threads>(warp * arch::warp_size);
   return {coordinate<D, row_axis>(element), coordinate<D, column_axis>(element)};
-}
-
-// Where a tile starts in one of mma's tensors. One that is far outside, on either side, starts at
-// the end of the largest tensor.
-template <Dims D, int Axis>
-TEGULA_DEVICE int start_of(PerAxis tile_index) {
-  constexpr int extent = D.extents[Axis];
-  return static_cast<int>(detail::min<uint64_t>(tile_index[Axis], max_mapped_extent / extent)) *
-         extent;
 }
 
 // The layout after each element has moved to a tile of shape `to`, keeping its coordinates, or with
@@ -257,14 +258,9 @@ TEGULA_HOST_DEVICE constexpr Layout accumulator_layout(Dims dims) {
 // What one thread may hold of one tile: half of its registers.
 inline constexpr int max_bytes_per_thread = 512;
 
-// A tile of floats that tensor cores could sum into lies the way they need it.
-template <class T>
-TEGULA_HOST_DEVICE constexpr Layout default_layout(Dims dims) {
-  if (is_same<T, float> && dims.rows() >= least_part && dims.columns() >= least_part) {
-    const Layout layout = accumulator_layout(dims);
-    if (layout.registers.count() * sizeof(T) <= max_bytes_per_thread) return layout;
-  }
-  return blocked_layout(dims, sizeof(T));
+TEGULA_HOST_DEVICE constexpr bool can_be_summed_into(Dims dims, int element_bytes) {
+  return dims.rows() >= least_part && dims.columns() >= least_part &&
+         accumulator_layout(dims).registers.count() * element_bytes <= max_bytes_per_thread;
 }
 
 }  // namespace tegula::tile::detail

@@ -11,6 +11,13 @@ TEGULA_HOST_DEVICE constexpr int run_of(Layout layout, int columns) {
   return detail::min(layout.registers.contiguous(), widest);
 }
 
+template <class T>
+TEGULA_DEVICE bool has_only_zero_bits(T value) {
+  using Narrow = conditional<sizeof(T) == 1, uint8_t, uint16_t>;
+  using Wide = conditional<sizeof(T) == 4, uint32_t, uint64_t>;
+  return bit_cast<conditional<sizeof(T) <= 2, Narrow, Wide>>(value) == 0;
+}
+
 // A thread's elements on their way to or from memory, which takes them in runs. Narrow ones share a
 // register. The compiler would else unpack each run as it arrives, and so wait for it.
 template <class T, int Count, int Run>

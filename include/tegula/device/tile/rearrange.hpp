@@ -2,7 +2,7 @@
 // that no element moves until an operation needs it elsewhere.
 #pragma once
 
-#include <tegula/device/tile/elementwise.hpp>
+#include <tegula/device/tile/deferred.hpp>
 
 namespace tegula::tile {
 
@@ -163,9 +163,10 @@ TEGULA_DEVICE auto permute(const Source& source, dimension_map<Axes...>) {
     constexpr detail::Dims to = order.applied_to(from);
     constexpr detail::Layout layout = order.applied_to(Source::layout, from);
     constexpr bool transposes = order.sources[detail::row_axis] == detail::column_axis &&
-                                order.sources[detail::column_axis] == detail::row_axis;
-    // mma can then still feed a load through its pipeline.
-    if constexpr (transposes && from.rank <= 3) {
+                                order.sources[detail::column_axis] == detail::row_axis &&
+                                order.sources[0] == 0 && order.sources[1] == 1;
+    // A load then stays one, which mma can feed.
+    if constexpr (transposes) {
       return transpose(source);
     } else {
       return detail::renamed<typename detail::ShapeFrom<to>::type, layout>(detail::held(source));

@@ -1,6 +1,7 @@
 // mma on any two tiles, which go from registers through scratch memory, a slice of K at a time.
 #pragma once
 
+#include <tegula/device/tile/mma_notes.hpp>
 #include <tegula/device/tile/multiply.hpp>
 #include <tegula/device/tile/packed.hpp>
 
@@ -11,6 +12,7 @@ template <class T, int Lines, int Depth, int KAxis>
 struct Slice {
   static constexpr int depth = Depth;
   static constexpr int bytes = Lines * Depth * sizeof(T);
+  static constexpr bool is_transposed = KAxis != column_axis;
 
   arch::SharedAddress start;
 
@@ -29,32 +31,32 @@ struct Slice {
       const int line = coordinate<dims, row_axis + column_axis - KAxis>(element);
       const int k = coordinate<dims, KAxis>(element);
       if (element / matrix_size == matrix && k / Depth == number) {
-        arch::store_shared(address(line % Lines, k % Depth), packed.run_from(i));
+        arch::store_shared(address_of(line % Lines, k % Depth), packed.run_from(i));
       }
     }
   }
 
-  TEGULA_DEVICE T load(int line, int k) const { return arch::load_shared<T>(address(line, k)); }
+  TEGULA_DEVICE T load(int line, int k) const { return arch::load_shared<T>(address_of(line, k)); }
 
   // As fragment::SharedOperand's.
   TEGULA_DEVICE Vector<uint32_t, 4> load_block(int line, int k) const {
     const uint32_t lane = arch::lane_index();
     const int row = lane % 8;
     return arch::load_matrices<!is_k_major>(
-        address(line + lane / 8 % 2 * 8 + (is_k_major ? row : 0),
-                k + lane / 16 * 8 + (is_k_major ? 0 : row)));
+        address_of(line + lane / 8 % 2 * 8 + (is_k_major ? row : 0),
+                   k + lane / 16 * (vector_bytes / sizeof(T)) + (is_k_major ? 0 : row)));
   }
 
- private:
-  static constexpr bool is_k_major = KAxis == column_axis;
-  static constexpr int columns = is_k_major ? Depth : Lines;
-
   // The swizzle spreads any eight rows over all banks.
-  TEGULA_DEVICE arch::SharedAddress address(int line, int k) const {
+  TEGULA_DEVICE arch::SharedAddress address_of(int line, int k) const {
     constexpr uint32_t period = detail::max<uint32_t>(columns * sizeof(T), swizzle_bytes);
     const uint32_t offset = (is_k_major ? line * columns + k : k * columns + line) * sizeof(T);
     return start + (offset ^ offset / period % swizzle_rows * vector_bytes);
   }
+
+ private:
+  static constexpr bool is_k_major = !is_transposed;
+  static constexpr int columns = is_k_major ? Depth : Lines;
 };
 
 // An operand in registers, of which each block has `Rows` rows.
@@ -73,7 +75,7 @@ TEGULA_HOST_DEVICE constexpr int slice_depth(int lines, int depth, int element_b
 }
 
 template <class A, class B, class Sums>
-TEGULA_DEVICE void multiply_staged(const A& a, const B& b, Sums& sums) {
+TEGULA_DEVICE void multiply_staged(const A& a, const B& b, Sums& sums, int line) {
   using T = typename A::element_type;
   constexpr Dims dims = Sums::shape_type::dims;
   constexpr int rows = rows_per_block(dims);
@@ -88,6 +90,8 @@ TEGULA_DEVICE void multiply_staged(const A& a, const B& b, Sums& sums) {
                 "This mma does not fit in shared memory. A column of A and a row of B may have "
                 "16 KiB together.");
 
+  constexpr bool by_warps = suits_tensor_cores<T>(dims, slice);
+  note_mma<MmaWay{by_warps ? MmaWay::mma_sync : MmaWay::multiply_adds}>(a, b, line);
   const auto a_values = held_with_rows<rows>(a);
   const auto b_values = held_with_rows<depth>(b);
   if (!holds_tiles()) return;
@@ -100,9 +104,9 @@ TEGULA_DEVICE void multiply_staged(const A& a, const B& b, Sums& sums) {
           SliceOfB{start + b_offset}.write(b_values, matrix, i % (depth / slice));
         },
         [&](arch::SharedAddress start) {
-          if constexpr (suits_tensor_cores<T, Sums>(slice)) {
-            multiply_by_warps<Own16<T>>(sums, matrix, arch::warp_index(), SliceOfA{start},
-                                        SliceOfB{start + b_offset});
+          if constexpr (by_warps) {
+            multiply_by_warps<T>(sums, matrix, arch::warp_index(), SliceOfA{start},
+                                 SliceOfB{start + b_offset});
           } else {
             multiply_by_threads(sums, matrix, SliceOfA{start}, SliceOfB{start + b_offset});
           }

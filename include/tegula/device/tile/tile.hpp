@@ -1,6 +1,7 @@
 // The tile: a small array that a block's threads hold together, in registers.
 #pragma once
 
+#include <tegula/device/tile/default_layout.hpp>
 #include <tegula/device/tile/exchange.hpp>
 
 namespace tegula::tile {
@@ -42,16 +43,11 @@ TEGULA_HOST_DEVICE constexpr int inner_axis() {
   return detail::clamp(axes + (Axis < 0 ? Axis : Axis - rank), 0, +column_axis);
 }
 
-TEGULA_HOST_DEVICE constexpr Dims with_extent(Dims dims, int axis, int extent) {
-  dims.extents[axis] = extent;
-  return dims;
-}
-
 template <class Shape>
 concept OneElement = Shape::dims.size() == 1;
 
 template <class T>
-inline constexpr bool is_narrow_float = is_floating<T> && sizeof(T) < sizeof(float);
+inline constexpr bool is_narrow_float = is_floating<T> && !is_any<T, float, double>;
 
 template <class Shape>
 inline constexpr bool is_tile_shape = false;
@@ -75,10 +71,6 @@ TEGULA_HOST_DEVICE constexpr Dims checked_dims() {
                 "128 x 256 floats.");
   return is_tile_shape<Shape> && is_small<Shape> ? Shape::dims
                                                  : Dims{Shape::dims.rank, {1, 1, 1, 1, 1}};
-}
-
-TEGULA_HOST_DEVICE constexpr Dims transposed(Dims dims) {
-  return with_extent(with_extent(dims, row_axis, dims.columns()), column_axis, dims.rows());
 }
 
 }  // namespace detail
@@ -116,8 +108,7 @@ class tile {
   // A tile of one element is a scalar too. Its copies in other lanes may have been rounded
   // differently, and all threads must take the same branches.
   TEGULA_DEVICE operator T() const requires detail::OneElement<Shape> {
-    detail::forbid_producer();
-    return detail::from_lane(registers[0], 0);
+    return detail::as_scalar(registers[0]);
   }
 
   TEGULA_DEVICE explicit operator float() const
@@ -145,12 +136,16 @@ TEGULA_DEVICE auto held(const Source& source) {
 // The tile whose register i holds value(i), called in the order of i.
 template <class Result, class Value>
 TEGULA_DEVICE Result generate(Value value) {
-  Result result;
-  if (holds_tiles()) {
-    TEGULA_UNROLL
-    for (int i = 0; i < Result::count; ++i) result.registers[i] = value(i);
+  if constexpr (Result::is_lazy) {
+    return generate<typename Result::Held>(value);
+  } else {
+    Result result;
+    if (holds_tiles()) {
+      TEGULA_UNROLL
+      for (int i = 0; i < Result::count; ++i) result.registers[i] = value(i);
+    }
+    return result;
   }
-  return result;
 }
 
 // The same registers, under another shape and layout.

@@ -2,31 +2,34 @@
 #pragma once
 
 #include <tegula/device/tile/packed.hpp>
+#include <tegula/device/tile/place.hpp>
 #include <tegula/device/tile/tile.hpp>
 
 namespace tegula::tile::detail {
 
-// The part of a tensor that one tile covers. If it is Masked, the tile may overhang. If it is
-// Shifted, its place is counted in elements and not in tiles, so it may overhang on both sides.
-template <class Element, class Shape, bool Masked, bool Shifted = false>
+// For a tile whose elements are not gathered. A gather gives, for the element of that number in
+// that register, its index along an axis of the tensor that has that stride and extent.
+struct NoGather {
+  static constexpr int64_t stride = 0;
+  static constexpr int64_t extent = 1;
+
+  TEGULA_DEVICE int64_t index_of(int /*register*/, int /*element*/) const { return 0; }
+};
+
+// If it is Masked, the tile may overhang.
+template <class T, class Shape, bool Masked, class Gather = NoGather>
 class Window {
-  using T = remove_const<Element>;
   static constexpr Dims dims = Shape::dims;
 
  public:
-  template <int Rank>
-  TEGULA_DEVICE Window(const tensor_span<Element, Rank>& span, PerAxis tile_index)
-      : origin_(span.data()), policy_(static_cast<uint64_t>(span.property())) {
-    cut<0>(span.mapping(), tile_index);
-    cut<1>(span.mapping(), tile_index);
-    cut<2>(span.mapping(), tile_index);
-    cut<3>(span.mapping(), tile_index);
-    cut<4>(span.mapping(), tile_index);
-  }
+  TEGULA_DEVICE explicit Window(const Place& place, const Gather& gather = {})
+      : place_(place), gather_(gather) {}
+
+  TEGULA_DEVICE const Place& place() const { return place_; }
 
   // Reads a tile of one element, for any thread.
   TEGULA_DEVICE T load_scalar(T padding) const {
-    return is_inside(0, 0) ? arch::load_global(origin_, policy_) : padding;
+    return is_inside(0, 0) ? arch::load_global(origin(), place_.policy) : padding;
   }
 
   template <Layout L>
@@ -43,10 +46,10 @@ class Window {
         for (int i = 0; i < run; ++i) packed.set(first + i, padding);
         if (!inside) return;
         packed.run_from(first) =
-            arch::load_global(reinterpret_cast<const Words*>(address), policy_);
+            arch::load_global(reinterpret_cast<const Words*>(address), place_.policy);
       };
       const auto read_one = [&](int i, const T* address, bool inside) {
-        packed.set(i, inside ? arch::load_global(address, policy_) : padding);
+        packed.set(i, inside ? arch::load_global(address, place_.policy) : padding);
       };
       if (holds_tiles()) traverse<L>(read_run, read_one);
       return generate<Result>([&](int i) { return packed.get(i); });
@@ -54,7 +57,7 @@ class Window {
   }
 
   template <Tile Source>
-  TEGULA_DEVICE void store(const Source& source) const {
+  TEGULA_DEVICE void store(const Source& source, Addresses tensor) const {
     constexpr Layout layout =
         Source::layout.follows_rows(dims) ? Source::layout : blocked_layout(dims, sizeof(T));
     constexpr int count = layout.registers.count();
@@ -63,53 +66,29 @@ class Window {
     using Words = typename decltype(packed)::Words;
     const auto write_run = [&](int first, T* address, bool inside) {
       if (!inside) return;
-      arch::store_global(reinterpret_cast<Words*>(address), packed.run_from(first), policy_);
+      arch::store_global(reinterpret_cast<Words*>(address), packed.run_from(first), place_.policy);
     };
     const auto write_one = [&](int i, T* address, bool inside) {
-      if (inside) arch::store_global(address, packed.get(i), policy_);
+      if (inside) arch::store_global(address, packed.get(i), place_.policy);
     };
-    store_in_order(is_first_holder<layout>(),
+    store_in_order(tensor, is_first_holder<layout>(),
                    [&]() TEGULA_INLINE_LAMBDA { traverse<layout>(write_run, write_one); });
   }
 
  private:
-  template <int Axis, int Rank>
-  TEGULA_DEVICE void cut(const layout_strided_mapping<Rank>& mapping, PerAxis tile_index) {
-    constexpr int extent = dims.extents[Axis];
-    if constexpr (Axis >= axes - Rank && Shifted) {
-      const int64_t offset = tile_index[Axis];
-      const int64_t size = mapping.sizes[Axis];
-      const bool touches = offset > -extent && offset < size;
-      if (touches) origin_ += offset * mapping.strides[Axis];
-      strides_[Axis] = extent > 1 ? mapping.strides[Axis] : 0;
-      before_[Axis] = touches && offset < 0 ? static_cast<int>(-offset) : 0;
-      inside_[Axis] = touches ? static_cast<int>(detail::min<int64_t>(size - offset, extent)) : 0;
-    } else if constexpr (Axis >= axes - Rank) {
-      // Unsigned, so that a tile far outside, on either side, cannot wrap round into the tensor.
-      const uint64_t index = tile_index[Axis];
-      const uint64_t size = mapping.sizes[Axis];
-      const uint64_t left = index > size / extent ? 0 : size - index * extent;
-      origin_ += index * extent * mapping.strides[Axis];
-      strides_[Axis] = extent > 1 ? mapping.strides[Axis] : 0;
-      inside_[Axis] = static_cast<int>(detail::min<uint64_t>(left, extent));
-    }
-  }
-
   // In the tensor, from one element of the tile to another.
   TEGULA_DEVICE int64_t distance(int from, int to, int64_t column_stride) const {
-    return (coordinate<dims, 0>(to) - coordinate<dims, 0>(from)) * strides_[0] +
-           (coordinate<dims, 1>(to) - coordinate<dims, 1>(from)) * strides_[1] +
-           (coordinate<dims, 2>(to) - coordinate<dims, 2>(from)) * strides_[2] +
-           (coordinate<dims, 3>(to) - coordinate<dims, 3>(from)) * strides_[3] +
+    return (coordinate<dims, 0>(to) - coordinate<dims, 0>(from)) * place_.strides[0] +
+           (coordinate<dims, 1>(to) - coordinate<dims, 1>(from)) * place_.strides[1] +
+           (coordinate<dims, 2>(to) - coordinate<dims, 2>(from)) * place_.strides[2] +
+           (coordinate<dims, 3>(to) - coordinate<dims, 3>(from)) * place_.strides[3] +
            (coordinate<dims, 4>(to) - coordinate<dims, 4>(from)) * column_stride;
   }
 
   template <int Axis>
   TEGULA_DEVICE bool is_inside_along(int first, int step) const {
-    if constexpr (Shifted) {
-      if (coordinate<dims, Axis>(first | step) < before_[Axis]) return false;
-    }
-    return coordinate<dims, Axis>(step) < inside_[Axis] - coordinate<dims, Axis>(first);
+    if (coordinate<dims, Axis>(first | step) < place_.before[Axis]) return false;
+    return coordinate<dims, Axis>(step) < place_.inside[Axis] - coordinate<dims, Axis>(first);
   }
 
   TEGULA_DEVICE bool is_inside(int first, int step) const {
@@ -120,10 +99,13 @@ class Window {
 
   // Whether runs of this many elements are aligned, and never cross the tensor's edge.
   TEGULA_DEVICE bool has_runs_of(int run) const {
-    const int64_t steps = strides_[0] | strides_[1] | strides_[2] | strides_[3] |
-                          inside_[column_axis] | before_[column_axis];
-    return strides_[column_axis] == 1 && (steps & (run - 1)) == 0 &&
-           reinterpret_cast<uint64_t>(origin_) % (run * sizeof(T)) == 0;
+    constexpr int columns = dims.columns();
+    const int64_t steps = gather_.stride | place_.strides[0] | place_.strides[1] |
+                          place_.strides[2] | place_.strides[3] |
+                          detail::min(place_.inside[column_axis], +columns) |
+                          place_.before[column_axis];
+    return place_.strides[column_axis] == 1 && (steps & (run - 1)) == 0 &&
+           reinterpret_cast<uint64_t>(origin()) % (run * sizeof(T)) == 0;
   }
 
   // Visits this thread's elements as (first register, address, whether it is inside): in runs if
@@ -134,7 +116,7 @@ class Window {
     if constexpr (run > 1) {
       if (has_runs_of(run)) return for_each<L, run>(1, visit_run);
     }
-    for_each<L, 1>(strides_[column_axis], visit_one);
+    for_each<L, 1>(place_.strides[column_axis], visit_one);
   }
 
   template <Layout L, int Run, class Visit>
@@ -142,20 +124,25 @@ class Window {
     constexpr int count = L.registers.count();
     const int first = first_element<L>();
     // One address that walks takes fewer registers than an offset for each element.
-    Element* address = origin_ + distance(0, first, column_stride);
+    T* address = origin() + distance(0, first, column_stride);
     TEGULA_UNROLL
     for (int i = 0; i < count; i += Run) {
       const int step = spread<L.registers>(i);
-      visit(i, address, is_inside(first, step));
+      if constexpr (is_same<Gather, NoGather>) {
+        visit(i, address, is_inside(first, step));
+      } else {
+        const int64_t index = gather_.index_of(i, first | step);
+        visit(i, address + index * gather_.stride,
+              is_inside(first, step) & (index >= 0) & (index < gather_.extent));
+      }
       address += distance(step, spread<L.registers>(i + Run), column_stride);
     }
   }
 
-  Element* origin_;
-  int64_t strides_[axes] = {};
-  int before_[axes] = {};               // how much of the tile lies before the tensor
-  int inside_[axes] = {1, 1, 1, 1, 1};  // and how much before the tensor's end
-  arch::CachePolicy policy_;
+  TEGULA_DEVICE T* origin() const { return static_cast<T*>(place_.origin); }
+
+  Place place_;
+  Gather gather_;
 };
 
 }  // namespace tegula::tile::detail

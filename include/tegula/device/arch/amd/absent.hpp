@@ -33,12 +33,15 @@ TEGULA_ABSENT(void, init_barrier)
 TEGULA_ABSENT(void, fence_barrier_init)
 TEGULA_ABSENT(void, arrive)
 TEGULA_ABSENT(void, arrive_expecting)
+TEGULA_ABSENT(void, hold_barrier_for_copies)
 TEGULA_ABSENT(void, wait_barrier)
 
 TEGULA_ABSENT(void, prefetch_tensor_map)
 TEGULA_ABSENT(void, commit_tma_stores)
 TEGULA_ABSENT(void, wait_for_tma_stores)
+TEGULA_ABSENT(void, finish_tma_stores)
 TEGULA_ABSENT(void, fence_async_proxy)
+TEGULA_ABSENT(void, fence_async_proxy_global)
 
 TEGULA_ABSENT(void, shrink_registers)
 TEGULA_ABSENT(void, grow_registers)
@@ -69,6 +72,8 @@ template <class T, auto..., class... Arguments>
 TEGULA_ABSENT wgmmas(Arguments&&...);
 template <class T = void, auto..., class... Arguments>
 TEGULA_ABSENT wgmma_from_registers(Arguments&&...);
+template <class T, auto..., class... Arguments>
+TEGULA_ABSENT wgmmas_from_registers(Arguments&&...);
 #undef TEGULA_ABSENT
 
 }  // namespace tegula::arch

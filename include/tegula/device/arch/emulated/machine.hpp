@@ -87,6 +87,8 @@ struct Tcgen05Mma {
 // Each entry acts for the calling thread, and may let other threads run before it returns.
 struct Machine {
   const Position& (*position)();
+  uint32_t (*kept_word)(int number);
+  void (*keep_word)(int number, uint32_t value);
   uint64_t (*shuffle)(LaneMask lanes, uint64_t value, int source_lane);
   LaneMask (*ballot)(LaneMask lanes, bool vote);
   void (*sync_warp)(LaneMask lanes);
@@ -117,6 +119,7 @@ struct Machine {
   void (*init_barrier)(SharedAddress barrier, int arrivals);
   void (*arrive)(SharedAddress barrier, int expected_bytes);
   void (*arrive_in_cluster)(ClusterAddress barrier);
+  void (*hold_barrier_for_copies)(SharedAddress barrier);
   void (*wait_barrier)(SharedAddress barrier, int parity);
 
   void (*check_tensor_map)(const EncodedTensorMap& map);

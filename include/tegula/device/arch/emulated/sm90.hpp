@@ -48,6 +48,10 @@ inline void arrive_expecting(SharedAddress barrier, int bytes) {
   emulated::machine->arrive(barrier, bytes);
 }
 
+inline void hold_barrier_for_copies(SharedAddress barrier) {
+  emulated::machine->hold_barrier_for_copies(barrier);
+}
+
 inline void wait_barrier(SharedAddress barrier, int parity) {
   emulated::machine->wait_barrier(barrier, parity);
 }
@@ -90,6 +94,10 @@ template <int Pending>
 void wait_for_tma_stores() {
   emulated::machine->wait_for_tma_stores(Pending);
 }
+
+inline void finish_tma_stores() { wait_for_tma_stores<0>(); }
+
+inline void fence_async_proxy_global() {}
 
 inline void fence_async_proxy() { emulated::machine->fence_async_proxy(); }
 

@@ -59,4 +59,10 @@ void wgmma_from_registers(float (&d)[Count], const Vector<uint32_t, 4>& a, Matri
   emulated::machine->wgmma({type, type, 2 * Count, false, TransposeB, {}, b, accumulate, d, &a});
 }
 
+template <class T, bool TransposeB, int Count, int Steps>
+void wgmmas_from_registers(float (&d)[Count], const Vector<uint32_t, 4> (&a)[Steps],
+                           const MatrixDescriptor (&b)[Steps]) {
+  for (int i = 0; i < Steps; ++i) wgmma_from_registers<T, TransposeB>(d, a[i], b[i], true);
+}
+
 }  // namespace tegula::arch

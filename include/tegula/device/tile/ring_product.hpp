@@ -1,0 +1,223 @@
+// mma through the RingFeed. Each step has a slot in the ring, and each operand takes one of three
+// ways to the tensor cores:
+//
+//   fetched     the producers load it into the slot
+//   written     the holders store their registers to the slot
+//   registers   wgmma takes A from where it is, if that is where the sums' rows are
+#pragma once
+
+#include <tegula/device/tile/step_operand.hpp>
+#include <tegula/device/tile/summers.hpp>
+
+namespace tegula::tile::detail {
+
+// For a tile whose rows run along N or M, and which must be written with K running along them. A
+// thread has 4 bytes of each of the rows that make 16 bytes of K.
+TEGULA_HOST_DEVICE constexpr Layout turning_layout(Dims dims, int element_bytes) {
+  const int along_row = 4 / element_bytes;
+  const int down = vector_bytes / element_bytes * dims.columns();
+  Layout layout;
+  for (int weight = 1; weight < dims.size(); weight *= 2) {
+    const bool is_own = weight < along_row || (weight >= dims.columns() && weight < down);
+    (is_own || layout.threads.count() == tile_threads ? layout.registers : layout.threads)
+        .add(weight);
+  }
+  add_blocks(layout.threads, dims, dims.rows());
+  return layout;
+}
+
+// The layout with the registers of the lowest weights first, so that they form runs.
+TEGULA_HOST_DEVICE constexpr Layout with_runs(Layout layout) {
+  return {bits_of(layout.registers.weights_together()), layout.threads};
+}
+
+// An operand that is fetched or written.
+template <class Operand, class Source, bool IsB>
+class SlotOperand {
+  using T = typename Operand::T;
+  static constexpr Dims dims = Operand::dims;
+  // Whether the tile's rows are the rows in shared memory.
+  static constexpr bool is_upright = (Operand::major == Major::k) != IsB;
+  static constexpr Dims in_memory = is_upright ? dims : transposed(dims);
+
+  // The layout from which the holders write it. Every block needs all of B, and its own rows of A.
+  TEGULA_HOST_DEVICE static constexpr Layout source_layout() {
+    if (Operand::is_turned && Deferred<Source> && cluster_blocks == 1) {
+      return IsB ? turning_layout(dims, sizeof(T))
+                 : relabelled(turning_layout(transposed(dims), sizeof(T)), transposed(dims), dims,
+                              true);
+    }
+    const Layout blocked = blocked_layout(dims, sizeof(T), IsB ? dims.rows() : Operand::lines);
+    return Source::layout.block_weights() == blocked.block_weights() ? Source::layout : blocked;
+  }
+
+  static constexpr Layout held = source_layout();
+  static constexpr Layout upright = is_upright ? held : relabelled(held, dims, in_memory, true);
+  static constexpr Layout written = with_runs(upright);
+  using Steps = Slices<T, in_memory, written, Operand::size().row, Operand::size().column>;
+
+ public:
+  static constexpr int bytes = Operand::bytes;
+
+  TEGULA_DEVICE explicit SlotOperand(const Source& source) : source_(source) {
+    if constexpr (Operand::may_be_fetched) is_fetched_ = source.matrix.can_be_fetched();
+    if (is_fetched_) return;
+    using Shape = typename ShapeFrom<in_memory>::type;
+    values_ = typename Steps::Values(
+        renamed<Shape, upright>(source.template in<held>()).template in<written>().registers);
+  }
+
+  TEGULA_DEVICE void load(RingFeed::Delivery& delivery, int offset, int matrix, int step) const {
+    if constexpr (Operand::may_be_fetched) {
+      if (!is_fetched_) return;
+      delivery.load<T, Operand::layout, IsB>(offset, source_.matrix.patch(), matrix,
+                                             Operand::start_of(step), Operand::size());
+    }
+  }
+
+  TEGULA_DEVICE bool is_written() const { return !is_fetched_; }
+
+  TEGULA_DEVICE bool comes_by_tma() const {
+    if constexpr (Operand::may_be_fetched)
+      return is_fetched_ && RingFeed::goes_by_tma<Operand::layout>(source_.matrix.patch());
+    return false;
+  }
+
+  // Completes the step at that address, but for a fence and a barrier.
+  TEGULA_DEVICE auto at(arch::SharedAddress start, int matrix, int step) {
+    const typename Operand::Shared shared = {start};
+    if (!is_fetched_) Steps::write(shared, matrix, Operand::start_of(step, 0), values_);
+    return shared;
+  }
+
+ private:
+  const Source& source_;
+  bool is_fetched_ = false;
+  typename Steps::Values values_ = {};
+};
+
+// An A that is fetched, and that stays in registers for the next mma that takes it.
+template <class Operand, class Source>
+struct StayingOperand {
+  static constexpr int bytes = Operand::bytes;
+
+  const Source& source;
+
+  TEGULA_DEVICE void load(RingFeed::Delivery& delivery, int offset, int matrix, int step) const {
+    delivery.load<typename Operand::T, Operand::layout>(offset, source.matrix.patch(), matrix,
+                                                        Operand::start_of(step), Operand::size());
+  }
+
+  TEGULA_DEVICE bool is_written() const { return false; }
+
+  TEGULA_DEVICE bool comes_by_tma() const {
+    return RingFeed::goes_by_tma<Operand::layout>(source.matrix.patch());
+  }
+
+  static constexpr bool stays = Source::Held::count <= 64;
+
+  TEGULA_DEVICE auto at(arch::SharedAddress start, int matrix, int step) const {
+    const typename Operand::Shared shared = {start};
+    if constexpr (stays)
+      source.matrix.template keep<Operand::depth>(shared, matrix, step * Operand::depth);
+    return shared;
+  }
+};
+
+// An A in registers.
+template <class Operand, class Held>
+struct HeldOperand {
+  static constexpr int bytes = 0;
+
+  Held values;
+
+  TEGULA_DEVICE void load(RingFeed::Delivery&, int, int, int) const {}
+
+  TEGULA_DEVICE bool is_written() const { return false; }
+
+  TEGULA_DEVICE bool comes_by_tma() const { return true; }
+
+  TEGULA_DEVICE auto at(arch::SharedAddress, int matrix, int step) const {
+    constexpr int per_matrix = Held::count / Operand::dims.matrices();
+    return RegisterOperand<typename Operand::T, Operand::depth, Operand::whole_depth / 2>{
+        values.registers + matrix * per_matrix + step * Operand::depth / 2};
+  }
+};
+
+template <class A, class B, class Sums>
+class RingProduct {
+  using T = typename A::element_type;
+  static constexpr Dims dims = Sums::shape_type::dims;
+  static constexpr int matrices = dims.matrices();
+  static constexpr bool needs_k_major = uses_wgmma<T, Sums> && sizeof(T) != 2;
+  static constexpr Layout of_registers = accumulator_layout(A::shape_type::dims);
+
+ public:
+  using Left = StepOperand<A, false, needs_k_major>;
+  using Right = StepOperand<B, true, needs_k_major>;
+
+  static constexpr bool is_possible = fits_in_a_step<Left, Right>;
+  static constexpr bool takes_registers = uses_wgmma<T, Sums> && sizeof(T) == 2 &&
+                                          part_of(dims).columns == dims.columns() &&
+                                          A::layout.threads == of_registers.threads;
+
+  TEGULA_DEVICE static void multiply(const A& a, const B& b, Sums& sums) {
+    SlotOperand<Right, B, true> right(b);
+    if constexpr (takes_registers) {
+      if constexpr (Left::may_be_fetched) {
+        if (a.matrix.can_be_fetched() && !a.matrix.is_resident()) {
+          StayingOperand<Left, A> left = {a};
+          run(left, right, sums);
+          if (left.stays) a.matrix.stay();
+          return;
+        }
+      }
+      const auto values = a.template in<of_registers>();
+      HeldOperand<Left, decltype(values)> left = {values};
+      run(left, right, sums);
+    } else {
+      SlotOperand<Left, A, false> left(a);
+      run(left, right, sums);
+    }
+  }
+
+ private:
+  template <class OfA, class OfB>
+  TEGULA_DEVICE static void run(OfA& a, OfB& b, Sums& sums) {
+    if (holds_tiles()) {
+      TEGULA_UNROLL
+      for (int matrix = 0; matrix < matrices; ++matrix) consume(a, b, sums, matrix);
+    } else {
+      TEGULA_NO_UNROLL
+      for (int number = 0; number < matrices * Left::steps; ++number) {
+        RingFeed::Delivery delivery(OfA::bytes + OfB::bytes);
+        a.load(delivery, 0, number / Left::steps, number % Left::steps);
+        b.load(delivery, OfA::bytes, number / Left::steps, number % Left::steps);
+        delivery.send();
+      }
+    }
+  }
+
+  template <class OfA, class OfB>
+  TEGULA_DEVICE static void consume(OfA& a, OfB& b, Sums& sums, int matrix) {
+    SummerOf<T, Sums> summer{sums, matrix, RingFeed::warp()};
+    RingFeed::Slot previous = {};
+    TEGULA_UNROLL
+    for (int step = 0; step < Left::steps; ++step) {
+      const RingFeed::Slot slot = RingFeed::wait(OfA::bytes + OfB::bytes);
+      const auto left = a.at(slot.start(), matrix, step);
+      const auto right = b.at(slot.start() + OfA::bytes, matrix, step);
+      // wgmma sees what threads have written, by cp.async too, only after a fence.
+      if (uses_wgmma<T, Sums> && !(a.comes_by_tma() && b.comes_by_tma())) arch::fence_async_proxy();
+      if (a.is_written() || b.is_written()) sync_holders();
+      summer.add(left, right);
+      if (!summer.lags) RingFeed::release(slot);
+      if (summer.lags && step > 0) RingFeed::release(previous);
+      previous = slot;
+    }
+    summer.finish();
+    if (summer.lags) RingFeed::release(previous);
+  }
+};
+
+}  // namespace tegula::tile::detail
