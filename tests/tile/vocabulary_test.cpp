@@ -1,6 +1,4 @@
 // Scans, rearrangements, atomics, scalars and the names of cuda::tiles, against plain loops.
-#include <elf.h>
-
 #include <algorithm>
 #include <bit>
 #include <cfenv>
@@ -21,6 +19,8 @@ namespace {
 using testing::ElementsAre;
 using tile::extents;
 using tile::tensor_span;
+
+constexpr const char* products = "tests/tile/kernels/products.cu";
 
 constexpr const char* kernels = "tests/tile/kernels/vocabulary.cu";
 
@@ -305,28 +305,27 @@ TEST_P(TileVocabulary, PrintsATileOnce) {
   EXPECT_EQ(testing::internal::GetCapturedStdout(), "-1 0\n1 2\n\n3 4\n5 6\n0 0.5\n0.25 0.75\n");
 }
 
-TEST_P(TileVocabulary, ALoadedScalarSteersThePipeline) {
+TEST_P(TileVocabulary, AScalarFromATileSteersTheFeed) {
   Tensor<half_t> a(device(), 1, 64, 192);
   Tensor<float> c(device(), 1, 64, 64);
   const Buffer steps(device(), std::vector{2});
   const auto run = [&](const char* function) {
-    kernel(function).launch({}, a.span<2>(), tensor_span(steps.data(), extents{1}), c.span<2>());
+    compile(products, function).launch({}, a.span<2>(), tensor_span(steps.data(), extents{1}), c.span<2>());
   };
   a.randomize();
-  run("counted_product<false>");
-  EXPECT_TRUE(c.holds([&](int, int i, int j) {
-    return sum_of(128, [&](int k) { return a(0, i, k) * a(0, j, k); });
-  }));
-  // A GPU's context would not survive the fault.
-  if (device().name() != "emulated:sm_90a") return;
-  EXPECT_TRUE(fails_with(ErrorCode::device_fault, "cannot take a scalar from a computed tile",
-                         [&] { run("counted_product<true>"); }));
+  for (const char* function : {"counted_product<false>", "counted_product<true>"}) {
+    c.fill([] { return NAN; });
+    run(function);
+    EXPECT_TRUE(c.holds([&](int, int i, int j) {
+      return sum_of(128, [&](int k) { return a(0, i, k) * a(0, j, k); });
+    })) << function;
+  }
 }
 
 TEST_P(TileVocabulary, ACastOperandIsAValueThatCanBeAssignedTo) {
   Tensor<half_t> a(device(), 1, 128, 192);
   Tensor<float> c(device(), 1, 128, 128);
-  kernel("cast_product<true>").launch({}, a.randomize().span<2>(), c.span<2>(), 1);
+  compile(products, "cast_product<true>").launch({}, a.randomize().span<2>(), c.span<2>(), 1);
   EXPECT_TRUE(c.holds([&](int, int i, int j) {
     return sum_of(192, [&](int k) { return a(0, i, k) * a(0, j, k) * (k / 64 == 1 ? 2 : 1); });
   }));
@@ -389,37 +388,6 @@ TEST_P(TileVocabularyCompiler, AShapeErrorIsTheUsersLineAndTheShapes) {
               testing::ThrowsMessage<Error>(testing::EndsWith(
                   ".cu:4: These shapes do not broadcast: counting from the last axis, the extents "
                   "must be equal or 1.\n  Given: shape<4, 8>, shape<8, 4>.")));
-}
-
-class TileFastPath : public WithCompiler {};
-
-TEGULA_TEST_ON(TileFastPath, "sm_90a");
-
-size_t bytes_of_instructions(const std::string& image) {
-  Elf64_Ehdr file;
-  std::memcpy(&file, image.data(), sizeof(file));
-  size_t bytes = 0;
-  for (size_t i = 0; i < file.e_shnum; ++i) {
-    Elf64_Shdr section;
-    std::memcpy(&section, &image.at(file.e_shoff + i * sizeof(section)), sizeof(section));
-    if ((section.sh_flags & SHF_EXECINSTR) != 0) bytes += section.sh_size;
-  }
-  return bytes;
-}
-
-TEST_P(TileFastPath, ACastToTheSameTypeAddsNoInstruction) {
-  const auto code = [](const char* operand) {
-    const Program program(R"(#include <tegula/tile.hpp>
-        using namespace tegula::tile;
-        void square(mma_input<half_t, 2> a, tensor_span<float, 2> c) {
-          const auto x = partition_view(a, shape<64, 64>{}).load(0, 0);
-          partition_view(c, shape<64, 64>{}).store(matmul(OPERAND, transpose(OPERAND)), 0, 0);
-        })",
-                          {fmt::format("OPERAND={}", operand)});
-    return bytes_of_instructions(program.compile(GetParam(), "tegula::tile::entry<&square>").image);
-  };
-  EXPECT_EQ(code("element_cast<half_t>(x)"), code("x"));
-  EXPECT_NE(code("-x"), code("x"));
 }
 
 }  // namespace

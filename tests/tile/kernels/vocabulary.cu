@@ -185,34 +185,3 @@ __tile_global__ void prints() {
   print(iota<tile<int, shape<2, 2, 2>>>() - 1);
   print(transpose(element_cast<half_t>(iota<tile<int, shape<2, 2>>>()) / 4));
 }
-
-// The number of steps comes from a tile: one that is loaded, or one that is computed.
-template <bool IsComputed>
-__tile_global__ void counted_product(mma_input<half_t, 2> a, tensor_span<const int, 1> steps,
-                                     tensor_span<float, 2> c) {
-  const partition_view tiles(a, shape<64, 64>{});
-  const auto loaded = partition_view(steps, shape<1>{}).load(0);
-  auto sums = zeros<tile<float, shape<64, 64>>>();
-  const int count = IsComputed ? int(loaded + 0) : int(loaded);
-  for (const int k : irange(0, count))
-    sums = mma(tiles.load(0, k), permute(tiles.load(0, k), dimension_map<1, 0>{}), sums);
-  partition_view(c, shape<64, 64>{}).store(sums, 0, 0);
-}
-
-// Generic code casts its operands, which may have that type already.
-template <bool Assigns>
-__tile_global__ void cast_product(mma_input<half_t, 2> a, tensor_span<float, 2> c, int doubled) {
-  const partition_view tiles(a, shape<128, 64>{});
-  auto sums = zeros<tile<float, shape<128, 128>>>();
-  for (const int k : irange(0, tiles.tile_count(1))) {
-    const auto x = tiles.load(0, k);
-    if constexpr (Assigns) {
-      auto cast = element_cast<half_t>(x);
-      if (k == doubled) cast *= 2;
-      sums = mma(element_cast<half_t>(x), transpose(cast), sums);
-    } else {
-      sums = mma(element_cast<half_t>(x), element_cast<half_t>(transpose(x)), sums);
-    }
-  }
-  partition_view(c, shape<128, 128>{}).store(sums, 0, 0);
-}

@@ -59,6 +59,32 @@ TEGULA_DEVICE void reduce_warps(T (&values)[Count], Combine combine) {
   }
 }
 
+// With several values, two lanes first divide them, so that each has only half to take further.
+template <int Bits, class T, int Count, class Combine>
+TEGULA_DEVICE void reduce_threads(T (&values)[Count], Combine combine) {
+  constexpr int lane_bits = Bits & (arch::warp_size - 1);
+  constexpr int bit = lane_bits & -lane_bits;
+  if constexpr (Count > 1 && bit != 0 && bits_of(Bits).size > 2) {
+    constexpr int half = Count / 2;
+    const int lane = arch::lane_index();
+    const bool is_upper = (lane & bit) != 0;
+    T own[half];
+    TEGULA_UNROLL
+    for (int i = 0; i < half; ++i) {
+      const T lower = values[i];
+      const T upper = values[half + i];
+      own[i] = combine(is_upper ? upper : lower, from_lane(is_upper ? lower : upper, lane ^ bit));
+    }
+    reduce_threads<Bits - bit>(own, combine);
+    TEGULA_UNROLL
+    for (int i = 0; i < Count; ++i)
+      values[i] = from_lane(own[i % half], i < half ? lane & ~bit : lane | bit);
+  } else {
+    reduce_lanes<lane_bits>(values, combine);
+    if constexpr (Bits != lane_bits) reduce_warps<Bits - lane_bits, lane_bits>(values, combine);
+  }
+}
+
 template <int Axis, class Result, Tile Source, class Combine>
 TEGULA_DEVICE auto reduce(const Source& source, Combine combine) {
   constexpr Dims dims = Source::shape_type::dims;
@@ -73,7 +99,6 @@ TEGULA_DEVICE auto reduce(const Source& source, Combine combine) {
   constexpr Layout layout = without_repeats(merged);
   constexpr int register_bits = Source::layout.registers.bits_for(along);
   constexpr int thread_bits = Source::layout.threads.bits_for(along);
-  constexpr int warp_bits = thread_bits & -arch::warp_size;
   using Reduced = tile<Result, typename ShapeFrom<collapsed>::type, layout>;
 
   const auto values = held(source);
@@ -85,8 +110,7 @@ TEGULA_DEVICE auto reduce(const Source& source, Combine combine) {
       auto& total = totals[spread<source_registers(merged.registers, layout.registers)>(i)];
       total = (i & register_bits) == 0 ? value : combine(total, value);
     }
-    reduce_lanes<thread_bits>(totals, combine);
-    if constexpr (warp_bits != 0) reduce_warps<warp_bits, thread_bits - warp_bits>(totals, combine);
+    reduce_threads<thread_bits>(totals, combine);
   }
   return generate<Reduced>([&](int i) { return static_cast<Result>(totals[i]); });
 }
