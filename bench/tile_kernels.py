@@ -87,7 +87,7 @@ def types() -> list[Race]:
     return [
         of("e4m3", "float8_e4m3_t, bfloat16_t, 128, 256, 128", fp8, out_dtype=torch.bfloat16),
         of("int8", "int8_t, int, 128, 256, 128", integers),
-        of("tf32", "float, float, 128, 256, 32", f32, "tf32", precision="tf32"),
+        of("tf32", "float, float, 256, 128, 32", f32, "tf32", precision="tf32"),
         of("f64", "double, double, 128, 128, 16", f64),
     ]
 

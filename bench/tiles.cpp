@@ -24,7 +24,7 @@ using cli::say;
 using tile::extents;
 using tile::tensor_span;
 
-constexpr tuning::Rounds rounds = {};
+constexpr tuning::Rounds rounds = {3, 0.015};
 constexpr int64_t tensor_bytes = 1 << 30;
 
 double seconds_of(const std::function<void()>& work) {
@@ -38,6 +38,7 @@ struct Example {
   std::string file;
   std::string function;
   std::vector<std::string> defines = {};
+  bool takes_pointers = false;
 
   std::string name() const { return defines.empty() ? function : function + " " + defines[0]; }
 
@@ -53,18 +54,23 @@ tensor_span<T, 3> span_of(const BasicMatrix<Void>& m) {
            extents{m.batch_stride, m.row_stride, m.column_stride}}};
 }
 
-tuning::Contender contender_of(const tile::Kernel& gemm) {
-  return [gemm, blocks = gemm.resident_blocks()](const GemmArgs& args) {
-    gemm.launch({.grid = {blocks}, .stream = args.stream}, span_of<const half_t>(args.a),
-                span_of<const half_t>(args.b), span_of<half_t>(args.d));
+tuning::Contender contender_of(const tile::Kernel& gemm, bool takes_pointers) {
+  return [=, blocks = gemm.resident_blocks()](const GemmArgs& args) {
+    const tile::LaunchArgs launch = {.grid = {blocks}, .stream = args.stream};
+    const auto a = span_of<const half_t>(args.a);
+    const auto b = span_of<const half_t>(args.b);
+    const auto d = span_of<half_t>(args.d);
+    if (!takes_pointers) return gemm.launch(launch, a, b, d);
+    gemm.launch(launch, a.data(), b.data(), d.data(), d.extent(0), d.extent(1), d.extent(2),
+                a.extent(2));
   };
 }
 
 void time_products(Device device, const std::vector<Example>& examples) {
   std::vector<tuning::Contender> ours;
   for (const Example& example : examples) {
-    const double seconds =
-        seconds_of([&] { ours.push_back(contender_of(example.compile(device))); });
+    const double seconds = seconds_of(
+        [&] { ours.push_back(contender_of(example.compile(device), example.takes_pointers)); });
     say(fmt::format("tile {}: {} compiles cold in {:.2f} s", ours.size(), example.name(), seconds));
   }
   const std::unique_ptr<tools::Baseline> baseline = tools::find_baseline(device);
@@ -210,6 +216,20 @@ class Streams {
     report({"softmax", fmt::format("softmax<{}, {}, {}>", type, rows, width)}, 2, launch, expected);
   }
 
+  void running_sum(int rows, int width) {
+    const auto launch = [&](const tile::Kernel& kernel, Stream stream) {
+      kernel.launch({{static_cast<uint32_t>(count / width / rows)}, stream},
+                    input(0, count / width, width), output(count / width, width));
+    };
+    const auto expected = [&](int64_t i) {
+      double sum = 0;
+      for (int64_t j = i - i % width; j <= i; ++j) sum += value(j);
+      return sum;
+    };
+    report({"running_sum", fmt::format("running_sum<{}, {}, {}>", type, rows, width)}, 2, launch,
+           expected, std::sqrt(width));
+  }
+
  private:
   static constexpr const char* type = sizeof(T) == 2 ? "half_t" : "float";
   static constexpr int64_t count = tensor_bytes / sizeof(T);
@@ -268,8 +288,10 @@ void time_streams(Device device, double bandwidth) {
   streams.vector_add(2048);
   streams.transpose(128, 64);
   for (const int width : {1024, 4096}) {
-    streams.layer_norm(4096 / width, width);
-    streams.softmax(4096 / width, width);
+    const int rows = 16384 / sizeof(T) / width;
+    streams.layer_norm(rows, width);
+    streams.softmax(rows, width);
+    streams.running_sum(rows, width);
   }
 }
 
@@ -279,9 +301,10 @@ void run() {
   const Device device("cuda:0");
   say(device.backend().description().model);
   time_products(
-      device,
-      {{"batched_gemm", "batched_gemm<half_t, 1, 128, 256, 64>"},
-       {"batched_gemm", "batched_gemm<half_t, 1, 256, 256, 64>", {"TEGULA_TILE_CLUSTER=2"}}});
+      device, {{"batched_gemm", "batched_gemm<half_t, 1, 128, 256, 64>"},
+               {"batched_gemm", "batched_gemm<half_t, 1, 256, 256, 64>", {"TEGULA_TILE_CLUSTER=2"}},
+               {"batched_gemm", "dense_batched_gemm<half_t, 1, 128, 256, 64>", {}, true}});
+  if (getenv("SHORT")) return;
   const double bandwidth = copy_bandwidth(device);
   time_streams<float>(device, bandwidth);
   time_streams<half_t>(device, bandwidth);

@@ -19,3 +19,12 @@ TEGULA_DEVICE void batched_gemm(tensor_span<const T, 3> a, tensor_span<const T, 
     c_tiles.store_masked(element_cast<T>(sums), batch, row, column);
   }
 }
+
+// The same on plain pointers, to matrices with no gaps.
+template <class T, int Q, int M, int N, int K>
+TEGULA_DEVICE void dense_batched_gemm(const T* a, const T* b, T* c, long batch, long m, long n,
+                                      long k) {
+  batched_gemm<T, Q, M, N, K>(tensor_span(a, extents{batch, m, k}),
+                              tensor_span(b, extents{batch, k, n}),
+                              tensor_span(c, extents{batch, m, n}));
+}

@@ -69,8 +69,8 @@ class Kernel {
   }
 #endif
 
-  // Each argument has its parameter's type. The first call in which a written tensor overlaps a
-  // const one may compile a second form of the kernel.
+  // Each argument has its parameter's type. The first call with tensors that overlap, or that TMA
+  // cannot describe, may compile another form of the kernel.
   template <class... Args>
   void launch(const LaunchArgs& launch, const Args&... args) const {
     static_assert(((std::is_trivially_copyable_v<Args> && !std::is_array_v<Args>)&&...),

@@ -72,7 +72,10 @@ class Family {
                             const Calibration& calibration) const = 0;
 
   // A factor on the estimate that settles near ties for reasons other than speed.
-  virtual double handicap(const Config& /*config*/, const Problem& /*problem*/) const { return 1; }
+  virtual double handicap(const Config& /*config*/, const Problem& /*problem*/,
+                          const DeviceDescription& /*device*/) const {
+    return 1;
+  }
 
   // The way from global memory to the stores, for explain().
   virtual std::string pipeline(const Config& config, const Problem& problem,

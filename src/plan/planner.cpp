@@ -20,7 +20,7 @@ double handicap(const Config& config, const Problem& problem, const DeviceDescri
       config.stream > 1 && tile_count(config, problem) > worker_limit(config, problem, device);
   const bool wastes_power =
       config.cluster.sharing_operands() == 1 && time.seconds > 1.02 * time.unthrottled;
-  return config.family().handicap(config, problem) * (streams_last_wave ? 1.02 : 1) *
+  return config.family().handicap(config, problem, device) * (streams_last_wave ? 1.02 : 1) *
          (wastes_power ? 1.01 : 1);
 }
 

@@ -88,7 +88,7 @@ struct Marker {
       return "loaded ahead, then transposed through registers, since wgmma reads this type only "
              "with K contiguous";
     return origin == MmaWay::parameter
-               ? "loaded ahead by TMA, or by cp.async if TMA cannot describe the tensor"
+               ? "loaded ahead by TMA, if it can describe the tensor"
                : "loaded ahead by cp.async, since TMA needs the last axes of a span parameter";
   }
 

@@ -53,6 +53,36 @@ TEST_P(Packed, AnySizesWithBatchesAndOddOperands) {
   expect_right(device(), cases);
 }
 
+TEST_P(Packed, EveryNvfp4ScaleIsExact) {
+  constexpr int depth = 16;
+  constexpr int columns = 127;
+  std::vector<float8_e4m3_t> every_scale(columns);
+  for (int i = 0; i < columns; ++i) every_scale[i].bits = i;
+  std::vector<bfloat16_t> identity(size_t{depth} * depth);
+  for (size_t i = 0; i < depth; ++i) identity[i * (depth + 1)] = 1.0F;
+  const Buffer scales(device(), every_scale);
+  const Buffer a(device(), identity);
+  const Buffer<float> found(device(), size_t{depth} * columns);
+  const Buffer<float> expected(device(), size_t{depth} * columns);
+  // The faster decoding allows a scale of 0 only for codes of 0.
+  for (const bool is_modest : {true, false}) {
+    std::vector<uint8_t> codes(size_t{depth} * columns);
+    for (size_t i = 0; i < codes.size(); ++i)
+      codes[i] = is_modest && i % columns == 0 ? 0 : i / columns;
+    const Buffer stored(device(), codes);
+    const PackedWeights b =
+        pack({row_major(stored.data(), depth, columns), row_major(scales.data(), 1, columns)},
+             Format::nvfp4);
+    EXPECT_EQ(b.view.packing.has_modest_scales, is_modest);
+    gemm({.a = row_major(a.data(), depth, depth),
+          .b = b,
+          .d = row_major(found.data(), depth, columns),
+          .options = {.device = device()}});
+    dequantize(b, row_major(expected.data(), depth, columns));
+    EXPECT_EQ(found.read(), expected.read()) << is_modest;
+  }
+}
+
 TEST_P(Packed, ScalesOfAnySizeAreExact) {
   std::vector<uint8_t> codes(size_t{32} * 2);
   std::vector<bfloat16_t> one_hot(codes.size() * 16);

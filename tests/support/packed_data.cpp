@@ -76,7 +76,8 @@ RandomParts::RandomParts(const Packing& packing, int64_t batch, int64_t k, int64
   const auto scale = [&]() -> double {
     if (packing.format == Format::mxfp4) return few_bits ? 125 + below(3) : 115 + below(12);
     if (few_bits) return std::ldexp(2 + below(2), below(3) - 3);
-    if (packing.format == Format::nvfp4) return e4m3_value(below(127));
+    if (packing.format == Format::nvfp4)
+      return e4m3_value(packing.has_modest_scales ? 1 + below(126) : below(127));
     return std::ldexp(below(2001) - 500, packing.format == Format::int4 ? -13 : -17);
   };
   const BasicWeightParts<void> own = parts(memory_.data());

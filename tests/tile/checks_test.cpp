@@ -20,7 +20,7 @@ TEST_P(TileNvrtc, ExamplesHaveNoSpillsStackOrSerialisedWgmma) {
     const char* file;
     const char* function;
     int cluster = 1;
-    bool may_use_tma = true;
+    bool is_first_form = true;
   };
 
   std::vector<Instance> instances = {{"vector_add", "vector_add<float, 2048>"},
@@ -33,15 +33,18 @@ TEST_P(TileNvrtc, ExamplesHaveNoSpillsStackOrSerialisedWgmma) {
     instances.insert(instances.end(),
                      {{"linear_silu", "linear_silu<half_t, 128, 256, 64>"},
                       {"batched_gemm", "batched_gemm<half_t, 1, 256, 256, 64>", 2},
+                      {"attention", "attention<bfloat16_t, 128, 128, 128>"},
+                      {"grouped_gemm", "grouped_gemm<half_t, 128, 256, 64>"},
                       {"batched_gemm", "batched_gemm<bfloat16_t, 2, 128, 128, 64>"},
                       {"batched_gemm", "batched_gemm<half_t, 1, 128, 256, 64>", 1, false}});
   }
   in_parallel(instances.size(), [&](size_t i) {
-    const auto& [file, function, cluster, may_use_tma] = instances[i];
+    const auto& [file, function, cluster, is_first_form] = instances[i];
     const KernelResources used =
         Program::from_file(fmt::format("examples/tiles/{}.cu", file),
                            {fmt::format("TEGULA_TILE_CLUSTER={}", cluster)})
-            .compile(GetParam(), fmt::format("tegula::tile::entry<&{}, {}>", function, may_use_tma))
+            .compile(GetParam(),
+                     fmt::format("tegula::tile::entry<&{}, {}>", function, is_first_form))
             .kernels.at(0);
     EXPECT_GT(used.registers, 0) << function;
     EXPECT_EQ(used.spill_bytes, 0) << function;

@@ -1,4 +1,6 @@
 // The kernels of examples/tiles, on whole, ragged, unaligned and empty tensors.
+#include <algorithm>
+
 #include "tile/tile_test.hpp"
 
 namespace tegula::test {
@@ -131,6 +133,63 @@ TEST_P(TileExample, GemmWithItsOwnEpilogue) {
     };
     EXPECT_TRUE(y.holds(expected, 0x1p-7)) << m;
   }
+}
+
+TEST_P(TileExample, RunningSum) {
+  Tensor<float> in(device(), 1, 7, 1001, unaligned);
+  Tensor<float> out(device(), 1, 7, 1001);
+  example("running_sum", "running_sum<float, 4, 1024>")
+      .launch({.grid = {2}}, in.randomize().span<2>(), out.span<2>());
+  EXPECT_TRUE(out.holds(
+      [&](int, int i, int j) { return sum_of(j + 1, [&](int l) { return in(0, i, l); }); }));
+}
+
+TEST_P(TileExample, GroupedGemm) {
+  const std::vector<int> ends = {130, 130, 131, 400};
+  Tensor<half_t> a(device(), 1, 400, 100);
+  Tensor<half_t> b(device(), 4, 136, 100);
+  Tensor<half_t> c(device(), 1, 400, 136);
+  const Buffer on_device(device(), ends);
+  example("grouped_gemm", "grouped_gemm<half_t, 128, 128, 64>")
+      .launch({.grid = {3}}, a.randomize().span<2>(), b.randomize().span<3>(),
+              tile::tensor_span(on_device.data(), tile::extents{4}), c.span<2>());
+  EXPECT_TRUE(c.holds([&](int, int i, int j) {
+    const auto group = static_cast<int>(std::ranges::upper_bound(ends, i) - ends.begin());
+    return sum_of(100, [&](int k) { return a(0, i, k) * b(group, j, k); });
+  }));
+}
+
+TEST_P(TileExample, AttentionWithSharedHeadsAndRaggedLengths) {
+  constexpr int heads = 4;
+  constexpr int width = 64;
+  constexpr float scale = 1.0F / 32;
+  const std::vector<int> starts = {0, 3, 3, 153};
+  const int tokens = starts.back();
+  Tensor<half_t> q(device(), tokens, heads, width);
+  Tensor<half_t> k(device(), tokens, heads / 2, width);
+  Tensor<half_t> v(device(), tokens, heads / 2, width);
+  Tensor<half_t> out(device(), tokens, heads, width);
+  const Buffer on_device(device(), starts);
+  example("attention", "attention<half_t, 64, 128, 64>")
+      .launch({.grid = {2, heads, 3}}, q.randomize().span<3>(), k.randomize().span<3>(),
+              v.randomize().span<3>(), tile::tensor_span(on_device.data(), tile::extents{4}),
+              out.span<3>(), scale);
+
+  std::vector<double> weights;
+  const auto expected = [&](int token, int head, int column) {
+    const int first = *(std::ranges::upper_bound(starts, token) - 1);
+    const int seen = token - first + 1;
+    for (int j = 0; column == 0 && j < seen; ++j) {
+      weights.resize(seen);
+      weights[j] = std::exp(scale * sum_of(width, [&](int l) {
+                              return q(token, head, l) * k(first + j, head / 2, l);
+                            }));
+    }
+    return sum_of(seen, [&](int j) { return weights[j] * v(first + j, head / 2, column); }) /
+           sum_of(seen, [&](int j) { return weights[j]; });
+  };
+  // The weights are rounded to f16, and so is the result. No value exceeds 4.
+  EXPECT_TRUE(out.holds(expected, 0x1p-10, 4));
 }
 
 TEST_P(TileExample, BatchedGemm) {

@@ -177,16 +177,19 @@ void TileArguments::find_overlaps(std::span<const tile::detail::Argument> argume
   }
 }
 
-void TileArguments::encode_maps(runtime::Backend& backend) {
+bool TileArguments::encode_maps(runtime::Backend& backend) {
+  bool has_all = true;
   for (const Parameter& parameter : parameters_) {
     if (!parameter.is_mapped) continue;
     std::byte* const mapped = &bytes_[parameter.offset];
     const auto map =
         map_of(span_at(mapped + offsetof(AnyMappedSpan, span)), parameter.type, backend);
+    has_all &= map.has_value();
     if (!map) continue;
     std::memcpy(mapped, &*map, sizeof(*map));
     mapped[offsetof(AnyMappedSpan, is_valid)] = std::byte{1};
   }
+  return has_all;
 }
 
 }  // namespace tegula::ops

@@ -17,8 +17,9 @@ class TileArguments {
   TileArguments(const tile::detail::Signature& signature, std::string_view function,
                 std::span<const tile::detail::Argument> arguments);
 
-  // Fills in the tensor map of each span that has one, if TMA can describe its tensor.
-  void encode_maps(runtime::Backend& backend);
+  // Fills in the tensor map of each span that has one, if TMA can describe its tensor. Returns
+  // whether it can describe all.
+  bool encode_maps(runtime::Backend& backend);
 
   // Whether a written tensor overlaps a const one.
   bool overlap_matters() const { return overlap_matters_; }

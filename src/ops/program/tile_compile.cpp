@@ -1,6 +1,8 @@
 #include "ops/program/tile_compile.hpp"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cstring>
 
 #include <tegula/device/core/mma_way.hpp>
@@ -25,6 +27,17 @@ bool may_multiply(const runtime::KernelSource& source) {
   return false;
 }
 
+// See device/tile/hope.hpp.
+runtime::Binary compile_hopefully(const runtime::Compiler& compiler,
+                                  const runtime::KernelSource& source) {
+  constexpr auto mark = std::bit_cast<std::array<char, 4>>(tile::detail::lost_hope_mark);
+  runtime::KernelSource hopeful = source;
+  hopeful.defines.emplace_back("TEGULA_KERNEL_HOPEFUL");
+  runtime::Binary binary = runtime::compile_cached(compiler, hopeful);
+  if (binary.image.find(mark.data(), 0, mark.size()) == npos) return binary;
+  return runtime::compile_cached(compiler, source);
+}
+
 }  // namespace
 
 runtime::Binary compile_tile_kernel(const runtime::Compiler& compiler,
@@ -33,7 +46,7 @@ runtime::Binary compile_tile_kernel(const runtime::Compiler& compiler,
     runtime::KernelSource fed = source;
     fed.defines.emplace_back("TEGULA_KERNEL_FED");
     try {
-      runtime::Binary binary = runtime::compile_cached(compiler, fed);
+      runtime::Binary binary = compile_hopefully(compiler, fed);
       if (feed_bytes_in(binary.image) > 0 && !runtime::says_feed_is_idle(binary.log)) return binary;
     } catch (const Error& error) {
       // A function that is not inlined cannot reach the feed: see arch/kept.hpp.

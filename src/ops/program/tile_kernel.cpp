@@ -107,18 +107,24 @@ struct Kernel::State {
   State(runtime::Backend& backend, std::string_view function, Form best)
       : backend(backend), function(function), best(std::move(best)) {}
 
-  const Form& second_form() {
+  // A form that is compiled when it is first needed.
+  struct Spare {
+    runtime::KernelSource source;
+    std::optional<Form> form;
+  };
+
+  const Form& form_of(Spare& spare) {
     const std::lock_guard lock(mutex);
-    if (!second) second.emplace(backend, second_source);
-    return *second;
+    if (!spare.form) spare.form.emplace(backend, spare.source);
+    return *spare.form;
   }
 
   runtime::Backend& backend;
   const std::string function;
   const Form best;
-  runtime::KernelSource second_source;
   Mutex mutex;
-  std::optional<Form> second;
+  Spare for_any_spans;
+  Spare for_overlaps;
 };
 
 Kernel::Kernel(Device device, const Program& program, std::string_view function)
@@ -134,13 +140,15 @@ Kernel::Kernel(Device device, const Program& program, std::string_view function,
         hints);
   };
   state_ = std::make_shared<State>(device.backend(), function, Form(device.backend(), form("")));
-  state_->second_source = form(", false");
+  state_->for_any_spans.source = form("");
+  state_->for_any_spans.source.defines.emplace_back("TEGULA_KERNEL_CHECKS_MAPS");
+  state_->for_overlaps.source = form(", false");
 }
 
 Kernel::Kernel(Device device, const detail::LinkedForm& best, const detail::LinkedForm& second)
     : state_(std::make_shared<State>(device.backend(), "the tile kernel",
                                      Form(device.backend(), best))) {
-  if (best.handle != second.handle) state_->second.emplace(device.backend(), second);
+  if (best.handle != second.handle) state_->for_overlaps.form.emplace(device.backend(), second);
 }
 
 uint32_t Kernel::resident_blocks() const { return state_->best.resident_blocks(); }
@@ -159,9 +167,14 @@ void Kernel::launch_erased(const LaunchArgs& launch,
   ops::TileArguments packed(signature, state_->function, arguments);
   if (grid.x == 0 || grid.y == 0 || grid.z == 0) return;
 
-  packed.encode_maps(state_->backend);
-  const bool falls_back = signature.reads_late && packed.overlap_matters();
-  (falls_back ? state_->second_form() : state_->best).launch(launch, packed);
+  const bool has_maps = packed.encode_maps(state_->backend);
+  if (signature.reads_late && packed.overlap_matters()) {
+    state_->form_of(state_->for_overlaps).launch(launch, packed);
+  } else if (signature.needs_maps && !has_maps) {
+    state_->form_of(state_->for_any_spans).launch(launch, packed);
+  } else {
+    state_->best.launch(launch, packed);
+  }
 }
 
 }  // namespace tegula::tile

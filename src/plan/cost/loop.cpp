@@ -35,11 +35,17 @@ double weighted_bytes(const Run& run, const Operand& operand, const OperandLayou
 double decoding_instructions(const Problem& problem) {
   const Packing& packing = problem.packing();
   const detail::RecordLayout layout = {packing};
-  const double for_scales = (packing.has_zeros || layout.is_fp4() ? 1.0 : 0.5) * layout.groups();
+  const bool is_quick_nvfp4 = packing.format == WeightFormat::nvfp4 && packing.has_modest_scales;
+  const bool takes_two = packing.has_zeros || (layout.is_fp4() && !is_quick_nvfp4);
+  const double for_scales = (takes_two ? 1.0 : 0.5) * layout.groups();
   if (packing.has_modest_scales)
-    return for_scales + (layout.is_fp4() ? 15 : packing.has_zeros ? 13 : 9);
+    return for_scales + (layout.is_fp4() ? 13 : packing.has_zeros ? 13 : 9);
   const bool is_bf16 = problem.input() == DataType::bf16;
-  const int for_codes = !layout.is_integer() ? 15 : !is_bf16 ? 9 : layout.bits() == 4 ? 11 : 14;
+  const int for_codes = layout.is_fp4()        ? 13
+                        : !layout.is_integer() ? 15
+                        : !is_bf16             ? 9
+                        : layout.bits() == 4   ? 11
+                                               : 14;
   const bool scales_pairs = layout.is_fp4() ? is_bf16 : packing.scale_type == problem.input();
   const bool is_split = packing.format == WeightFormat::int4 && packing.scale_type == DataType::f16;
   return for_scales + for_codes + (scales_pairs ? 4 : is_split ? 10 : 20);

@@ -49,10 +49,18 @@ Resources HopperFamily::resources(const Config& config, const Problem& problem,
                                                                 : config.tile_m * config.cluster.m};
 }
 
-// A flexible kernel takes longer to compile. Among many rows, padding is too slight to pay for it.
-double HopperFamily::handicap(const Config& config, const Problem& problem) const {
-  if (!options_of(config).flexible) return 1;
-  return problem.m < 2048 ? 1.01 : 1.03;
+double HopperFamily::handicap(const Config& config, const Problem& problem,
+                              const DeviceDescription& device) const {
+  // A flexible kernel takes longer to compile. Among many rows, padding is too slight to pay for
+  // it.
+  if (options_of(config).flexible) return problem.m < 2048 ? 1.01 : 1.03;
+  // The timings are of spaced calls. Back to back, clusters with half-sized rings crowd onto the
+  // SMs that the call before left free, and take up to a fifth longer.
+  const kernels::HopperShape shape = shape_of(config, problem);
+  const bool may_crowd = config.cluster.k > 1 && config.blocks_per_sm == 1 &&
+                         shape.blocks_per_sm() > 1 && !problem.packing() &&
+                         shape.shared_bytes(config.stages) <= shared_bytes_available(device, 2);
+  return may_crowd ? 1.03 : 1;
 }
 
 std::string HopperFamily::pipeline(const Config& config, const Problem& problem,

@@ -24,7 +24,8 @@ class HopperFamily final : public Family {
                       const DeviceDescription& device) const override;
   Estimate estimate(const Config& config, const Problem& problem, const DeviceDescription& device,
                     const Calibration& fitted) const override;
-  double handicap(const Config& config, const Problem& problem) const override;
+  double handicap(const Config& config, const Problem& problem,
+                  const DeviceDescription& device) const override;
   std::string pipeline(const Config& config, const Problem& problem,
                        const DeviceDescription& device) const override;
 };

@@ -46,6 +46,28 @@ TEGULA_DEVICE uint32_t spread_bytes(uint32_t two) {
 #endif
 }
 
+// Two e4m3s as halves. From sm_89 on that is one instruction.
+TEGULA_DEVICE uint32_t halves_of_e4m3s(uint16_t two) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 890
+  uint32_t pair;
+  asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(pair) : "h"(two));
+  return pair;
+#else
+  const auto values = detail::bit_cast<Vector<float8_e4m3_t, 2> >(two);
+  return pack<half_t>(values[0], values[1]);
+#endif
+}
+
+// The bits of `inside` where the mask is set, and those of `outside` elsewhere.
+TEGULA_DEVICE uint32_t select_bits(uint32_t mask, uint32_t inside, uint32_t outside) {
+#ifdef __CUDA_ARCH__
+  asm("lop3.b32 %0, %1, %2, %3, 0xe4;" : "=r"(inside) : "r"(inside), "r"(outside), "r"(mask));
+  return inside;
+#else
+  return (inside & mask) | (outside & ~mask);
+#endif
+}
+
 // (bits & mask) ^ flips. With two constants, the compiler alone would take two instructions.
 TEGULA_DEVICE uint32_t mask_and_flip(uint32_t bits, uint32_t mask, uint32_t flips) {
 #ifdef __CUDA_ARCH__

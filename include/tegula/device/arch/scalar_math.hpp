@@ -56,13 +56,13 @@ TEGULA_DEVICE float reciprocal(float x) {
 #endif
 }
 
-// Subnormal results may be 0.
+// Subnormal results are 0.
 TEGULA_DEVICE float quick_exp2(float x) {
 #ifdef __CUDA_ARCH__
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;
 #else
-  return exp2(x);
+  return x < -126 ? 0 : exp2(x);
 #endif
 }
 

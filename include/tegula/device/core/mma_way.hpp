@@ -19,6 +19,10 @@ struct MmaWay {
   bool turns_b = false;
 };
 
+// The host finds these bytes in a binary that must be compiled again: see tile/hope.hpp.
+// As a variable it would be in every binary.
+enum : unsigned { lost_hope_mark = 0x5e61c0de };
+
 // A binary has one of these for each size of step that goes through a feed. The host finds them by
 // the tag.
 struct FeedNeed {

@@ -115,9 +115,13 @@ struct tfloat32_t {
   tfloat32_t() = default;
 
   TEGULA_HOST_DEVICE tfloat32_t(float value) : bits(detail::bit_cast<uint32_t>(value)) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+    asm("cvt.rn.tf32.f32 %0, %1;" : "=r"(bits) : "f"(value));
+#else
     constexpr uint32_t dropped = 0x1fff;
     constexpr uint32_t quiet_nan = 0x7fc00000;
     bits = value == value ? (bits + dropped / 2 + (bits >> 13 & 1)) & ~dropped : quiet_nan;
+#endif
   }
 
   TEGULA_HOST_DEVICE operator float() const { return detail::bit_cast<float>(bits); }

@@ -125,6 +125,18 @@ struct RecordLayout {
     return (half_word >> 11 & 8) | (half_word >> 9 & 6) | (half_word >> 13 & 1);
   }
 
+  // That last slot takes three shifts to collect. So two neighbouring words trade some of its bits,
+  // and the same three shifts then serve both. Trading again undoes it.
+  //
+  //   bit          14 13 11 10
+  //   even word     s  m  S  M      (capitals are the odd word's code)
+  //   odd word      e  e  E  E
+  TEGULA_HOST_DEVICE constexpr void trade(uint16_t& even, uint16_t& odd) const {
+    const uint32_t difference = is_fp4() ? (even ^ odd >> 3) & 0x0c00 : 0;
+    even ^= difference;
+    odd ^= difference << 3;
+  }
+
   // The code of 0, where there are no zero points.
   TEGULA_HOST_DEVICE constexpr uint32_t middle() const {
     return is_integer() ? 1U << (bits() - 1) : 0;

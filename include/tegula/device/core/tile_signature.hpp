@@ -102,7 +102,8 @@ struct Signature {
   bool has_ring = false;
   // Const spans are read where their tiles are used, so no written one may overlap them.
   bool reads_late = false;
-  int argument_bytes = 0;  // the last says whether the kernel may read through plain pointers
+  bool needs_maps = false;  // a valid one for each mapped span
+  int argument_bytes = 0;   // the last says whether the kernel may read through plain pointers
   int parameter_count = 0;
   Parameter parameters[max_parameters] = {};
 };

@@ -41,8 +41,8 @@ class PackedRecord {
     TEGULA_UNROLL
     for (int i = 0; i < 4; ++i) {
       const int word = bits == 4 ? block : 2 * block + i / 2;
-      const uint32_t codes = codes_[word / 4][word % 4];
       const int slot = bits == 4 ? i : i % 2;
+      const uint32_t codes = is_fp4 ? e2m1_bits(block, slot) : codes_[word / 4][word % 4];
       const int group = block * groups / blocks;
       if constexpr (Kind.has_modest_scales) {
         pairs[i] = from_subnormals(codes, slot, group);
@@ -98,10 +98,15 @@ class PackedRecord {
     return arch::fma_pairs<Carrier>(x, y, signs);
   }
 
-  TEGULA_DEVICE static uint32_t e2m1_bits(uint32_t word, int slot) {
+  // As a bf16: see RecordLayout::placed() and trade().
+  TEGULA_DEVICE uint32_t e2m1_bits(int block, int slot) const {
     constexpr uint32_t mask = 0x81c0 * twice;
-    if (slot < 3) return word << 3 * slot & mask;
-    return (word << 1 & signs) | (word >> 3 & 0x0180 * twice) | (word >> 7 & 0x0040 * twice);
+    if (slot < 3) return codes_[0][block] << 3 * slot & mask;
+    const uint32_t even = codes_[0][block & ~1];
+    const uint32_t odd = codes_[0][block | 1];
+    const uint32_t signs_and_mantissas = arch::select_bits(0x9000 * twice, even << 1, even >> 7);
+    const uint32_t both = arch::select_bits(0x01b0 * twice, odd >> 6, signs_and_mantissas);
+    return both << 3 * (block % 2) & mask;
   }
 
   // A code in the high four bits of a byte stays there, which saves a shift. It belongs to the
@@ -124,16 +129,23 @@ class PackedRecord {
     return (zeros & 0xffff) | (zeros & 0xffff0000) << place_of(1);
   }
 
+  // In this and the next, an FP4 format's `word` has been through e2m1_bits().
+
   // The low byte of a bf16 counts in steps of 2^-133, and an e2m1's bits are 2^-126 of its value.
   TEGULA_DEVICE uint32_t from_subnormals(uint32_t word, int slot, int group) const {
     constexpr int shift = layout.modest_shift;
     const auto own = [&](uint32_t both) { return arch::half_twice(both, slot % 2); };
     if constexpr (Kind.format == WeightFormat::mxfp4) {
       const uint32_t exponents = arch::spread_bytes(stored_scales(group)) + (126 - shift) * twice;
-      return multiply(e2m1_bits(word, slot), own(exponents << mantissa_bits));
+      return multiply(word, own(exponents << mantissa_bits));
+    } else if constexpr (is_fp4 && TEGULA_SM >= 89) {
+      // As a half, every scale is normal and ends in zeros, so a shift and an addition make it a
+      // bf16. A scale of 0 does not stay 0, but then all of its codes are.
+      constexpr uint32_t rebias = ((bias - 15 + 126 - shift) << mantissa_bits) * twice;
+      const uint32_t scales = (arch::halves_of_e4m3s(stored_scales(group)) >> 3) + rebias;
+      return multiply(word, own(scales));
     } else if constexpr (is_fp4) {
-      return multiply(e2m1_bits(word, slot),
-                      own(multiply(scales_of(group), power_of_two(126 - shift))));
+      return multiply(word, own(multiply(scales_of(group), power_of_two(126 - shift))));
     } else {
       const uint32_t codes = integer_bits(word, slot, 0);
       const uint32_t scales = own(multiply(scales_of(group), powers_for_places(133 - shift)));
@@ -150,7 +162,7 @@ class PackedRecord {
       return integers(word, slot, group);
     } else if constexpr (is_fp4) {
       // Below the carrier's exponent, small floats are too small by a power of two.
-      return multiply(e2m1_bits(word, slot), power_of_two(bias - 1));
+      return multiply(word, power_of_two(bias - 1));
     } else {
       const uint32_t high = slot == 0 ? word << 8 : word;
       constexpr int shift = 11 - mantissa_bits;

@@ -49,6 +49,8 @@ struct Load {
     return operator T();
   }
 
+  TEGULA_DEVICE bool is_steady() const { return !is_held_; }
+
   // Whether its place in memory still has its value.
   TEGULA_DEVICE bool is_in_memory() const {
     return !is_replaced_ && has_only_zero_bits(padding_) && (!is_held_ || stores_ == store_count());
@@ -65,12 +67,15 @@ struct Load {
   tile<T, Shape, layout> held_ = {};
 };
 
-// A ring also brings constant tiles of other types ahead, for they may be cast to an operand.
+// A ring also brings constant tiles of other types ahead, for they may be cast to an operand. In a
+// cluster, a block would fetch rows that another one may be writing.
 template <class Element>
 TEGULA_HOST_DEVICE constexpr bool is_deferred(Dims dims) {
   using T = remove_const<Element>;
-  const bool may_be_cast = feed == Feed::ring && !is_same<T, Element> && Scalar<T>;
-  return feed != Feed::none && is_matrix(dims) && (is_tensor_core_type<T> || may_be_cast);
+  constexpr bool is_const = !is_same<T, Element>;
+  const bool may_be_cast = feed == Feed::ring && is_const && Scalar<T>;
+  return feed != Feed::none && is_matrix(dims) && (is_const || cluster_blocks == 1) &&
+         (is_tensor_core_type<T> || may_be_cast);
 }
 
 template <class Shape, class Element>
@@ -95,15 +100,15 @@ TEGULA_DEVICE void check_write() {
 
 template <class Shape, bool Masked, bool Shifted, class Element, int Rank>
 TEGULA_DEVICE auto load_tile(const tensor_span<Element, Rank>& span, PerAxis index,
-                             remove_const<Element> padding) {
+                             remove_const<Element> padding, const ReadGuard& guard) {
   using T = remove_const<Element>;
   check_read<Shape, Element>();
   if constexpr (is_deferred<Element>(Shape::dims)) {
     using Result = typename DeferredTile<T, Shape>::type;
-    if (!span.is_steady()) let_holders_write(Addresses::of(span));
+    guard.before_load(span);
     return Result(typename Result::Matrix(Patch::of<Shape, Shifted>(span, index), padding));
   } else {
-    if (!span.is_steady()) finish_tma_store();
+    if (!span.is_steady()) close_store();
     const Place place = Place::of<Shape, Shifted>(span, index);
     if constexpr (is_same<T, Element> || Shifted) {
       return Window<T, Shape, Masked>(place).template load<blocked_layout(Shape::dims, sizeof(T))>(
@@ -116,13 +121,13 @@ TEGULA_DEVICE auto load_tile(const tensor_span<Element, Rank>& span, PerAxis ind
 
 template <class Shape, bool Masked, bool Shifted, class Element, int Rank, Tile Source>
 TEGULA_DEVICE void store_tile(const tensor_span<Element, Rank>& span, PerAxis index,
-                              const Source& values) {
+                              const Source& values, const StoreChain& chain) {
   using T = remove_const<Element>;
   check_write<Shape, Element, Source>();
   if constexpr (is_worth_staging<T>(Shape::dims, Source::layout)) {
     if (has_producer()) {
       return StagedStore<T>::store(held(values), Patch::of<Shape, Shifted>(span, index),
-                                   Addresses::of(span));
+                                   Addresses::of(span), !Shifted && chain.extend());
     }
   }
   if constexpr (!is_worth_staging<T>(Shape::dims, Source::layout) || has_form_without_feed) {

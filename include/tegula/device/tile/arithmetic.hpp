@@ -166,9 +166,9 @@ TEGULA_DEVICE auto rsqrt(const A& a, subnormals_rounding_mode_constant<Subnormal
 template <subnormals_rounding_mode Subnormals, detail::MathOperand A>
 TEGULA_DEVICE auto exp2(const A& a, subnormals_rounding_mode_constant<Subnormals> = {}) {
   using T = detail::ElementOf<A>;
-  using Rounded = detail::Rounded<T, detail::nearest, Subnormals>;
+  static_cast<void>(detail::Rounded<T, detail::nearest, Subnormals>{});  // checks the type
   const auto power = [](auto x) {
-    return Subnormals == detail::unflushed ? arch::exp2(x) : Rounded::flushed(arch::quick_exp2(x));
+    return Subnormals == detail::unflushed ? arch::exp2(x) : arch::quick_exp2(x);
   };
   return detail::map_widened<T>(power, a);
 }

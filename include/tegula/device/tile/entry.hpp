@@ -7,6 +7,14 @@
 namespace tegula::tile {
 namespace detail {
 
+// A kernel is smaller and faster if it need not test whether TMA can describe its spans.
+// tile::Kernel compiles one that does when it meets such a span.
+#if defined(TEGULA_KERNEL_CHECKS_MAPS) || !defined(TEGULA_FREESTANDING)
+inline constexpr bool checks_maps = true;
+#else
+inline constexpr bool checks_maps = false;
+#endif
+
 // How the host passes a parameter, and how it becomes what the function takes.
 template <class P, bool HasRing>
 struct Passing {
@@ -18,10 +26,10 @@ struct Passing {
                 "A span that is a kernel's parameter has at most 4 axes. Pass a pointer and the "
                 "extents, and make the span in the kernel.");
 
-  TEGULA_DEVICE static P bind(const Stored& stored, bool reads_late) {
+  TEGULA_DEVICE static P bind(const Stored& stored, bool reads_late, bool needs_maps) {
     const bool is_steady = reads_late && !type_of<P>.is_writable;
     if constexpr (is_mapped) {
-      return stored.span.as_parameter(is_steady, &stored.map, stored.is_valid != 0);
+      return stored.span.as_parameter(is_steady, &stored.map, needs_maps || stored.is_valid != 0);
     } else if constexpr (is_span) {
       return stored.as_parameter(is_steady);
     } else {
@@ -66,14 +74,15 @@ template <class P, class Runner>
 using Passed = Passing<P, is_same<Runner, RingFeed>>;
 
 template <class Runner, class... Parameters>
-TEGULA_HOST_DEVICE constexpr Signature signature_of(bool reads_late) {
+TEGULA_HOST_DEVICE constexpr Signature signature_of(bool reads_late, bool needs_maps) {
   static_assert(sizeof...(Parameters) <= max_parameters,
                 "A tile kernel has at most 32 parameters: pass some in a struct.");
   Signature signature = {.threads = Runner::threads,
                          .shared_bytes = Runner::shared_bytes,
                          .cluster = cluster_blocks,
                          .has_ring = is_same<Runner, RingFeed>,
-                         .reads_late = reads_late};
+                         .reads_late = reads_late,
+                         .needs_maps = needs_maps};
   const auto add = [&](Parameter parameter, int bytes, int alignment) {
     parameter.offset = round_up(signature.argument_bytes, alignment);
     signature.argument_bytes = parameter.offset + bytes;
@@ -101,7 +110,9 @@ struct Entry<Body, IsFirstForm, Fed, void (*)(Parameters...)> {
   static constexpr bool reads_late =
       IsFirstForm && (shows_its_writes(Passed<Parameters, Runner>::parameter.type) && ...) &&
       (is_const_span(Passed<Parameters, Runner>::parameter.type) || ...);
-  static constexpr Signature signature = signature_of<Runner, Parameters...>(reads_late);
+  static constexpr bool needs_maps = IsFirstForm && !checks_maps;
+  static constexpr Signature signature =
+      signature_of<Runner, Parameters...>(reads_late, needs_maps);
 
   struct Arguments {
     alignas(EncodedTensorMap) char bytes[signature.argument_bytes];
@@ -130,7 +141,7 @@ struct Entry<Body, IsFirstForm, Fed, void (*)(Parameters...)> {
     using Stored = typename Passed<P, Runner>::Stored;
     constexpr int offset = signature.parameters[Number].offset;
     return Passed<P, Runner>::bind(*reinterpret_cast<const Stored*>(arguments.bytes + offset),
-                                   reads_late);
+                                   reads_late, needs_maps);
   }
 };
 

@@ -13,7 +13,7 @@ struct Scratch {
   // Every holder calls write(start), then read(start), which sees all that was written.
   template <class Write, class Read>
   TEGULA_DEVICE static void trade(Write write, Read read) {
-    finish_tma_store();  // which is staged in the same place
+    close_store();  // which is staged in the same place
     write(arch::shared_memory());
     sync_holders();
     read(arch::shared_memory());

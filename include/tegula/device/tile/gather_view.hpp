@@ -57,12 +57,16 @@ class gather_scatter_view {
     detail::check_read<Shape, Element>();
     const detail::Place place = place_of(detail::NumbersBelow<rank>{}, index...);
     const auto indices = indices_among(index...);
-    detail::finish_tma_store();
+    detail::close_store();
     if constexpr (can_be_fed<detail::remove_const<decltype(indices)>>) {
       using Result = typename detail::DeferredTile<T, Shape>::type;
       if (indices.is_in_memory())
         return Result(load_listed<typename Result::Matrix>(place, indices));
-      return Result(load_by_tile<Result::layout>(place, indices));
+      if constexpr (detail::is_hopeful) {
+        detail::give_up_hope();
+      } else {
+        return Result(load_by_tile<Result::layout>(place, indices));
+      }
     } else {
       return load_by_tile<detail::blocked_layout(dims, sizeof(T))>(place, indices);
     }
@@ -140,22 +144,24 @@ class gather_scatter_view {
   template <class Matrix, class Indices>
   TEGULA_DEVICE Matrix load_listed(const detail::Place& place, const Indices& indices) const {
     const detail::Place& list = indices.place();
-    const detail::RowIndices rows = {true, static_cast<const int*>(list.origin),
-                                     list.strides[detail::column_axis],
-                                     list.inside[detail::column_axis], span_.extent(0)};
-    if (!span_.is_steady()) detail::let_holders_write(detail::Addresses::of(span_));
-    detail::let_holders_write(detail::Addresses::of(
-        tensor_span<const int, 1>(rows.first, {extents{count}, extents{rows.stride}})));
+    const detail::RowIndices rows = {
+        true, static_cast<const int*>(list.origin), list.strides[detail::column_axis],
+        detail::min(list.inside[detail::column_axis], +count), span_.extent(0)};
+    guard_.before_load(span_);
+    if (!indices.is_steady())
+      detail::let_holders_write(detail::Addresses::of(
+          tensor_span<const int, 1>(rows.first, {extents{count}, extents{rows.stride}})));
     detail::Patch patch = {place};
     patch.place.strides[axis] = span_.stride(0);
     patch.place.rows = rows;
     const detail::Window<T, typename Matrix::Held::shape_type, true,
                          detail::GatherByList<dims.columns()>>
         window(place, {rows, span_.stride(0), rows.limit});
-    return Matrix(patch, T{}, window.template load<Matrix::layout>(T{}));
+    return Matrix(patch, T{}, [&](auto...) { return window.template load<Matrix::layout>(T{}); });
   }
 
   Span span_;
+  detail::ReadGuard guard_;
 };
 
 template <class Span, class Shape, auto Axis>

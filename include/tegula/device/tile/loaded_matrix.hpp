@@ -11,6 +11,7 @@
 // scalars at once, and drop the unused ways before it has unrolled them.
 #pragma once
 
+#include <tegula/device/tile/hope.hpp>
 #include <tegula/device/tile/ring_feed.hpp>
 #include <tegula/device/tile/slices.hpp>
 
@@ -31,19 +32,15 @@ class LoadedMatrix {
 
   // The feed fills the outside of a tensor with zeros, so it cannot serve another padding.
   TEGULA_DEVICE LoadedMatrix(const Patch& patch, T padding)
-      : patch_(patch),
-        padding_(padding),
-        stores_(patch.is_steady ? 0 : store_count()),
-        is_load_(true) {
-    if (patch.is_steady) return;
-    finish_tma_store();
-    values_ = Values(read_directly<layout>().registers);
+      : patch_(patch), padding_(padding), is_load_(true) {
+    if (!patch.is_steady) read_now([&](auto...) { return read_directly<layout>(); });
   }
 
-  // For gathered rows, which the caller has just read. The patch must not be steady.
-  TEGULA_DEVICE LoadedMatrix(const Patch& patch, T padding, const Held& values)
-      : patch_(patch), padding_(padding), stores_(store_count()), is_load_(true) {
-    values_ = Values(values.registers);
+  // For gathered rows, which read() gives. The patch must not be steady.
+  template <class Read>
+  TEGULA_DEVICE LoadedMatrix(const Patch& patch, T padding, Read read)
+      : patch_(patch), padding_(padding), is_load_(true) {
+    read_now(read);
   }
 
   TEGULA_DEVICE const Patch& patch() const { return patch_; }
@@ -56,27 +53,43 @@ class LoadedMatrix {
            (patch_.is_steady || (counts_stores && stores_ == store_count()));
   }
 
-  // Whether it came through the ring before, and has stayed in registers.
-  TEGULA_DEVICE bool is_resident() const { return is_resident_; }
+  // Whether it is a load that has not yet come through the ring into registers.
+  TEGULA_DEVICE bool is_pending() const { return is_load_ && !is_resident_; }
 
   template <Layout L>
   TEGULA_DEVICE tile<T, Shape, L> in() const {
     constexpr bool is_own = L.threads == layout.threads;
-    if constexpr (is_worth_fetching && is_own) {
-      if (needs_fetching()) {
+    if constexpr (is_worth_fetching && (is_own || cluster_blocks == 1)) {
+      if (is_pending()) {
+        if (!has_producer() || !can_be_fetched()) return without_fetching<L>();
+        if constexpr (!is_own) return unpacked<L>(fetch<L>());
         values_ = fetch<layout>();
         is_resident_ = true;
       }
-    } else if constexpr (is_worth_fetching && cluster_blocks == 1) {
-      if (needs_fetching()) return unpacked<L>(fetch<L>());
-    }
-    if constexpr (can_exchange(layout, L)) {
-      if (is_load_ && patch_.is_steady && !is_resident_) return read_directly<L>();
-      return unpacked<layout>(values_).template in<L>();
+      return in_registers<L>();
+    } else if constexpr (can_exchange(layout, L)) {
+      return is_pending() ? without_fetching<L>() : in_registers<L>();
     } else {
       // The blocks of a cluster cannot trade, and have no order among themselves anyway.
       if (!is_load_) arch::stop(cannot_trade);
+      close_store();
       return read_directly<L>();
+    }
+  }
+
+  // For a tile that is not pending.
+  template <Layout L>
+  TEGULA_DEVICE tile<T, Shape, L> in_registers() const {
+    return unpacked<layout>(values_).template in<L>();
+  }
+
+  // For one that is.
+  template <Layout L>
+  TEGULA_DEVICE tile<T, Shape, L> without_fetching() const {
+    if constexpr (lacks_values) {
+      give_up_hope();
+    } else {
+      return patch_.is_steady ? read_directly<L>() : in_registers<L>();
     }
   }
 
@@ -107,8 +120,15 @@ class LoadedMatrix {
   using Pieces = Slices<T, dims, L, piece_rows, piece_columns>;
   using Values = typename Pieces<layout>::Values;
 
-  TEGULA_DEVICE bool needs_fetching() const {
-    return has_producer() && !is_resident_ && can_be_fetched();
+  static constexpr bool lacks_values = is_hopeful && is_worth_fetching;
+
+  template <class Read>
+  TEGULA_DEVICE void read_now(Read read) {
+    stores_ = store_count();
+    if constexpr (!lacks_values) {
+      close_store();
+      values_ = Values(read().registers);
+    }
   }
 
   template <Layout L>

@@ -6,7 +6,8 @@
 // - A load may wait until mma wants it only while no store comes between. So stores are counted.
 // - The producer runs ahead of the holders. Before it reads what they may have yet to write, it
 //   waits for them. So the written addresses are tracked.
-// - TMA finishes a store in the background, and the next access waits for it.
+// - A staged store stays open, so that each warpgroup can go on by itself. The next access closes
+// it.
 //
 // None of this applies to a steady tensor, which nothing writes while the kernel runs.
 #pragma once
@@ -38,9 +39,10 @@ struct Addresses {
 };
 
 using StoreCount = arch::Kept<uint32_t, IsFed::end>;
-using HasTmaStore = arch::Kept<uint32_t, StoreCount::end>;
+// Whether the last store has had no barrier after it, and TMA may still be at it.
+using HasOpenStore = arch::Kept<uint32_t, StoreCount::end>;
 // Set for a kernel that reads through plain pointers, where the library cannot step in.
-using MeetsAtStores = arch::Kept<uint32_t, HasTmaStore::end>;
+using MeetsAtStores = arch::Kept<uint32_t, HasOpenStore::end>;
 // Covers all that was stored since the producer last met the holders.
 using Written = arch::Kept<Addresses, MeetsAtStores::end>;
 
@@ -50,7 +52,7 @@ inline constexpr bool counts_stores = feed != Feed::none && !arch::is_amd;
 TEGULA_DEVICE void start_ordering(bool meets_at_stores) {
   if constexpr (counts_stores) StoreCount::set(0);
   if constexpr (feed == Feed::ring) {
-    HasTmaStore::set(0);
+    HasOpenStore::set(0);
     MeetsAtStores::set(meets_at_stores ? 1 : 0);
     Written::set(Addresses::none());
   }
@@ -61,19 +63,19 @@ TEGULA_DEVICE uint32_t store_count() {
   return 0;
 }
 
-TEGULA_DEVICE void finish_tma_store() {
+TEGULA_DEVICE void close_store() {
   if constexpr (feed == Feed::ring) {
-    if (!holds_tiles() || HasTmaStore::get() == 0) return;
+    if (!holds_tiles() || HasOpenStore::get() == 0) return;
     arch::finish_tma_stores();
     sync_holders();
-    HasTmaStore::set(0);
+    HasOpenStore::set(0);
   }
 }
 
 // After this, the producer and the holders see all of each other's accesses.
 TEGULA_DEVICE void meet() {
   if constexpr (feed == Feed::ring) {
-    finish_tma_store();
+    close_store();
     arch::fence_async_proxy_global();
     sync_with_producer();
     Written::set(Addresses::none());
@@ -88,31 +90,65 @@ TEGULA_DEVICE void let_holders_write(Addresses read) {
   }
 }
 
+// Does that for all loads from one span, and only once after each store.
+class ReadGuard {
+ public:
+  template <class Span>
+  TEGULA_DEVICE void before_load(const Span& span) const {
+    if (feed != Feed::ring || span.is_steady() || stores_ == store_count()) return;
+    stores_ = store_count();
+    let_holders_write(Addresses::of(span));
+  }
+
+ private:
+  mutable uint32_t stores_ = 0;
+};
+
 TEGULA_DEVICE void meet_if_reads_are_unseen() {
   if constexpr (feed == Feed::ring) {
     if (has_producer() && MeetsAtStores::get() != 0) meet();
   }
 }
 
+// Tells whether the kernel's last store was of a whole tile of one view.
+class StoreChain {
+ public:
+  // For such a store, which is about to begin.
+  TEGULA_DEVICE bool extend() const {
+    const bool follows = stores_ == store_count();
+    stores_ = store_count() + 1;
+    return follows;
+  }
+
+ private:
+  mutable uint32_t stores_ = ~0U;
+};
+
 // Every thread calls these two round a store. Another thread may hold the same element at the next
 // access, or have held it at the last. A warp must reach each barrier as one.
 
-TEGULA_DEVICE void begin_store() {
+// A store needs no barrier if it `continues` the open one, in that each address has the same
+// warpgroup in both. Returns whether it has had one.
+TEGULA_DEVICE bool begin_store(bool continues = false) {
   meet_if_reads_are_unseen();
-  if (!holds_tiles()) return;
+  if (!holds_tiles()) return false;
   if constexpr (feed == Feed::ring) {
-    if (HasTmaStore::get() != 0) arch::finish_tma_stores();
+    if (HasOpenStore::get() != 0) {
+      arch::finish_tma_stores();
+      if (continues) return false;
+    }
   }
   sync_holders();
+  return true;
 }
 
-TEGULA_DEVICE void end_store(Addresses stored, bool by_tma = false) {
-  if (holds_tiles() && !by_tma) sync_holders();
+TEGULA_DEVICE void end_store(Addresses stored, bool stays_open = false) {
+  if (holds_tiles() && !stays_open) sync_holders();
   if constexpr (counts_stores) StoreCount::set(StoreCount::get() + 1);
   if constexpr (feed == Feed::ring) {
     const Addresses before = Written::get();
     Written::set({detail::min(before.first, stored.first), detail::max(before.last, stored.last)});
-    HasTmaStore::set(by_tma ? 1 : 0);
+    HasOpenStore::set(stays_open ? 1 : 0);
   }
   meet_if_reads_are_unseen();
 }

@@ -23,10 +23,9 @@ struct Rectangle {
 
   // Null for a row outside the tensor.
   TEGULA_DEVICE T* start_of(int row) const {
-    if (!has_row(row)) return nullptr;
-    if (!rows.are_given) return origin + row * row_stride;
-    const int64_t index = rows[row];
-    return index >= 0 && index < rows.limit ? origin + index * row_stride : nullptr;
+    const int64_t index = rows.are_given ? rows[row] : row;
+    const bool exists = has_row(row) & (!rows.are_given | ((index >= 0) & (index < rows.limit)));
+    return exists ? origin + index * row_stride : nullptr;
   }
 
   // Whether its rows are made of aligned runs of that many bytes, of which the last may be cut.
@@ -40,6 +39,8 @@ struct Rectangle {
 struct Patch {
   Place place;  // with the tile's long axes as batch, rows and columns
   bool is_steady = false;
+  // The usual case, which a feed can tell with little arithmetic.
+  bool is_whole_and_aligned = false;
   // Only a span that is a kernel's parameter has a tensor map.
   bool is_of_parameter = false;
   const EncodedTensorMap* map = nullptr;
@@ -53,6 +54,12 @@ struct Patch {
     constexpr LongAxes long_axes = long_axes_of(dims);
     Patch patch = {Place::of<Shape, Shifted>(span, index).template squeezed<long_axes>(),
                    span.is_steady()};
+    const int64_t* const strides = patch.place.strides;
+    const uint64_t offsets = reinterpret_cast<uint64_t>(patch.place.origin) |
+                             (strides[batch_axis] | strides[row_axis]) * sizeof(T);
+    patch.is_whole_and_aligned =
+        (strides[column_axis] == 1) & (offsets % vector_bytes == 0) &
+        is_whole<Shape, Shifted>(span.mapping(), index, NumbersBelow<Rank>{});
     // A map's box lies along the last two axes.
     if constexpr (Rank <= passed_axes && long_axes.row == row_axis &&
                   long_axes.batch == batch_axis) {
@@ -89,6 +96,19 @@ struct Patch {
   }
 
  private:
+  template <class Shape, bool Shifted, int Rank, int... Number>
+  TEGULA_DEVICE static bool is_whole(const layout_strided_mapping<Rank>& mapping, PerAxis index,
+                                     Numbers<Number...>) {
+    constexpr Dims dims = Shape::dims;
+    const auto fits = [](int64_t at, int64_t size, int extent) {
+      if constexpr (Shifted) return (at >= 0) & (at <= size - extent);
+      return static_cast<int>(static_cast<uint64_t>(at) < static_cast<uint64_t>(size) / extent);
+    };
+    constexpr int first = axes - Rank;
+    return (... & fits(index[first + Number], mapping.sizes[first + Number],
+                       dims.extents[first + Number])) != 0;
+  }
+
   // A tile that is far outside, on either side, starts at the end of the largest tensor.
   template <class Shape, bool Shifted, int Axis>
   TEGULA_DEVICE static int start_of(PerAxis index) {

@@ -10,7 +10,7 @@ struct RowIndices {
   bool are_given = false;
   const int* first = nullptr;
   int64_t stride = 0;
-  int count = 0;      // after which the list reads as zeros
+  int count = 0;      // after which the list reads as zeros; no more than the tile has
   int64_t limit = 0;  // the tensor's rows
 
   TEGULA_DEVICE int operator[](int row) const {

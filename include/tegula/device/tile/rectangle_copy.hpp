@@ -19,11 +19,13 @@ TEGULA_DEVICE void copy_by_elements(fragment::SharedOperand<Layout> target,
   for (uint32_t i = thread; i < layout.panel_rows() * per_row; i += Threads) {
     const Coordinate at = {static_cast<int>(i / per_row), static_cast<int>(i % per_row * width)};
     const T* const row = source.start_of(at.row);
+    const T* address = row + at.column * source.column_stride;
+    const int end = row != nullptr ? source.inside.column - at.column : 0;
     Vector<T, width> values = {};
     TEGULA_UNROLL
-    for (int j = 0; j < width; ++j) {
-      if (row != nullptr && source.has_column(at.column + j))
-        values[j] = arch::load_global(row + (at.column + j) * source.column_stride, usual_policy());
+    for (int j = 0; j < width; ++j, address += source.column_stride) {
+      if ((j >= source.before.column - at.column) & (j < end))
+        values[j] = arch::load_global(address, usual_policy());
     }
 #ifdef TEGULA_AMD
     TEGULA_UNROLL
@@ -63,25 +65,38 @@ TEGULA_DEVICE void copy_by_runs(fragment::SharedOperand<Layout> target,
   }
 }
 
-// The usual case, which needs no test for each run.
-template <int Threads, OperandLayout Layout, class T>
-TEGULA_DEVICE void copy_whole(fragment::SharedOperand<Layout> target,
-                              const Rectangle<const T>& source, uint32_t thread) {
+template <class T>
+TEGULA_DEVICE Coordinate first_run_of(uint32_t thread) {
+  return {static_cast<int>(thread * vector_bytes / swizzle_bytes),
+          static_cast<int>(thread * vector_bytes % swizzle_bytes / sizeof(T))};
+}
+
+// For aligned rows that are whole, or else absent. address_of(row, column) is called for each of
+// this thread's rows in turn, and is null for an absent one.
+template <int Threads, class T, OperandLayout Layout, class AddressOf>
+TEGULA_DEVICE void copy_whole_rows(fragment::SharedOperand<Layout> target, uint32_t thread,
+                                   AddressOf address_of) {
   constexpr OperandLayout layout = Layout;
-  constexpr uint32_t per_panel = swizzle_bytes / vector_bytes;
-  constexpr int rows_per_pass = Threads / per_panel;
-  const Coordinate own = {static_cast<int>(thread / per_panel),
-                          static_cast<int>(thread % per_panel * vector_bytes / sizeof(T))};
-  const T* start = source.origin + own.row * source.row_stride + own.column;
+  constexpr int rows_per_pass = Threads * vector_bytes / swizzle_bytes;
+  constexpr int passes = layout.panel_rows() / rows_per_pass;
+  // Some addresses are worked out at a time, so that the loads of gathered rows' numbers overlap.
+  constexpr int together = detail::min(passes, 8);
+  const Coordinate own = first_run_of<T>(thread);
   TEGULA_UNROLL
-  for (int row = 0; row < layout.panel_rows(); row += rows_per_pass) {
+  for (int first = 0; first < passes; first += together) {
+    const T* sources[together];
     TEGULA_UNROLL
-    for (int panel = 0; panel < layout.panels(); ++panel) {
-      arch::copy_async<vector_bytes>(
-          target.address(own) + row * swizzle_bytes + panel * layout.panel_bytes(),
-          start + panel * layout.panel_columns(), true);
+    for (int i = 0; i < together; ++i)
+      sources[i] = address_of(own.row + (first + i) * rows_per_pass, own.column);
+    TEGULA_UNROLL
+    for (int n = 0; n < together * layout.panels(); ++n) {
+      const int i = n / layout.panels();
+      const int panel = n % layout.panels();
+      arch::copy_async<vector_bytes>(target.address(own) + panel * layout.panel_bytes() +
+                                         (first + i) * rows_per_pass * swizzle_bytes,
+                                     sources[i] + panel * layout.panel_columns(),
+                                     sources[i] != nullptr);
     }
-    start += rows_per_pass * source.row_stride;
   }
 }
 
@@ -96,15 +111,39 @@ TEGULA_DEVICE void copy_unaligned(fragment::SharedOperand<Layout> target,
   }
 }
 
-template <int Threads, OperandLayout Layout, class T>
-TEGULA_DEVICE void copy_rectangle(fragment::SharedOperand<Layout> target,
-                                  const Rectangle<const T>& source, uint32_t thread) {
+// Copies the part of a patch's matrix that starts `at`. With `is_unaligned`, the code for aligned
+// rows is left out.
+template <int Threads, class T, OperandLayout Layout>
+TEGULA_DEVICE void copy_part(fragment::SharedOperand<Layout> target, const Patch& patch, int matrix,
+                             Coordinate at, Coordinate size, uint32_t thread, bool is_unaligned) {
   constexpr OperandLayout layout = Layout;
-  if (!source.has_runs_of(vector_bytes)) return copy_unaligned<Threads>(target, source, thread);
-  const bool is_whole = (source.before.row | source.before.column) == 0 &&
-                        source.inside.row == layout.panel_rows() &&
-                        source.inside.column == layout.panels() * layout.panel_columns();
-  if (is_whole && !source.rows.are_given) return copy_whole<Threads>(target, source, thread);
+  constexpr int width = layout.panels() * layout.panel_columns();
+  const auto source = patch.rectangle<const T>(matrix, at, size);
+  if (!is_unaligned && patch.is_whole_and_aligned && size.row == layout.panel_rows() &&
+      size.column == width) {
+    // Only additions: beside wgmma, a wide multiplication takes as long as a dozen of them.
+    const Coordinate own = first_run_of<T>(thread);
+    const uint64_t pass_bytes =
+        source.row_stride * (Threads * vector_bytes / swizzle_bytes * sizeof(T));
+    uint64_t next = reinterpret_cast<uint64_t>(source.origin) +
+                    (own.row * source.row_stride + own.column) * sizeof(T);
+    return copy_whole_rows<Threads, T>(target, thread, [&](int, int) {
+      const auto* const address = reinterpret_cast<const T*>(next);
+      arch::assume(address != nullptr);
+      next += pass_bytes;
+      return address;
+    });
+  }
+  // Pinned, or the addresses of every other way would be worked out before the loop, and spilled.
+  thread = arch::pinned(thread) % Threads;
+  if (is_unaligned || !source.has_runs_of(vector_bytes))
+    return copy_unaligned<Threads>(target, source, thread);
+  if (source.rows.are_given && source.before.column == 0 && source.inside.column == width) {
+    return copy_whole_rows<Threads, T>(target, thread, [&](int row, int column) {
+      const T* const start = source.start_of(row);
+      return start == nullptr ? start : start + column;
+    });
+  }
   copy_by_runs<Threads, vector_bytes>(target, source, thread);
 }
 

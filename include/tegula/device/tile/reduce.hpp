@@ -6,6 +6,22 @@
 namespace tegula::tile {
 namespace detail {
 
+// Combines the values whose index differs only in `Bits`, into the first of them.
+template <int Bits, int Done = 0, class T, int Count, class Combine>
+TEGULA_DEVICE void reduce_registers(T (&values)[Count], Combine combine) {
+  if constexpr (Bits != 0) {
+    constexpr int bit = Bits & -Bits;
+    constexpr BitMap firsts = bits_of((Count - 1) & ~(Done | bit));
+    constexpr int count = firsts.count();
+    TEGULA_UNROLL
+    for (int n = 0; n < count; ++n) {
+      const int i = spread<firsts>(n);
+      values[i] = combine(values[i], values[i | bit]);
+    }
+    reduce_registers<Bits - bit, Done | bit>(values, combine);
+  }
+}
+
 // Combines each value with those of the threads whose index differs only in `Bits`.
 
 template <int Bits, class T, int Count, class Combine>
@@ -104,12 +120,14 @@ TEGULA_DEVICE auto reduce(const Source& source, Combine combine) {
   const auto values = held(source);
   Total<ElementOf<Source>> totals[Reduced::count];
   if (holds_tiles()) {
+    // In pairs, since a single chain would wait for each result before the next.
+    Total<ElementOf<Source>> own[Source::layout.registers.count()];
     TEGULA_UNROLL
-    for (int i = 0; i < values.count; ++i) {
-      const Total<ElementOf<Source>> value = values.registers[i];
-      auto& total = totals[spread<source_registers(merged.registers, layout.registers)>(i)];
-      total = (i & register_bits) == 0 ? value : combine(total, value);
-    }
+    for (int i = 0; i < values.count; ++i) own[i] = values.registers[i];
+    reduce_registers<register_bits>(own, combine);
+    TEGULA_UNROLL
+    for (int i = 0; i < Reduced::count; ++i)
+      totals[i] = own[spread<source_registers(layout.registers, merged.registers)>(i)];
     reduce_threads<thread_bits>(totals, combine);
   }
   return generate<Reduced>([&](int i) { return static_cast<Result>(totals[i]); });

@@ -22,12 +22,14 @@ class RingFeed {
   static constexpr int barriers_offset = staging_bytes;
   static constexpr int boxes_offset = barriers_offset + swizzle_rows * swizzle_bytes;
   static constexpr int holder_warps = tile_threads / arch::warp_size;
-  static constexpr pipeline::RoleRegisters registers = {.producer = 56, .consumer = 224};
+  static constexpr pipeline::RoleRegisters registers = {.producer = 72, .consumer = 216};
   static_assert(barriers_offset + 2 * boxes * pipeline::barrier_bytes <= mailbox_offset);
 
   // Each mask has a bit for each box.
   struct State {
     uint32_t warp;
+    arch::SharedAddress shared_memory;
+    uint32_t turn;  // the producer warp that issues the next step's TMA loads
     uint32_t next_box;
     uint32_t parities;    // of the next phase of its barriers
     uint32_t unreleased;  // the steps that the producer has not yet seen the holders leave
@@ -48,7 +50,7 @@ class RingFeed {
     uint32_t box;
 
     TEGULA_DEVICE arch::SharedAddress start() const {
-      return arch::shared_memory() + boxes_offset + box * box_bytes;
+      return Own::get().shared_memory + boxes_offset + box * box_bytes;
     }
 
     TEGULA_DEVICE arch::SharedAddress full() const { return ring().full(box); }
@@ -57,11 +59,12 @@ class RingFeed {
   // Calls body() in the producers and in the holders.
   template <class Body>
   TEGULA_DEVICE static void run(Body body) {
+    // After a shuffle ptxas keeps the address, instead of asking a slow register for it each time.
+    const int warp = arch::warp_index();
+    Own::set({static_cast<uint32_t>(warp), arch::shuffle(arch::shared_memory(), 0)});
     ring().initialize(cluster_blocks * holder_warps, warps_per_group);
     pipeline::publish_barriers(cluster_blocks);
     arch::wait_for_prior_kernel();
-    const int warp = arch::warp_index();
-    Own::set({.warp = static_cast<uint32_t>(warp)});
     pipeline::take_role<registers>(
         warp, holder_warps,
         [&]() TEGULA_INLINE_LAMBDA {
@@ -86,6 +89,8 @@ class RingFeed {
    public:
     TEGULA_DEVICE explicit Delivery(int bytes) {
       State state = Own::get();
+      is_elected_ = arch::elect_one();
+      issues_ = is_elected_ & ((state.warp - state.turn++) % warps_per_group == 0);
       slot_ = next_slot(state, bytes);
       const uint32_t needed = ((1U << bytes / box_bytes) - 1) << slot_.box;
       wait_for_release(state, needed);
@@ -101,40 +106,35 @@ class RingFeed {
                             Coordinate size) {
       const fragment::SharedOperand<Layout> target = {slot_.start() + offset};
       if (goes_by_tma<Layout>(patch)) {
+        if (!issues_) return;
         const int sharers = IsShared && patch.is_steady ? cluster_blocks : 1;
-        if (arch::elect_one()) load_boxes(target, patch, matrix, at, sharers);
+        load_boxes(target, patch, matrix, at, sharers);
         tma_bytes_ += Layout.bytes();
       } else {
-        // Pinned, or the addresses of every way would be worked out before the loop, and spilled.
-        const uint32_t thread = arch::pinned(arch::thread_index()) % warpgroup_threads;
-        const auto source = patch.rectangle<const T>(matrix, at, size);
-        // TMA takes nearly all that is aligned, so a parameter can do without the code for that.
-        if (has_boxes<Layout> && patch.is_of_parameter) {
-          copy_unaligned<warpgroup_threads>(target, source, thread);
-        } else {
-          copy_rectangle<warpgroup_threads>(target, source, thread);
-        }
-        has_copies_ = true;
+        const uint32_t thread = arch::thread_index() % warpgroup_threads;
+        copy_part<warpgroup_threads, T>(target, patch, matrix, at, size, thread,
+                                        has_boxes<Layout> && patch.is_of_parameter);
+        has_copies_ = 1;
       }
     }
 
     TEGULA_DEVICE void send() const {
-      if (has_copies_) arch::hold_barrier_for_copies(slot_.full());
+      if (has_copies_ != 0) arch::hold_barrier_for_copies(slot_.full());
       arch::sync_warp();
-      if (arch::elect_one())
-        arch::arrive_expecting(slot_.full(), warp() == holder_warps ? tma_bytes_ : 0);
+      if (is_elected_) arch::arrive_expecting(slot_.full(), tma_bytes_);
     }
 
    private:
-    // The warps take turns with the boxes, and so do the blocks that share them.
+    // The blocks that share the boxes take turns with them.
     template <OperandLayout Layout>
     TEGULA_DEVICE void load_boxes(fragment::SharedOperand<Layout> target, const Patch& patch,
                                   int matrix, Coordinate at, int sharers) const {
       constexpr OperandLayout layout = Layout;
       constexpr uint32_t per_panel = detail::max(layout.panel_rows() / box_rows, 1);
-      TEGULA_NO_UNROLL
-      for (uint32_t box = (warp() - holder_warps) * sharers + block_rank() % sharers;
-           box < layout.bytes() / box_bytes; box += warps_per_group * sharers) {
+      constexpr uint32_t count = layout.bytes() / box_bytes;
+      TEGULA_UNROLL
+      for (uint32_t box = 0; box < count; ++box) {
+        if (box % sharers != block_rank() % sharers) continue;
         const auto origin = patch.box_at(
             matrix, {static_cast<int>(at.row + box % per_panel * box_rows),
                      static_cast<int>(at.column + box / per_panel * layout.panel_columns())});
@@ -150,7 +150,9 @@ class RingFeed {
 
     Slot slot_;
     int tma_bytes_ = 0;
-    bool has_copies_ = false;
+    int has_copies_ = 0;
+    bool is_elected_;
+    bool issues_;
   };
 
   template <OperandLayout Layout>
@@ -178,7 +180,7 @@ class RingFeed {
 
  private:
   TEGULA_DEVICE static pipeline::Ring ring() {
-    return {arch::shared_memory() + barriers_offset, boxes};
+    return {Own::get().shared_memory + barriers_offset, boxes};
   }
 
   TEGULA_DEVICE static Slot next_slot(State& state, int bytes) {

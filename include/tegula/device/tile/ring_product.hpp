@@ -51,6 +51,7 @@ class SlotOperand {
     return Source::layout.block_weights() == blocked.block_weights() ? Source::layout : blocked;
   }
 
+  static constexpr bool may_be_written = !(is_hopeful && Operand::may_be_fetched);
   static constexpr Layout held = source_layout();
   static constexpr Layout upright = is_upright ? held : relabelled(held, dims, in_memory, true);
   static constexpr Layout written = with_runs(upright);
@@ -62,9 +63,13 @@ class SlotOperand {
   TEGULA_DEVICE explicit SlotOperand(const Source& source) : source_(source) {
     if constexpr (Operand::may_be_fetched) is_fetched_ = source.matrix.can_be_fetched();
     if (is_fetched_) return;
-    using Shape = typename ShapeFrom<in_memory>::type;
-    values_ = typename Steps::Values(
-        renamed<Shape, upright>(source.template in<held>()).template in<written>().registers);
+    if constexpr (may_be_written) {
+      using Shape = typename ShapeFrom<in_memory>::type;
+      values_ = typename Steps::Values(
+          renamed<Shape, upright>(source.template in<held>()).template in<written>().registers);
+    } else {
+      give_up_hope();
+    }
   }
 
   TEGULA_DEVICE void load(RingFeed::Delivery& delivery, int offset, int matrix, int step) const {
@@ -75,7 +80,7 @@ class SlotOperand {
     }
   }
 
-  TEGULA_DEVICE bool is_written() const { return !is_fetched_; }
+  TEGULA_DEVICE bool is_written() const { return may_be_written && !is_fetched_; }
 
   TEGULA_DEVICE bool comes_by_tma() const {
     if constexpr (Operand::may_be_fetched)
@@ -84,10 +89,15 @@ class SlotOperand {
   }
 
   // Completes the step at that address, but for a fence and a barrier.
-  TEGULA_DEVICE auto at(arch::SharedAddress start, int matrix, int step) {
+  TEGULA_DEVICE void complete(arch::SharedAddress start, int matrix, int step) const {
     const typename Operand::Shared shared = {start};
-    if (!is_fetched_) Steps::write(shared, matrix, Operand::start_of(step, 0), values_);
-    return shared;
+    if constexpr (may_be_written) {
+      if (!is_fetched_) Steps::write(shared, matrix, Operand::start_of(step, 0), values_);
+    }
+  }
+
+  TEGULA_DEVICE typename Operand::Shared at(arch::SharedAddress start, int, int) const {
+    return {start};
   }
 
  private:
@@ -116,11 +126,14 @@ struct StayingOperand {
 
   static constexpr bool stays = Source::Held::count <= 64;
 
-  TEGULA_DEVICE auto at(arch::SharedAddress start, int matrix, int step) const {
+  TEGULA_DEVICE void complete(arch::SharedAddress start, int matrix, int step) const {
     const typename Operand::Shared shared = {start};
     if constexpr (stays)
       source.matrix.template keep<Operand::depth>(shared, matrix, step * Operand::depth);
-    return shared;
+  }
+
+  TEGULA_DEVICE typename Operand::Shared at(arch::SharedAddress start, int, int) const {
+    return {start};
   }
 };
 
@@ -136,6 +149,8 @@ struct HeldOperand {
   TEGULA_DEVICE bool is_written() const { return false; }
 
   TEGULA_DEVICE bool comes_by_tma() const { return true; }
+
+  TEGULA_DEVICE void complete(arch::SharedAddress, int, int) const {}
 
   TEGULA_DEVICE auto at(arch::SharedAddress, int matrix, int step) const {
     constexpr int per_matrix = Held::count / Operand::dims.matrices();
@@ -157,21 +172,28 @@ class RingProduct {
   using Right = StepOperand<B, true, needs_k_major>;
 
   static constexpr bool is_possible = fits_in_a_step<Left, Right>;
-  static constexpr bool takes_registers = uses_wgmma<T, Sums> && sizeof(T) == 2 &&
-                                          part_of(dims).columns == dims.columns() &&
-                                          A::layout.threads == of_registers.threads;
+  static constexpr bool takes_registers =
+      uses_wgmma<T, Sums> && sizeof(T) == 2 && part_of(dims).columns == dims.columns() &&
+      lies_along_rows<A>() && A::layout.threads == of_registers.threads;
 
   TEGULA_DEVICE static void multiply(const A& a, const B& b, Sums& sums) {
     SlotOperand<Right, B, true> right(b);
-    if constexpr (takes_registers) {
-      if constexpr (Left::may_be_fetched) {
-        if (a.matrix.can_be_fetched() && !a.matrix.is_resident()) {
-          StayingOperand<Left, A> left = {a};
-          run(left, right, sums);
-          if (left.stays) a.matrix.stay();
-          return;
-        }
+    if constexpr (takes_registers && Left::may_be_fetched) {
+      using Shape = typename A::Matrix::Held::shape_type;
+      tile<T, Shape, of_registers> values;
+      if (!a.matrix.is_pending()) {
+        values = a.matrix.template in_registers<of_registers>();
+      } else if (a.matrix.can_be_fetched()) {
+        StayingOperand<Left, A> left = {a};
+        run(left, right, sums);
+        if (left.stays) a.matrix.stay();
+        return;
+      } else {
+        values = a.matrix.template without_fetching<of_registers>();
       }
+      HeldOperand<Left, decltype(values)> left = {values};
+      run(left, right, sums);
+    } else if constexpr (takes_registers) {
       const auto values = a.template in<of_registers>();
       HeldOperand<Left, decltype(values)> left = {values};
       run(left, right, sums);
@@ -182,37 +204,65 @@ class RingProduct {
   }
 
  private:
+  // Small steps share a slot, which saves both sides time.
+  TEGULA_HOST_DEVICE static constexpr int steps_in_slot(int step_bytes) {
+    int steps = Left::steps;
+    while (steps * step_bytes > max_step_bytes) steps /= 2;
+    return steps;
+  }
+
   template <class OfA, class OfB>
   TEGULA_DEVICE static void run(OfA& a, OfB& b, Sums& sums) {
     if (holds_tiles()) {
       TEGULA_UNROLL
       for (int matrix = 0; matrix < matrices; ++matrix) consume(a, b, sums, matrix);
     } else {
+      produce(a, b);
+    }
+  }
+
+  template <class OfA, class OfB>
+  TEGULA_DEVICE static void produce(const OfA& a, const OfB& b) {
+    constexpr int bytes = OfA::bytes + OfB::bytes;
+    constexpr int steps = steps_in_slot(bytes);
+    TEGULA_NO_UNROLL
+    for (uint32_t first = 0; first < matrices * Left::steps; first += steps) {
+      RingFeed::Delivery delivery(steps * bytes);
       TEGULA_NO_UNROLL
-      for (int number = 0; number < matrices * Left::steps; ++number) {
-        RingFeed::Delivery delivery(OfA::bytes + OfB::bytes);
-        a.load(delivery, 0, number / Left::steps, number % Left::steps);
-        b.load(delivery, OfA::bytes, number / Left::steps, number % Left::steps);
-        delivery.send();
+      for (uint32_t i = 0; i < steps; ++i) {
+        const int step = first % Left::steps + i;
+        a.load(delivery, i * bytes, first / Left::steps, step);
+        b.load(delivery, i * bytes + OfA::bytes, first / Left::steps, step);
       }
+      delivery.send();
     }
   }
 
   template <class OfA, class OfB>
   TEGULA_DEVICE static void consume(OfA& a, OfB& b, Sums& sums, int matrix) {
+    constexpr int bytes = OfA::bytes + OfB::bytes;
+    constexpr int steps = steps_in_slot(bytes);
     SummerOf<T, Sums> summer{sums, matrix, RingFeed::warp()};
     RingFeed::Slot previous = {};
     TEGULA_UNROLL
-    for (int step = 0; step < Left::steps; ++step) {
-      const RingFeed::Slot slot = RingFeed::wait(OfA::bytes + OfB::bytes);
-      const auto left = a.at(slot.start(), matrix, step);
-      const auto right = b.at(slot.start() + OfA::bytes, matrix, step);
+    for (int first = 0; first < Left::steps; first += steps) {
+      const RingFeed::Slot slot = RingFeed::wait(steps * bytes);
+      TEGULA_UNROLL
+      for (int i = 0; i < steps; ++i) {
+        a.complete(slot.start() + i * bytes, matrix, first + i);
+        b.complete(slot.start() + i * bytes + OfA::bytes, matrix, first + i);
+      }
       // wgmma sees what threads have written, by cp.async too, only after a fence.
       if (uses_wgmma<T, Sums> && !(a.comes_by_tma() && b.comes_by_tma())) arch::fence_async_proxy();
       if (a.is_written() || b.is_written()) sync_holders();
-      summer.add(left, right);
+      TEGULA_UNROLL
+      for (int i = 0; i < steps; ++i) {
+        const arch::SharedAddress start = slot.start() + i * bytes;
+        summer.add(a.at(start, matrix, first + i), typename Right::Shared{start + OfA::bytes});
+      }
+      if constexpr (SummerOf<T, Sums>::lags) arch::wgmma_wait<steps>();
       if (!summer.lags) RingFeed::release(slot);
-      if (summer.lags && step > 0) RingFeed::release(previous);
+      if (summer.lags && first > 0) RingFeed::release(previous);
       previous = slot;
     }
     summer.finish();

@@ -28,24 +28,26 @@ class StagedStore {
  public:
   template <class Shape, Layout L>
   TEGULA_DEVICE static void store(const tile<T, Shape, L>& values, const Patch& patch,
-                                  Addresses tensor) {
+                                  Addresses tensor, bool continues) {
     // TMA stores nothing at a negative coordinate.
     const int* const start = patch.start.coordinates;
     const bool by_tma = patch.suits_tma && (start[0] | start[1] | start[2] | start[3]) >= 0;
-    begin_store();
-    if (holds_tiles() && is_first_holder<L>()) store_boxes(values, patch, by_tma);
-    end_store(tensor, by_tma);
+    const bool is_first = begin_store(continues);
+    if (holds_tiles() && is_first_holder<L>()) store_boxes(values, patch, by_tma, is_first);
+    end_store(tensor, true);
   }
 
  private:
   template <class Shape, Layout L>
   TEGULA_DEVICE static void store_boxes(const tile<T, Shape, L>& values, const Patch& patch,
-                                        bool by_tma) {
+                                        bool by_tma, bool is_first) {
     constexpr Dims dims = squeezed(Shape::dims);
     const int group = RingFeed::warp() / warps_per_group;
     const int barrier = first_warpgroup_barrier + group;
     const int of_group = spread<L.threads>(block_rank() * tile_threads + group * warpgroup_threads);
-    if (by_tma) arch::fence_async_proxy_global();
+    if (by_tma && is_first) arch::fence_async_proxy_global();
+    // One thread has waited for the buffers that TMA was still reading.
+    if (by_tma && !is_first) arch::sync_named(barrier, warpgroup_threads);
     TEGULA_UNROLL
     for (int first = 0; first < values.count; first += per_thread) {
       const int element = of_group | spread<L.registers>(first);

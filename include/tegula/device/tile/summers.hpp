@@ -1,6 +1,6 @@
 // The ways in which the holders add the steps of a product to one matrix of its sums. Each has
-// add(a, b) for every step, and then finish(). Where `lags` is set, a step's operands are still
-// being read until the next add() has returned.
+// add(a, b) for every step, and then finish(). Where `lags` is set, add() only starts a group of
+// wgmmas.
 //
 // An mma is finished when it returns, so that a tile is always a plain value. Meanwhile the other
 // warpgroup keeps the tensor cores busy.
@@ -52,7 +52,6 @@ class WarpgroupSummer {
   template <OperandLayout A, OperandLayout B>
   TEGULA_DEVICE void add(fragment::SharedOperand<A> a, fragment::SharedOperand<B> b) {
     own_.multiply(a, fragment::SharedOperand<B>{b.start + b.offset(at_.column, 0)}, true);
-    arch::wgmma_wait<1>();
   }
 
   template <int Depth, int Stride, OperandLayout B>
@@ -83,7 +82,6 @@ class WarpgroupSummer {
       }
     }
     arch::wgmma_commit();
-    arch::wgmma_wait<1>();
   }
 
   TEGULA_DEVICE void finish() {

@@ -90,12 +90,12 @@ class partition_view {
   // These two take the place of the tile's first element, which may be any, and are always masked.
 
   TEGULA_DEVICE auto load_at(auto... offset) const {
-    return detail::load_tile<Shape, true, true>(span_, index_of(offset...), padding_);
+    return detail::load_tile<Shape, true, true>(span_, index_of(offset...), padding_, guard_);
   }
 
   template <detail::Tile Source>
   TEGULA_DEVICE void store_at(const Source& values, auto... offset) const {
-    detail::store_tile<Shape, true, true>(span_, index_of(offset...), values);
+    detail::store_tile<Shape, true, true>(span_, index_of(offset...), values, chain_);
   }
 
  private:
@@ -111,7 +111,7 @@ class partition_view {
     if constexpr (!Masked)
       require_inside(
           index, "out of bounds: load() reads past the end of its tensor.\n  Use load_masked().");
-    return detail::load_tile<Shape, Masked, false>(span_, index, padding_);
+    return detail::load_tile<Shape, Masked, false>(span_, index, padding_, guard_);
   }
 
   TEGULA_DEVICE void require_inside(detail::PerAxis index, const char* report) const {
@@ -129,11 +129,13 @@ class partition_view {
       require_inside(
           index,
           "out of bounds: store() writes past the end of its tensor.\n  Use store_masked().");
-    detail::store_tile<Shape, Masked, false>(span_, index, values);
+    detail::store_tile<Shape, Masked, false>(span_, index, values, chain_);
   }
 
   Span span_;
   T padding_ = {};
+  detail::ReadGuard guard_;
+  detail::StoreChain chain_;
 };
 
 }  // namespace tegula::tile

@@ -35,7 +35,10 @@ class Window {
   template <Layout L>
   TEGULA_DEVICE tile<T, Shape, L> load(T padding) const {
     if constexpr (!L.follows_rows(dims)) {
-      return load<blocked_layout(dims, sizeof(T))>(padding).template in<L>();
+      // The blocks of a cluster cannot trade, so each may have to read all rows.
+      constexpr bool is_divided = can_exchange(blocked_layout(dims, sizeof(T)), L);
+      constexpr int rows = is_divided ? rows_per_block(dims) : dims.rows();
+      return load<blocked_layout(dims, sizeof(T), rows)>(padding).template in<L>();
     } else {
       using Result = tile<T, Shape, L>;
       constexpr int run = run_of<T>(L, dims.columns());

@@ -217,8 +217,11 @@ struct Pack {
           half_word |= layout.placed(code, slot);
           if (is_extreme(layout, code, groups[i])) *has_extreme_scales = true;
         }
-        *reinterpret_cast<uint16_t*>(record + layout.code_offset(pair % 8, at % layout.depth)) =
-            half_word;
+        const int offset = layout.code_offset(pair % 8, at % layout.depth);
+        auto* const stored = reinterpret_cast<uint16_t*>(record + offset);
+        *stored = half_word;
+        const bool is_in_odd_word = (offset & 4) != 0;
+        if (is_in_odd_word && layout.is_fp4()) layout.trade(stored[-2], *stored);
       }
     }
   }
@@ -228,7 +231,9 @@ struct Pack {
   TEGULA_HOST_DEVICE static bool is_extreme(const RecordLayout& layout, uint32_t code,
                                             WeightGroup group) {
     const float scale = magnitude(group.scale);
-    const bool is_zero = scale == 0 || (layout.is_fp4() ? code % 8 : code) == group.zero;
+    const bool keeps_zero_scale = layout.packing.format != WeightFormat::nvfp4;
+    const bool is_zero =
+        (scale == 0 && keeps_zero_scale) || (layout.is_fp4() ? code % 8 : code) == group.zero;
     return scale >= layout.beyond_modest || (scale < layout.least_modest && !is_zero);
   }
 

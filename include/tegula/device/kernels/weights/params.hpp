@@ -73,8 +73,12 @@ TEGULA_HOST_DEVICE float stored_scale(const RecordLayout& layout, const uint8_t*
 
 TEGULA_HOST_DEVICE uint32_t stored_code(const RecordLayout& layout, const uint8_t* record, int line,
                                         int k) {
-  return layout.code_in(*reinterpret_cast<const uint16_t*>(record + layout.code_offset(line, k)),
-                        layout.code_slot(line, k));
+  const int offset = layout.code_offset(line, k);
+  const auto* const words = reinterpret_cast<const uint16_t*>(record + (offset & ~4));
+  uint16_t even = words[0];
+  uint16_t odd = words[2];
+  layout.trade(even, odd);
+  return layout.code_in((offset & 4) != 0 ? odd : even, layout.code_slot(line, k));
 }
 
 // Without nvfp4's factor for the line. The kernels round this to the activations' type.
