@@ -24,7 +24,7 @@ using cli::say;
 using tile::extents;
 using tile::tensor_span;
 
-constexpr tuning::Rounds rounds = {3, 0.015};
+constexpr tuning::Rounds rounds = {5, 0.025};
 constexpr int64_t tensor_bytes = 1 << 30;
 
 double seconds_of(const std::function<void()>& work) {
@@ -304,7 +304,6 @@ void run() {
       device, {{"batched_gemm", "batched_gemm<half_t, 1, 128, 256, 64>"},
                {"batched_gemm", "batched_gemm<half_t, 1, 256, 256, 64>", {"TEGULA_TILE_CLUSTER=2"}},
                {"batched_gemm", "dense_batched_gemm<half_t, 1, 128, 256, 64>", {}, true}});
-  if (getenv("SHORT")) return;
   const double bandwidth = copy_bandwidth(device);
   time_streams<float>(device, bandwidth);
   time_streams<half_t>(device, bandwidth);

@@ -67,7 +67,12 @@ struct Marker {
     if (instruction == MmaWay::wgmma) return "wgmma";
     if (instruction == MmaWay::mma_sync && feed == MmaWay::ring)
       return "mma.sync, since wgmma needs sums of 128 x 16 or 64 x 128, and not double or uint8_t";
-    if (instruction == MmaWay::mma_sync) return "mma.sync";
+    if (instruction == MmaWay::mma_sync && feed == MmaWay::copies) return "mma.sync";
+    if (instruction == MmaWay::mma_sync) {
+      return "mma.sync with nothing loaded ahead, which takes a loop, at most 384 rows and "
+             "columns, "
+             "and without wgmma two plain loads";
+    }
     return has_tensor_core_type != 0 ? "plain multiply-adds, since the tensor cores need sums of "
                                        "16 x 16 and 32 bytes of K"
                                      : "plain multiply-adds, since the tensor cores do not take "
@@ -76,7 +81,7 @@ struct Marker {
   }
 
   std::string_view operand_text(int origin, bool is_turned, bool may_stay_in_registers) const {
-    if (feed == MmaWay::scratch) return "through registers and shared memory, not loaded ahead";
+    if (feed == MmaWay::scratch) return "through registers";
     if (feed == MmaWay::copies) return "by cp.async, one step ahead";
     if (origin == unknown) return "loaded ahead, until something is assigned to it";
     if (origin == MmaWay::computed) {
@@ -116,6 +121,12 @@ std::string mma_notes(std::string_view ptx, std::string_view symbol) {
   if (fed < enough_mmas) notes += idle_feed;
   if (!has_plain_read(ptx, symbol)) notes += reads_are_seen;
   return notes;
+}
+
+std::string not_inlined_note() {
+  return fmt::format(
+      "{}loads nothing ahead, since a function on tiles was not inlined: mark each TEGULA_DEVICE\n",
+      description_prefix);
 }
 
 std::vector<std::string> mma_descriptions(std::string_view log) {

@@ -11,6 +11,9 @@ namespace tegula::runtime {
 // The lines to add to the log.
 std::string mma_notes(std::string_view ptx, std::string_view symbol);
 
+// The line to add for a kernel that has no feed because a function was not inlined.
+std::string not_inlined_note();
+
 // How each mma runs, for people.
 std::vector<std::string> mma_descriptions(std::string_view log);
 

@@ -4,6 +4,7 @@
 
 #include "support/parallel.hpp"
 #include "support/runtime_fixtures.hpp"
+#include "tile/random_program.hpp"
 #include "tile/tile_test.hpp"
 
 namespace tegula::test {
@@ -158,6 +159,13 @@ TEST_P(TileWays, AreReportedForEachMma) {
   });
 }
 
+TEST_P(TileWays, ALongKernelKeepsItsFeed) {
+  // The compiler would not inline this one by itself.
+  const Program program(RandomTileProgram(4).source());
+  EXPECT_THAT(program.compile(GetParam(), "tegula::tile::entry<&program>").kernels.at(0).mmas,
+              testing::Each(HasSubstr(": wgmma;")));
+}
+
 TEST_P(TileWays, AFunctionThatIsNotInlinedGoesWithoutAFeed) {
   const Program program(R"(#include <tegula/tile.hpp>
       using namespace tegula::tile;
@@ -166,8 +174,10 @@ TEST_P(TileWays, AFunctionThatIsNotInlinedGoesWithoutAFeed) {
         const auto x = partition_view(tensor_span(a, whole), whole).load(0, 0);
         partition_view(tensor_span(c, whole), whole).store(matmul(x, x), 0, 0);
       })");
-  EXPECT_THAT(program.compile(GetParam(), "tegula::tile::entry<&square>").kernels.at(0).mmas,
-              ElementsAre(HasSubstr("at line 6, 128 x 128 x 128: mma.sync; A through registers")));
+  EXPECT_THAT(
+      program.compile(GetParam(), "tegula::tile::entry<&square>").kernels.at(0).mmas,
+      ElementsAre(HasSubstr("at line 6, 128 x 128 x 128: mma.sync with nothing loaded ahead"),
+                  HasSubstr("mark each TEGULA_DEVICE")));
 }
 
 }  // namespace

@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cctype>
 #include <cstring>
+#include <optional>
+#include <regex>
 
 #include <tegula/device/core/mma_way.hpp>
 #include <tegula/error.hpp>
@@ -27,33 +30,72 @@ bool may_multiply(const runtime::KernelSource& source) {
   return false;
 }
 
-// See device/tile/hope.hpp.
-runtime::Binary compile_hopefully(const runtime::Compiler& compiler,
-                                  const runtime::KernelSource& source) {
-  constexpr auto mark = std::bit_cast<std::array<char, 4>>(tile::detail::lost_hope_mark);
-  runtime::KernelSource hopeful = source;
-  hopeful.defines.emplace_back("TEGULA_KERNEL_HOPEFUL");
-  runtime::Binary binary = runtime::compile_cached(compiler, hopeful);
-  if (binary.image.find(mark.data(), 0, mark.size()) == npos) return binary;
-  return runtime::compile_cached(compiler, source);
+runtime::KernelSource with_define(runtime::KernelSource source, const char* define) {
+  source.defines.emplace_back(define);
+  return source;
 }
+
+// The compiler leaves a long function out of line unless it is told otherwise.
+runtime::KernelSource with_kernel_inlined(runtime::KernelSource source) {
+  static const std::regex function(R"(&(?:\w*::)*(\w+))");
+  std::smatch name;
+  std::regex_search(source.entry, name, function);
+  source.text =
+      std::regex_replace(source.text, std::regex(R"(\bvoid\b(?=\s+)" + name.str(1) + R"(\s*\())"),
+                         "void __forceinline__");
+  return source;
+}
+
+// Tries the forms of a kernel from the best one on. The cache then holds only the one that is used.
+class TileCompiler final : public runtime::Compiler {
+ public:
+  explicit TileCompiler(const runtime::Compiler& inner) : inner_(inner) {}
+
+  std::string target() const override { return inner_.target(); }
+
+  std::string version() const override { return inner_.version(); }
+
+  runtime::Binary compile(const runtime::KernelSource& source) const override {
+    if (!may_multiply(source)) return inner_.compile(source);
+    std::optional<runtime::Binary> fed = compile_with_feed(source);
+    if (fed && feed_bytes_in(fed->image) > 0 && !runtime::says_feed_is_idle(fed->log)) return *fed;
+    runtime::Binary plain = inner_.compile(source);
+    if (!fed) plain.log += runtime::not_inlined_note();
+    return plain;
+  }
+
+ private:
+  // Nothing if a function that is not inlined would have to reach the feed: see arch/kept.hpp.
+  std::optional<runtime::Binary> compile_with_feed(const runtime::KernelSource& source) const {
+    const runtime::KernelSource fed = with_define(source, "TEGULA_KERNEL_FED");
+    try {
+      return compile_hopefully(fed);
+    } catch (const Error& error) {
+      if (std::string_view(error.what()).find("tegula_kept_word") == npos) throw;
+    }
+    try {
+      return compile_hopefully(with_kernel_inlined(fed));
+    } catch (const Error&) {
+      return std::nullopt;
+    }
+  }
+
+  // See device/tile/hope.hpp.
+  runtime::Binary compile_hopefully(const runtime::KernelSource& source) const {
+    constexpr auto mark = std::bit_cast<std::array<char, 4>>(tile::detail::lost_hope_mark);
+    runtime::Binary binary = inner_.compile(with_define(source, "TEGULA_KERNEL_HOPEFUL"));
+    if (binary.image.find(mark.data(), 0, mark.size()) == npos) return binary;
+    return inner_.compile(source);
+  }
+
+  const runtime::Compiler& inner_;
+};
 
 }  // namespace
 
 runtime::Binary compile_tile_kernel(const runtime::Compiler& compiler,
                                     const runtime::KernelSource& source) {
-  if (may_multiply(source)) {
-    runtime::KernelSource fed = source;
-    fed.defines.emplace_back("TEGULA_KERNEL_FED");
-    try {
-      runtime::Binary binary = compile_hopefully(compiler, fed);
-      if (feed_bytes_in(binary.image) > 0 && !runtime::says_feed_is_idle(binary.log)) return binary;
-    } catch (const Error& error) {
-      // A function that is not inlined cannot reach the feed: see arch/kept.hpp.
-      if (std::string_view(error.what()).find("tegula_kept_word") == npos) throw;
-    }
-  }
-  return runtime::compile_cached(compiler, source);
+  return runtime::compile_cached(TileCompiler(compiler), source);
 }
 
 int feed_bytes_in(std::string_view image) {

@@ -41,8 +41,9 @@ class CopyFeed {
 
   using Own = arch::Kept<Guess, Written::end>;
 
-  static constexpr int most_bytes =
-      arch::shared_bytes_per_block(detail::max(occupancy, 1)) - (arch::is_amd ? 1024 : 0);
+  // Static shared memory takes 1 KiB: for the kept words on AMD, and for need_feed() under nvcc.
+  static constexpr int most_bytes = arch::shared_bytes_per_block(detail::max(occupancy, 1)) -
+                                    (arch::is_amd || has_form_without_feed ? 1024 : 0);
 
   TEGULA_HOST_DEVICE static constexpr bool has_two_buffers(int step_bytes) {
     return Scratch::bytes + 2 * step_bytes <= most_bytes;

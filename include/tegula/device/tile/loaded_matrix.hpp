@@ -157,7 +157,7 @@ class LoadedMatrix {
         const RingFeed::Slot slot = RingFeed::wait(shared.bytes());
         Pieces<L>::read(fragment::SharedOperand<shared>{slot.start()}, piece / per_matrix,
                         start_of(piece), values);
-        arch::sync_warp();
+        RingFeed::finish_reading();
         RingFeed::release(slot);
       }
     } else {

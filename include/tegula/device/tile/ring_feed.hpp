@@ -171,6 +171,13 @@ class RingFeed {
     return slot;
   }
 
+  // Before a release, if the threads themselves have read the slot. The arrival can overtake their
+  // loads, and TMA would then overwrite what they have yet to get.
+  TEGULA_DEVICE static void finish_reading() {
+    arch::fence_async_proxy();
+    arch::sync_warp();
+  }
+
   // Once the whole warp has read the slot. One lane tells each block of the cluster.
   TEGULA_DEVICE static void release(Slot slot) {
     const int lane = arch::lane_index();

@@ -59,6 +59,7 @@ class SlotOperand {
 
  public:
   static constexpr int bytes = Operand::bytes;
+  static constexpr bool stays = false;
 
   TEGULA_DEVICE explicit SlotOperand(const Source& source) : source_(source) {
     if constexpr (Operand::may_be_fetched) is_fetched_ = source.matrix.can_be_fetched();
@@ -110,6 +111,7 @@ class SlotOperand {
 template <class Operand, class Source>
 struct StayingOperand {
   static constexpr int bytes = Operand::bytes;
+  static constexpr bool stays = Source::Held::count <= 64;
 
   const Source& source;
 
@@ -123,8 +125,6 @@ struct StayingOperand {
   TEGULA_DEVICE bool comes_by_tma() const {
     return RingFeed::goes_by_tma<Operand::layout>(source.matrix.patch());
   }
-
-  static constexpr bool stays = Source::Held::count <= 64;
 
   TEGULA_DEVICE void complete(arch::SharedAddress start, int matrix, int step) const {
     const typename Operand::Shared shared = {start};
@@ -141,6 +141,7 @@ struct StayingOperand {
 template <class Operand, class Held>
 struct HeldOperand {
   static constexpr int bytes = 0;
+  static constexpr bool stays = false;
 
   Held values;
 
@@ -260,6 +261,7 @@ class RingProduct {
         const arch::SharedAddress start = slot.start() + i * bytes;
         summer.add(a.at(start, matrix, first + i), typename Right::Shared{start + OfA::bytes});
       }
+      if constexpr (!uses_wgmma<T, Sums> || OfA::stays) RingFeed::finish_reading();
       if constexpr (SummerOf<T, Sums>::lags) arch::wgmma_wait<steps>();
       if (!summer.lags) RingFeed::release(slot);
       if (summer.lags && first > 0) RingFeed::release(previous);

@@ -144,7 +144,6 @@ struct WarpSummer {
   template <class A, class B>
   TEGULA_DEVICE void add(A a, B b) {
     multiply_by_warps<T>(sums, matrix, warp, a, b);
-    arch::sync_warp();
   }
 
   TEGULA_DEVICE void finish() {}
