@@ -16,6 +16,7 @@ enum class Form {
   computed_a,  // max(a, 0)
   computed_b,  // max(b, 0)
   gathered,    // a's rows are listed
+  pointed,     // the same, by a tile of pointers
   b_by_rows,   // c = a * b
   tf32,        // floats are rounded
 };
@@ -34,11 +35,12 @@ TEGULA_DEVICE void add_step(tensor_span<const T, 2> a, tensor_span<const T, 2> b
     const tile<T, shape<N, K>> right = w;
     sums = mma(left, transpose(right), sums);
   } else if constexpr (F == Form::reshaped) {
-    sums = reshape<shape<M, N>>(mma(reshape<shape<1, M, K>>(x),
-                                    transpose(reshape<shape<1, N, K>>(w)),
-                                    reshape<shape<1, M, N>>(sums)));
+    sums =
+        reshape<shape<M, N>>(mma(reshape<shape<1, M, K>>(x), transpose(reshape<shape<1, N, K>>(w)),
+                                 reshape<shape<1, M, N>>(sums)));
   } else if constexpr (F == Form::shifted) {
-    sums = mma(a_tiles.load_at(row * M, k * K), transpose(b_tiles.load_at(column * N, k * K)), sums);
+    sums =
+        mma(a_tiles.load_at(row * M, k * K), transpose(b_tiles.load_at(column * N, k * K)), sums);
   } else if constexpr (F == Form::added) {
     sums += matmul(x, transpose(w));
   } else if constexpr (F == Form::computed_a) {
@@ -48,6 +50,10 @@ TEGULA_DEVICE void add_step(tensor_span<const T, 2> a, tensor_span<const T, 2> b
   } else if constexpr (F == Form::gathered) {
     const gather_scatter_view listed(a, shape<M, K>{}, integral_constant<0>{});
     sums = mma(listed.load_masked(rows, k * K), transpose(w), sums);
+  } else if constexpr (F == Form::pointed) {
+    const auto along = iota<tile<int, shape<K>>>() + k * K;
+    const auto is_inside = rows >= 0 && rows < a.extent(0) && along < a.extent(1);
+    sums = mma(load_masked(a.data() + rows * a.stride(0) + along, is_inside), transpose(w), sums);
   } else if constexpr (F == Form::b_by_rows) {
     sums = mma(x, partition_view(b, shape<K, N>{}).load_masked(k, column), sums);
   } else if constexpr (F == Form::tf32) {
@@ -57,12 +63,22 @@ TEGULA_DEVICE void add_step(tensor_span<const T, 2> a, tensor_span<const T, 2> b
   }
 }
 
+template <Form F, int M>
+TEGULA_DEVICE auto rows_of(tensor_span<const int, 1> order, int row) {
+  const auto list = partition_view(order, shape<M>{}).load_masked(row);
+  if constexpr (F == Form::pointed) {
+    return tile<int, shape<M, 1>>(reshape<shape<M, 1>>(list));
+  } else {
+    return list;
+  }
+}
+
 template <Form F, class T, class Result, int M, int N, int K>
 TEGULA_DEVICE void on_spans(tensor_span<const T, 2> a, tensor_span<const T, 2> b,
                             tensor_span<const int, 1> order, tensor_span<Result, 2> c) {
   const partition_view c_tiles(c, shape<M, N>{});
   for (const auto [batch, row, column] : grouped_order(c_tiles)) {
-    const auto rows = partition_view(order, shape<M>{}).load_masked(row);
+    const auto rows = rows_of<F, M>(order, row);
     auto sums = zeros<tile<decltype(+T{} * 1), shape<M, N>>>();
     for (const int k : irange(0, ceildiv(static_cast<int>(a.extent(1)), K)))
       add_step<F, M, N, K>(a, b, rows, row, column, k, sums);

@@ -61,7 +61,8 @@ def forms() -> list[Race]:
     a, b = normal(SIZE, SIZE), normal(SIZE, SIZE)
     product = a @ b.T
     types = "bfloat16_t, bfloat16_t, 128, 256, 64"
-    names = ["plain", "cast", "named", "reshaped", "shifted", "computed_a", "computed_b", "gathered"]
+    names = ["plain", "cast", "named", "reshaped", "shifted"]
+    names += ["computed_a", "computed_b", "gathered", "pointed"]
     contenders = {name: form(name, types, a, b, product) for name in names}
     contenders["pointers"] = form("plain", types, a, b, product, spans=False)
     contenders["added"] = form("added", types.replace("256", "128"), a, b, product)
@@ -69,6 +70,7 @@ def forms() -> list[Race]:
         "computed_a": a.relu() @ b.T,
         "computed_b": a @ b.relu().T,
         "gathered": product.flip(0),
+        "pointed": product.flip(0),
     }
     return [Race("bf16 4096^3", {"torch": lambda: a @ b.T, **contenders}, expected)]
 

@@ -57,7 +57,7 @@ class TileForms : public TileTest {
     const double least_a = form.name == "computed_a" ? 0 : -INFINITY;
     const double least_b = form.name == "computed_b" ? 0 : -INFINITY;
     EXPECT_TRUE(c.holds([&](int, int i, int j) {
-      const int row = form.name == "gathered" ? order[i] : i;
+      const int row = form.name == "gathered" || form.name == "pointed" ? order[i] : i;
       return sum_of(row >= 0 && row < m ? form.depth : 0, [&](int k) {
         return std::max(a(0, row, k), least_a) *
                std::max(by_rows ? b(0, k, j) : b(0, j, k), least_b);
@@ -80,13 +80,16 @@ TEST_P(TileForms, OfHalves) {
                                                 {"computed_a", true},
                                                 {"computed_b"},
                                                 {"gathered"},
+                                                {"pointed"},
                                                 {"gathered", true, "64, 32, 32"},
                                                 {"b_by_rows", true, "64, 128, 128"}});
 }
 
 TEST_P(TileForms, OnRowsOfAnyAlignment) {
-  for (const int depth : {130, 131})
-    expect_right<half_t, float>("half_t, float", Form{"plain", true, "128, 128, 64", depth});
+  for (const int depth : {130, 131}) {
+    expect_right<half_t, float>("half_t, float", {{"plain", true, "128, 128, 64", depth},
+                                                  {"pointed", false, "128, 128, 64", depth}});
+  }
 }
 
 TEST_P(TileForms, OfEightBits) {

@@ -25,10 +25,10 @@ TEST_P(KernelsOfTheManual, Compile) {
   const auto kernels_in = [](const Program& program, const char* entry) {
     return program.compile(GetParam(), entry).kernels.size();
   };
-  EXPECT_EQ(kernels_in(program_of("docs/tiles.md",
-                                  "#include <tegula/tile.hpp>\nusing namespace tegula::tile;\n"),
-                       "tegula::tile::entry<&batched_gemm<half_t, 1, 128, 256, 64>>"),
-            1);
+  const Program tiles =
+      program_of("docs/tiles.md", "#include <tegula/tile.hpp>\nusing namespace tegula::tile;\n");
+  EXPECT_EQ(kernels_in(tiles, "tegula::tile::entry<&batched_gemm<half_t, 1, 128, 256, 64>>"), 1);
+  EXPECT_EQ(kernels_in(tiles, "tegula::tile::entry<&attention<64>>"), 1);
   EXPECT_EQ(kernels_in(program_of("docs/fragments.md",
                                   "#include <tegula/wmma.hpp>\nusing namespace tegula::wmma;\n"),
                        ""),

@@ -33,4 +33,11 @@ TEGULA_DEVICE uint32_t pinned(uint32_t value) {
   return value;
 }
 
+// Brings the line at an address, which may be invalid, into the nearest cache.
+TEGULA_DEVICE void prefetch_nearby([[maybe_unused]] const void* address) {
+#ifdef __CUDA_ARCH__
+  asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
+#endif
+}
+
 }  // namespace tegula::arch

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <tegula/device/tile/elementwise.hpp>
+#include <tegula/device/tile/packed.hpp>
 
 namespace tegula::tile {
 namespace detail {
@@ -31,6 +32,85 @@ TEGULA_DEVICE void check_scatter() {
                 "The values and the pointers have different element types: use element_cast.");
 }
 
+// Whether each run of this thread's elements is one aligned access, which is wanted whole or not at
+// all. For a row plus an iota, the compiler sees most of that.
+template <int Run, int Count, class Pointers, class Mask>
+TEGULA_DEVICE bool has_runs(const Pointers& pointers, const Mask& wanted) {
+  bool has_them = Run > 1;
+  TEGULA_UNROLL
+  for (int i = 0; i < Count; ++i) {
+    const int first = i - i % Run;
+    has_them &= i == first
+                    ? reinterpret_cast<uint64_t>(pointers[i]) % (Run * sizeof(*pointers[i])) == 0
+                    : (pointers[i] == pointers[first] + i % Run) &
+                          (static_cast<bool>(wanted[i]) == static_cast<bool>(wanted[first]));
+  }
+  return has_them;
+}
+
+// No feed can follow a tile of pointers. But a loop along K will next want what follows each row.
+template <class Result, class Pointers>
+TEGULA_DEVICE void prefetch_next_rows(const Pointers& pointers) {
+  constexpr int columns = Result::shape_type::dims.columns();
+  constexpr int along_row = Result::layout.registers.bits_for(columns - 1);
+  TEGULA_UNROLL
+  for (int i = 0; i < Result::count; ++i) {
+    if ((i & along_row) == 0) arch::prefetch_nearby(pointers[i] + columns);
+  }
+}
+
+template <class Result, class Pointers, class Mask, class Padding>
+TEGULA_DEVICE Result gather(const Pointers& pointers, const Mask& wanted, const Padding& padding) {
+  using T = typename Result::element_type;
+  constexpr Dims dims = Result::shape_type::dims;
+  constexpr int run = run_of<T>(Result::layout, dims.columns());
+  Packed<T, Result::count, run> values;
+  using Words = typename decltype(values)::Words;
+  close_store();
+  if (holds_tiles()) {
+    if (has_runs<run, Result::count>(pointers, wanted)) {
+      TEGULA_UNROLL
+      for (int i = 0; i < Result::count; ++i) {
+        values.set(i, static_cast<T>(padding[i]));
+        if (i % run < run - 1 || !wanted[i]) continue;
+        values.run_from(i) = arch::load_global(
+            reinterpret_cast<const Words*>(pointers[i - i % run]), usual_policy());
+      }
+    } else {
+      TEGULA_UNROLL
+      for (int i = 0; i < Result::count; ++i) {
+        values.set(i, wanted[i] ? arch::load_global<T>(pointers[i], usual_policy())
+                                : static_cast<T>(padding[i]));
+      }
+    }
+    if constexpr (feed != Feed::none && is_tensor_core_type<T> && is_matrix(dims))
+      prefetch_next_rows<Result>(pointers);
+  }
+  return generate<Result>([&](int i) { return values.get(i); });
+}
+
+template <class Result, class Pointers, class Values, class Mask>
+TEGULA_DEVICE void scatter(const Pointers& pointers, const Values& values, const Mask& wanted) {
+  using T = typename Result::element_type;
+  constexpr int run = run_of<T>(Result::layout, Result::shape_type::dims.columns());
+  if (has_runs<run, Result::count>(pointers, wanted)) {
+    Packed<T, Result::count, run> packed;
+    using Words = typename decltype(packed)::Words;
+    TEGULA_UNROLL
+    for (int i = 0; i < Result::count; ++i) {
+      packed.set(i, static_cast<T>(values[i]));
+      if (i % run < run - 1 || !wanted[i]) continue;
+      arch::store_global(reinterpret_cast<Words*>(pointers[i - i % run]), packed.run_from(i),
+                         usual_policy());
+    }
+  } else {
+    TEGULA_UNROLL
+    for (int i = 0; i < Result::count; ++i) {
+      if (wanted[i]) arch::store_global(pointers[i], static_cast<T>(values[i]), usual_policy());
+    }
+  }
+}
+
 }  // namespace detail
 
 // Reads where the mask is true, and gives `padding` elsewhere.
@@ -43,10 +123,15 @@ TEGULA_DEVICE auto load_masked(const Pointers& pointers, const Mask& mask,
                   "Each block of a cluster may read these elements, while another writes them. "
                   "Gather through pointers to const, or use TEGULA_TILE_CLUSTER=1.");
   }
-  const auto read = [](const T* pointer, bool wanted, auto otherwise) {
-    return wanted ? arch::load_global(pointer) : static_cast<T>(otherwise);
-  };
-  return detail::map<T>(read, pointers, mask, padding);
+  if constexpr (detail::Tile<Pointers> || detail::Tile<Mask> || detail::Tile<Padding>) {
+    const auto read = [](auto empty, const auto&... operands) TEGULA_INLINE_LAMBDA {
+      return detail::gather<decltype(empty)>(operands...);
+    };
+    return detail::with_broadcast<T>(read, pointers, mask, padding);
+  } else {
+    // A plain load, since the producers read it too: see MeetsAtStores.
+    return mask ? arch::load_global<T>(pointers) : static_cast<T>(padding);
+  }
 }
 
 template <detail::PointerLike Pointers>
@@ -60,16 +145,10 @@ TEGULA_DEVICE void store_masked(const Pointers& pointers, const Values& values, 
   using T = detail::PointeeOf<Pointers>;
   detail::check_scatter<Pointers, Values>();
   const auto write = [](auto empty, const auto& value, const auto& pointer, const auto& wanted) {
-    const arch::CachePolicy policy = detail::usual_policy();
-    detail::store_in_order(detail::Addresses::all(),
-                           detail::is_first_holder<decltype(empty)::layout>(),
-                           [&]() TEGULA_INLINE_LAMBDA {
-                             TEGULA_UNROLL
-                             for (int i = 0; i < empty.count; ++i) {
-                               if (wanted[i])
-                                 arch::store_global(pointer[i], static_cast<T>(value[i]), policy);
-                             }
-                           });
+    using Result = decltype(empty);
+    detail::store_in_order(
+        detail::Addresses::all(), detail::is_first_holder<Result::layout>(),
+        [&]() TEGULA_INLINE_LAMBDA { detail::scatter<Result>(pointer, value, wanted); });
   };
   detail::with_broadcast<T>(write, values, pointers, mask);
 }
