@@ -22,8 +22,10 @@ std::string name_of(const std::string& symbol) {
   return name ? name.get() : symbol;
 }
 
-void print(const KernelResources& kernel) {
-  const std::string name = name_of(kernel.symbol);
+void print(const KernelResources& kernel, const std::string& entry) {
+  // A tile kernel's own name runs to thousands of characters.
+  const bool is_of_tiles = kernel.symbol.starts_with("_ZN6tegula4tile5entry");
+  const std::string name = is_of_tiles && !entry.empty() ? entry : name_of(kernel.symbol);
   say(name);
   if (name != kernel.symbol) say(fmt::format("  symbol         {}", kernel.symbol));
   say(fmt::format("  registers      {}", kernel.registers));
@@ -56,7 +58,7 @@ int run_compile(const CompileFlags& flags) {
   // The compiler's own warnings come before the assembler's report.
   const std::string warnings = compiled.log.substr(0, compiled.log.find("ptxas"));
   if (warnings.find("warning") != std::string::npos) note(warnings);
-  for (const KernelResources& kernel : compiled.kernels) print(kernel);
+  for (const KernelResources& kernel : compiled.kernels) print(kernel, flags.entry);
   if (compiled.kernels.empty()) {
     say(fmt::format("{} compiles, and has no kernel. For a template, give --entry \"NAME<...>\".",
                     flags.file));

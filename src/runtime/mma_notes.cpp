@@ -64,26 +64,29 @@ struct Marker {
   }
 
   std::string_view instruction_text() const {
+    constexpr int most_lines = 384;
     if (instruction == MmaWay::wgmma) return "wgmma";
-    if (instruction == MmaWay::mma_sync && feed == MmaWay::ring)
-      return "mma.sync, since wgmma needs sums of 128 x 16 or 64 x 128, and not double or uint8_t";
-    if (instruction == MmaWay::mma_sync && feed == MmaWay::copies) return "mma.sync";
+    if (feed == MmaWay::ring)
+      return "mma.sync, since wgmma needs matrices of 128 x 16 or 64 x 128 sums in each block, "
+             "and takes no double or uint8_t";
+    if (feed == MmaWay::copies) return "mma.sync";
     if (instruction == MmaWay::mma_sync) {
-      return "mma.sync with nothing loaded ahead, which takes a loop, at most 384 rows and "
-             "columns, "
-             "and without wgmma two plain loads";
+      return rows + columns > most_lines
+                 ? "mma.sync with nothing loaded ahead, since M + N exceeds 384"
+                 : "mma.sync with nothing loaded ahead: that needs a loop, and before sm_90a two "
+                   "loads with a padding of zero";
     }
-    return has_tensor_core_type != 0 ? "plain multiply-adds, since the tensor cores need sums of "
-                                       "16 x 16 and 32 bytes of K"
-                                     : "plain multiply-adds, since the tensor cores do not take "
-                                       "this type (for float, cast "
-                                       "to tfloat32_t)";
+    return has_tensor_core_type != 0
+               ? "plain multiply-adds, since the tensor cores need sums of 16 x 16, 32 bytes of K, "
+                 "and M + N of at most 512"
+               : "plain multiply-adds, since the tensor cores do not take this type (for float, "
+                 "cast to tfloat32_t)";
   }
 
   std::string_view operand_text(int origin, bool is_turned, bool may_stay_in_registers) const {
     if (feed == MmaWay::scratch) return "through registers";
     if (feed == MmaWay::copies) return "by cp.async, one step ahead";
-    if (origin == unknown) return "loaded ahead, until something is assigned to it";
+    if (origin == unknown) return "loaded ahead whenever it is a load, which only the run decides";
     if (origin == MmaWay::computed) {
       return may_stay_in_registers
                  ? "from registers"
@@ -94,7 +97,8 @@ struct Marker {
              "with K contiguous";
     return origin == MmaWay::parameter
                ? "loaded ahead by TMA, if it can describe the tensor"
-               : "loaded ahead by cp.async, since TMA needs the last axes of a span parameter";
+               : "loaded ahead by cp.async, since TMA needs a rectangle in the last axes of a "
+                 "span parameter";
   }
 
   std::string description() const {

@@ -112,6 +112,60 @@ TEST_P(TileForms, InACluster) {
                                                 {"computed_a", false, "256, 64, 64", 136, pair}});
 }
 
+constexpr const char* mixed_source = R"(#include <tegula/tile.hpp>
+    using namespace tegula::tile;
+    template <class Tile> TEGULA_DEVICE Tile twice(Tile x) { return x * 2; }
+
+    void choose(tensor_span<const half_t, 2> a, tensor_span<const float, 2> r,
+                tensor_span<float, 2> c, int turn) {
+      const shape<128, 128> square;
+      auto sums = zeros<tile<float, shape<128, 128>>>();
+      for (const int k : irange(0, 2)) {
+        const auto x = partition_view(a, square).load(0, k);
+        auto y = x * 3;
+        if (k != turn) y = x;
+        sums = mma(k == turn ? y : x, k == turn ? x : twice(transpose(x)), sums);
+      }
+      const auto rest = partition_view(r, square).load(0, 0);
+      sums += turn == 1 ? max(rest, 0) : rest;
+      partition_view(c, square).store(sums + twice(element_cast<float>(rest)), 0, 0);
+    }
+
+    void gather(tensor_span<const half_t, 2> a, tensor_span<const int, 1> list,
+                tensor_span<float, 2> c) {
+      const shape<128, 128> square;
+      const auto rows = partition_view(list, shape<128>{}, -1).load_masked(0);
+      const auto x = gather_scatter_view(a, square, integral_constant<0>{}).load(rows, 0);
+      partition_view(c, square).store(matmul(x, partition_view(a, square).load(0, 1)), 0, 0);
+    })";
+
+TEST_P(TileForms, LoadsAndComputedTilesMixAsValues) {
+  Tensor<half_t> a(device(), 1, 128, 256);
+  Tensor<float> r(device(), 1, 128, 128);
+  Tensor<float> c(device(), 1, 128, 128);
+  tile::Kernel(device(), Program(mixed_source), "choose")
+      .launch({}, a.randomize().span<2>(), r.randomize().span<2>(), c.span<2>(), 1);
+  EXPECT_TRUE(c.holds([&](int, int i, int j) {
+    const auto term = [&](int k) {
+      return 2 * a(0, i, k) * a(0, j, k) + 3 * a(0, i, 128 + k) * a(0, k, 128 + j);
+    };
+    return sum_of(128, term) + std::max(r(0, i, j), 0.0) + 2 * r(0, i, j);
+  }));
+}
+
+TEST_P(TileForms, AShortListOfRowsEndsInItsPadding) {
+  Tensor<half_t> a(device(), 1, 128, 256);
+  Tensor<float> c(device(), 1, 128, 128);
+  const std::vector<int> rows = {7, 0, 127};
+  const Buffer list(device(), rows);
+  tile::Kernel(device(), Program(mixed_source), "gather")
+      .launch({}, a.randomize().span<2>(), tile::tensor_span(list.data(), tile::extents{3}),
+              c.span<2>());
+  EXPECT_TRUE(c.holds([&](int, int i, int j) {
+    return sum_of(i < 3 ? 128 : 0, [&](int k) { return a(0, rows[i], k) * a(0, k, 128 + j); });
+  }));
+}
+
 // So that a Hopper card runs what other NVIDIA GPUs get.
 TEST_P(TileForms, WithoutTma) {
   if (device().backend().uses_host_memory()) GTEST_SKIP() << "emulated:sm_80 has the same code";

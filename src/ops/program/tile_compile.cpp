@@ -68,15 +68,20 @@ class TileCompiler final : public runtime::Compiler {
   // Nothing if a function that is not inlined would have to reach the feed: see arch/kept.hpp.
   std::optional<runtime::Binary> compile_with_feed(const runtime::KernelSource& source) const {
     const runtime::KernelSource fed = with_define(source, "TEGULA_KERNEL_FED");
+    const auto lacks_inlining = [](const Error& error) {
+      return std::string_view(error.what()).find("tegula_kept_word") != npos;
+    };
+    try {
+      return compile_hopefully(with_kernel_inlined(fed));
+    } catch (const Error& error) {
+      if (lacks_inlining(error)) return std::nullopt;
+    }
+    // The function may not take the keyword, and a mistake is to be shown in the user's own text.
     try {
       return compile_hopefully(fed);
     } catch (const Error& error) {
-      if (std::string_view(error.what()).find("tegula_kept_word") == npos) throw;
-    }
-    try {
-      return compile_hopefully(with_kernel_inlined(fed));
-    } catch (const Error&) {
-      return std::nullopt;
+      if (lacks_inlining(error)) return std::nullopt;
+      throw;
     }
   }
 

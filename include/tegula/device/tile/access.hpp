@@ -53,8 +53,10 @@ struct Load {
 
   // Whether its place in memory still has its value.
   TEGULA_DEVICE bool is_in_memory() const {
-    return !is_replaced_ && has_only_zero_bits(padding_) && (!is_held_ || stores_ == store_count());
+    return !is_replaced_ && (!is_held_ || stores_ == store_count());
   }
+
+  TEGULA_DEVICE T padding() const { return padding_; }
 
   TEGULA_DEVICE const Place& place() const { return window_.place(); }
 

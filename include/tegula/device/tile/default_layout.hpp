@@ -94,8 +94,11 @@ inline constexpr bool is_tensor_core_type =
 
 // A named tile of doubles is likelier to be sums than an operand.
 template <class T>
+inline constexpr bool is_named_as_operand = is_tensor_core_type<T> && !is_same<T, double>;
+
+template <class T>
 TEGULA_HOST_DEVICE constexpr Layout default_layout(Dims dims) {
-  if (feed != Feed::none && is_tensor_core_type<T> && !is_same<T, double> && is_matrix(dims))
+  if (feed != Feed::none && is_named_as_operand<T> && is_matrix(dims))
     return deferred_layout(dims, sizeof(T), Deferral::as_stored);
   return held_layout<T>(dims);
 }

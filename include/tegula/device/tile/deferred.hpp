@@ -21,6 +21,9 @@ struct DeferredTile {
 template <class T>
 concept Deferred = Tile<T> && is_same<decltype(T::is_transposed), const bool>;
 
+template <class T>
+concept DeferredOperand = Deferred<T> && is_tensor_core_type<typename T::element_type>;
+
 }  // namespace detail
 
 template <class T, class Shape, detail::Layout L>
@@ -32,6 +35,7 @@ class tile<T, Shape, L> {
   using shape_type = Shape;
   static constexpr bool is_lazy = true;
   static constexpr bool is_transposed = L.deferral == detail::Deferral::transposed;
+  static constexpr bool takes_others_in = detail::is_named_as_operand<T>;
   static constexpr detail::Layout layout = {L.registers, L.threads, L.summer};
 
  private:
@@ -51,8 +55,14 @@ class tile<T, Shape, L> {
   TEGULA_DEVICE explicit tile(const Matrix& matrix) : matrix(matrix) {}
 
   template <detail::TileOfShape<Shape> Other>
-  TEGULA_DEVICE tile(const Other& other)
+  TEGULA_DEVICE explicit(detail::Deferred<Other> ? is_transposed : !takes_others_in)
+      tile(const Other& other)
       : matrix(detail::renamed<StoredShape, Matrix::layout>(Held(other))) {}
+
+  template <detail::TileOfShape<Shape> Other>
+  TEGULA_DEVICE tile& operator=(const Other& other) {
+    return *this = tile(other);
+  }
 
   template <detail::Layout To>
   TEGULA_DEVICE tile<T, Shape, To> in() const {
@@ -80,21 +90,21 @@ concept HasRowsLast = long_axes_of(Source::shape_type::dims)
 
 }  // namespace detail
 
-template <detail::Deferred Source>
+template <detail::DeferredOperand Source>
 
 requires detail::HasRowsLast<Source> TEGULA_DEVICE auto transpose(const Source& source) {
   constexpr detail::Dims dims = detail::transposed(Source::shape_type::dims);
   return detail::seen_as<typename detail::ShapeFrom<dims>::type, !Source::is_transposed>(source);
 }
 
-template <class Shape, detail::Deferred Source>
+template <class Shape, detail::DeferredOperand Source>
 
 requires detail::KeepsItsMatrices<Source, Shape> TEGULA_DEVICE auto reshape(const Source& source,
                                                                             Shape = {}) {
   return detail::seen_as<Shape, Source::is_transposed>(source);
 }
 
-template <class T, detail::Deferred Source>
+template <class T, detail::DeferredOperand Source>
 
 requires detail::is_same<T, typename Source::element_type> TEGULA_DEVICE auto element_cast(
     const Source& source) {

@@ -144,9 +144,12 @@ class gather_scatter_view {
   template <class Matrix, class Indices>
   TEGULA_DEVICE Matrix load_listed(const detail::Place& place, const Indices& indices) const {
     const detail::Place& list = indices.place();
-    const detail::RowIndices rows = {
-        true, static_cast<const int*>(list.origin), list.strides[detail::column_axis],
-        detail::min(list.inside[detail::column_axis], +count), span_.extent(0)};
+    const detail::RowIndices rows = {true,
+                                     static_cast<const int*>(list.origin),
+                                     list.strides[detail::column_axis],
+                                     detail::min(list.inside[detail::column_axis], +count),
+                                     span_.extent(0),
+                                     indices.padding()};
     guard_.before_load(span_);
     if (!indices.is_steady())
       detail::let_holders_write(detail::Addresses::of(

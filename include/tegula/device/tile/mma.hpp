@@ -48,8 +48,8 @@ TEGULA_DEVICE void multiply(const A& a, const B& b, Sums& sums, int line) {
 
 // a * b + accumulator, for matrices or for batches of them.
 template <detail::Tile A, detail::Tile B, detail::Tile Accumulator>
-TEGULA_DEVICE auto mma(const A& a, const B& b, const Accumulator& accumulator,
-                       int line = __builtin_LINE()) {
+[[nodiscard]] TEGULA_DEVICE auto mma(const A& a, const B& b, const Accumulator& accumulator,
+                                     int line = __builtin_LINE()) {
   using T = typename A::element_type;
   using Sum = typename Accumulator::element_type;
   constexpr detail::Dims left = A::shape_type::dims;
@@ -76,7 +76,7 @@ TEGULA_DEVICE auto mma(const A& a, const B& b, const Accumulator& accumulator,
 
 // a * b, in the type that mma sums in.
 template <detail::Tile A, detail::Tile B>
-TEGULA_DEVICE auto matmul(const A& a, const B& b, int line = __builtin_LINE()) {
+[[nodiscard]] TEGULA_DEVICE auto matmul(const A& a, const B& b, int line = __builtin_LINE()) {
   constexpr detail::Dims dims =
       detail::with_extent(A::shape_type::dims, detail::column_axis, B::shape_type::dims.columns());
   using Sum = detail::Total<typename A::element_type>;

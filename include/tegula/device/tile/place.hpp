@@ -10,15 +10,16 @@ struct RowIndices {
   bool are_given = false;
   const int* first = nullptr;
   int64_t stride = 0;
-  int count = 0;      // after which the list reads as zeros; no more than the tile has
+  int count = 0;      // after which the list reads as its padding; no more than the tile has
   int64_t limit = 0;  // the tensor's rows
+  int padding = 0;
 
   TEGULA_DEVICE int operator[](int row) const {
-    return row < count ? arch::load_global(first + row * stride, usual_policy()) : 0;
+    return row < count ? arch::load_global(first + row * stride, usual_policy()) : padding;
   }
 
   TEGULA_DEVICE RowIndices from(int row) const {
-    return {are_given, first + row * stride, stride, count - row, limit};
+    return {are_given, first + row * stride, stride, count - row, limit, padding};
   }
 };
 

@@ -15,6 +15,11 @@ concept Tile = is_same<decltype(T::is_lazy), const bool>;
 template <class T, class Shape>
 concept TileOfShape = Tile<T> && is_same<typename T::shape_type, Shape>;
 
+// `flag ? load : computed` compiles only if the implicit conversion goes one way. It leads to the
+// type that users name, which is the load's for these.
+template <class T>
+concept TakesOthersIn = T::takes_others_in;
+
 // The shape of the last `Rank` of these extents.
 template <int Rank, int Outer, int... Inner>
 TEGULA_HOST_DEVICE constexpr auto innermost() {
@@ -96,7 +101,13 @@ class tile {
   tile() = default;
 
   template <detail::TileOfShape<Shape> Other>
-  TEGULA_DEVICE tile(const Other& other) : tile(converted(other)) {}
+  TEGULA_DEVICE explicit(detail::TakesOthersIn<Other>) tile(const Other& other)
+      : tile(converted(other)) {}
+
+  template <detail::TileOfShape<Shape> Other>
+  TEGULA_DEVICE tile& operator=(const Other& other) {
+    return *this = converted(other);
+  }
 
   template <detail::Layout To>
   TEGULA_DEVICE tile<T, Shape, To> in() const {
