@@ -167,29 +167,20 @@ class StackedExperts:
             each = []
             for expert in range(count):
                 own = {key: tensor[expert].to(device) for key, tensor in whole.items()}
-                parts, _ = self.layout.read(Matrix(prefix + name, own, k, n))
-                pieces = (
-                    [parts[:2]]
-                    if name == "down_proj_"
-                    else zip(*(_experts.halves(layer, part) for part in parts[:2]), strict=True)
-                )
-                each.append(
-                    [
-                        (
-                            _packed(
-                                f"{prefix}{name}scales",
-                                Parts(codes, scales, parts.format),
-                                self.activations,
-                            ),
-                            None,
-                        )
-                        for codes, scales in pieces
-                    ]
-                )
+                each.append(self._projections(layer, Matrix(prefix + name, own, k, n)))
             stacks += [
                 _stacked(prefix + name, role, self.activations) for role in zip(*each, strict=True)
             ]
         _experts.hold(layer, stacks)
+
+    def _projections(self, layer: Any, matrix: Matrix) -> list[tuple[PackedWeights, None]]:
+        """One expert's down projection, or its gate and up ones."""
+        parts, _ = self.layout.read(matrix)
+        pieces = [parts]
+        if not matrix.name.endswith("down_proj_"):
+            halves = (_experts.halves(layer, part) for part in parts[:2])
+            pieces = [Parts(*half, parts.format) for half in zip(*halves, strict=True)]
+        return [(_packed(matrix.name + "scales", p, self.activations), None) for p in pieces]
 
     def write(self, layer: Any) -> Iterator[tuple[str, Tensor]]:
         for name, projections in zip(

@@ -26,11 +26,7 @@ constexpr int64_t max_choices = int64_t{1} << 30;
 
 void check_matrix(const char* caller, const char* name, const ConstMatrix& matrix,
                   bool has_its_type, std::string_view types) {
-  ops::check_plain_view(caller, name, matrix);
-  if (!has_its_type) {
-    fail(ErrorCode::unsupported, "{}: {} is {}; it must be {}.", caller, name,
-         to_string(matrix.type), types);
-  }
+  ops::check_typed_view(caller, name, matrix, has_its_type, types);
   if (matrix.batch != 1) fail(invalid, "{}: {} is a batch; it must be one matrix.", caller, name);
 }
 

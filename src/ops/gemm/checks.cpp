@@ -377,6 +377,13 @@ void check_plain_view(const char* caller, const char* name, const ConstMatrix& m
   }
 }
 
+void check_typed_view(const char* caller, const char* name, const ConstMatrix& matrix,
+                      bool has_its_type, std::string_view types) {
+  check_plain_view(caller, name, matrix);
+  if (!has_its_type)
+    fail(unsupported, "{}: {} is {}; it must be {}.", caller, name, to_string(matrix.type), types);
+}
+
 void check_description(const GemmArgs& args) {
   if (args.a.packing) fail(unsupported, "gemm: a is packed; only b and the gate may be.");
   check_types(args);

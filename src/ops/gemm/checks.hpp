@@ -63,6 +63,10 @@ std::string shape_of(const ConstMatrix& matrix);
 // Of a matrix that is not packed. `caller` starts the message.
 void check_plain_view(const char* caller, const char* name, const ConstMatrix& matrix);
 
+// The same, and that its type is one of `types`.
+void check_typed_view(const char* caller, const char* name, const ConstMatrix& matrix,
+                      bool has_its_type, std::string_view types);
+
 // Types, extents, strides and options. Pointers may be null.
 void check_description(const GemmArgs& args);
 

@@ -13,14 +13,10 @@ namespace {
 
 // An operand that this kernel finds strided is read or repacked with K along its columns.
 void turn_to_suit(Product& product, const plan::Operands& found) {
-  const auto turn = [](GlobalMatrix<const void>& matrix) {
-    std::swap(matrix.rows, matrix.columns);
-    std::swap(matrix.row_stride, matrix.column_stride);
-  };
-  if (found.a.order != product.problem.a.order) turn(product.a);
+  if (found.a.order != product.problem.a.order) product.a = product.a.transposed();
   if (found.b.order != product.problem.b.order) {
-    turn(product.b);
-    turn(product.gate);
+    product.b = product.b.transposed();
+    product.gate = product.gate.transposed();
   }
 }
 

@@ -11,10 +11,7 @@ using kernels::TotalsParams;
 
 template <class Void>
 GlobalMatrix<Void> by_lines(GlobalMatrix<Void> matrix, kernels::Term term) {
-  if (is_of_rows(term)) return matrix;
-  std::swap(matrix.rows, matrix.columns);
-  std::swap(matrix.row_stride, matrix.column_stride);
-  return matrix;
+  return is_of_rows(term) ? matrix : matrix.transposed();
 }
 
 // Calls visit(slot, term, its parts) for each total. The parts have a row for each line.

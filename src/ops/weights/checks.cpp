@@ -51,13 +51,6 @@ void check_packing(const char* caller, const Packing& packing) {
   }
 }
 
-void check_part(const char* caller, const char* name, const ConstMatrix& part, bool has_its_type,
-                std::string_view types) {
-  check_plain_view(caller, name, part);
-  if (!has_its_type)
-    fail(unsupported, "{}: {} is {}; it must be {}.", caller, name, to_string(part.type), types);
-}
-
 void check_shape(const char* caller, const char* name, const ConstMatrix& part, int64_t rows,
                  const ConstMatrix& whole, bool may_repeat) {
   if (part.rows == rows && part.columns == whole.columns &&
@@ -124,26 +117,27 @@ void check_packed_view(const char* caller, const char* name, const ConstMatrix& 
 
 Packing packing_of(const WeightParts& parts, WeightFormat format) {
   const auto& [codes, scales, zeros, global_scale] = parts;
-  check_part("pack", "codes", codes,
-             codes.type == DataType::u8 || (format == e4m3 && codes.type == DataType::e4m3),
-             "u8, with one unsigned code in each byte");
+  check_typed_view("pack", "codes", codes,
+                   codes.type == DataType::u8 || (format == e4m3 && codes.type == DataType::e4m3),
+                   "u8, with one unsigned code in each byte");
   const bool takes_bits = fixed_group_size(format) != 0;
-  check_part("pack", "scales", scales,
-             is_float(scales.type) || (takes_bits && scales.type == DataType::u8) ||
-                 (format == nvfp4 && scales.type == DataType::e4m3),
-             takes_bits ? "u8, with their bits, or hold their values" : "f16, bf16, f32 or f64");
+  check_typed_view(
+      "pack", "scales", scales,
+      is_float(scales.type) || (takes_bits && scales.type == DataType::u8) ||
+          (format == nvfp4 && scales.type == DataType::e4m3),
+      takes_bits ? "u8, with their bits, or hold their values" : "f16, bf16, f32 or f64");
   const Packing packing = {format, group_size_of(parts, format), scale_type_of(format, scales.type),
                            !is_absent(zeros)};
   check_packing("pack", packing);
   const int64_t groups = group_count(codes.rows, packing.group_size);
   check_shape("pack", "scales", scales, groups, codes, true);
   if (packing.has_zeros) {
-    check_part("pack", "zeros", zeros, zeros.type == DataType::u8, "u8, like the codes");
+    check_typed_view("pack", "zeros", zeros, zeros.type == DataType::u8, "u8, like the codes");
     check_shape("pack", "zeros", zeros, groups, codes, true);
   }
   if (!is_absent(global_scale)) {
     if (format != nvfp4) fail(invalid, "pack: there is a global_scale, which only nvfp4 has.");
-    check_part("pack", "global_scale", global_scale, is_float(global_scale.type), "f32");
+    check_typed_view("pack", "global_scale", global_scale, is_float(global_scale.type), "f32");
     ConstMatrix columns = codes;
     if (global_scale.columns == 1) columns.columns = 1;
     check_shape("pack", "global_scale", global_scale, 1, columns, true);
@@ -152,7 +146,7 @@ Packing packing_of(const WeightParts& parts, WeightFormat format) {
 }
 
 Packing packing_of(const ConstMatrix& values, const Quantization& how) {
-  check_part("quantize", "b", values, is_float(values.type), "f16, bf16, f32 or f64");
+  check_typed_view("quantize", "b", values, is_float(values.type), "f16, bf16, f32 or f64");
   const int fixed = fixed_group_size(how.format);
   const Packing packing = {how.format, how.group_size.value_or(fixed != 0 ? fixed : 128),
                            scale_type_of(how.format, values.type), how.has_zeros};
@@ -162,7 +156,7 @@ Packing packing_of(const ConstMatrix& values, const Quantization& how) {
 
 void check_dequantized(const ConstMatrix& weights, const Matrix& out, int64_t first_row) {
   check_packed_view("dequantize", "weights", weights);
-  check_part("dequantize", "out", out, is_float(out.type), "f16, bf16, f32 or f64");
+  check_typed_view("dequantize", "out", out, is_float(out.type), "f16, bf16, f32 or f64");
   if (first_row < 0 || first_row > weights.rows || first_row % detail::RecordLayout::depth != 0) {
     fail(invalid, "dequantize: first_row is {}; it must be a multiple of 64, from 0 to {}.",
          first_row, weights.rows);
@@ -175,7 +169,7 @@ void check_dequantized(const ConstMatrix& weights, const Matrix& out, int64_t fi
 void check_unpacked(const ConstMatrix& weights, const BasicWeightParts<void>& parts) {
   check_packed_view("unpack", "weights", weights);
   const auto check = [&](const char* name, const ConstMatrix& part, DataType type, int64_t rows) {
-    check_part("unpack", name, part, part.type == type, to_string(type));
+    check_typed_view("unpack", name, part, part.type == type, to_string(type));
     check_shape("unpack", name, part, rows, weights, false);
     check_target("unpack", name, part, weights);
   };

@@ -19,6 +19,10 @@ struct GlobalMatrix {
   TEGULA_HOST_DEVICE T* address(int batch, int row, int column) const {
     return static_cast<T*>(data) + batch * batch_stride + row * row_stride + column * column_stride;
   }
+
+  TEGULA_HOST_DEVICE GlobalMatrix transposed() const {
+    return {data, columns, rows, column_stride, row_stride, batch_stride};
+  }
 };
 
 // Where a tile starts in a batch of matrices.

@@ -87,7 +87,7 @@ TEGULA_DEVICE auto join(const A& a, const B& b) {
   constexpr int new_weight = Run * half.stride(Axis);
   constexpr Layout layout = joined_layout(A::layout, new_weight);
   const auto first = held(a);
-  const decltype(first) second = b;
+  const decltype(first) second(b);
   constexpr int count = decltype(first)::count;
   return generate<tile<ElementOf<A>, typename ShapeFrom<dims>::type, layout>>([&](int i) {
     const bool is_second = new_weight == 1 ? i % 2 == 1 : i >= count;

@@ -19,6 +19,12 @@ TEGULA_DEVICE int scan_lanes(int value, Join join) {
   return lane == 0 ? 0 : before;
 }
 
+// Where the last group ends, with any offset that is out of order clamped.
+TEGULA_DEVICE int end_of_groups(const RowTileTable& table) {
+  const int tiles = arch::load_global(table.count);
+  return tiles > 0 ? arch::load_global(table.tiles + tiles - 1).end_row : 0;
+}
+
 // One warp runs it, and each lane takes a run of groups. An offset that is out of order or range is
 // clamped, so the tiles never overlap or leave the matrix. A group's tiles are as even as multiples
 // of `grain` allow, so that they stay in step and share B in L2.

@@ -4,18 +4,17 @@
 
 #include <tegula/device/arch/arch.hpp>
 #include <tegula/device/kernels/gemm/fused_params.hpp>
+#include <tegula/device/kernels/gemm/row_tiles.hpp>
 
 namespace tegula::kernels {
 
-// For elements of that many bytes. A block takes a row at a time. The table of tiles
-// says where the groups end, with any offset that is out of order clamped.
+// For elements of that many bytes. A block takes a row at a time.
 template <int Bytes>
 TEGULA_DEVICE void zero_spare_rows(const SpareRowsParams& params) {
   using T = Vector<uint8_t, Bytes>;
   arch::allow_next_kernel();
   arch::wait_for_prior_kernel();
-  const int tiles = arch::load_global(params.row_tiles.count);
-  const int first = tiles > 0 ? arch::load_global(params.row_tiles.tiles + tiles - 1).end_row : 0;
+  const int first = end_of_groups(params.row_tiles);
   for (const GlobalMatrix<void>& matrix : params.outputs) {
     for (int64_t row = int64_t{first} + arch::block_index(); row < matrix.rows;
          row += arch::block_count()) {

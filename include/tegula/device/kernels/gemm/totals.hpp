@@ -5,15 +5,9 @@
 #include <tegula/device/arch/arch.hpp>
 #include <tegula/device/kernels/gemm/fused_params.hpp>
 #include <tegula/device/kernels/gemm/operations.hpp>
+#include <tegula/device/kernels/gemm/row_tiles.hpp>
 
 namespace tegula::kernels {
-
-// Rows past the last group have no parts.
-TEGULA_DEVICE int lines_with_parts(const TotalsParams& params, const TotalsParams::Job& job) {
-  if (params.row_tiles.count == nullptr) return job.parts.rows;
-  const int tiles = arch::load_global(params.row_tiles.count);
-  return tiles > 0 ? arch::load_global(params.row_tiles.tiles + tiles - 1).end_row : 0;
-}
 
 template <class T>
 TEGULA_DEVICE void add_up(const TotalsParams& params, const TotalsParams::Job& job) {
@@ -22,7 +16,9 @@ TEGULA_DEVICE void add_up(const TotalsParams& params, const TotalsParams::Job& j
   const int thread = arch::thread_index();
   const int slice = thread / together;
   const arch::SharedAddress own = arch::shared_memory() + thread * sizeof(T);
-  const int lines = lines_with_parts(params, job);
+  // Rows past the last group have no parts.
+  const bool has_groups = params.row_tiles.count != nullptr;
+  const int lines = has_groups ? end_of_groups(params.row_tiles) : job.parts.rows;
   const int64_t runs = detail::ceil_div(lines, together);
   for (int64_t piece = arch::block_index(); piece < runs * params.batch;
        piece += arch::block_count()) {

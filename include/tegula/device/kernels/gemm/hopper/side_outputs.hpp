@@ -2,6 +2,7 @@
 // all that the warp has of its line.
 #pragma once
 
+#include <tegula/device/fragment/shuffle.hpp>
 #include <tegula/device/fragment/warpgroup_accumulator.hpp>
 #include <tegula/device/kernels/gemm/epilogue.hpp>
 
@@ -64,11 +65,8 @@ class SideOutputs {
   template <int Nearest, int Beyond>
   TEGULA_DEVICE static float over_lanes(float total) {
     TEGULA_UNROLL
-    for (int distance = Nearest; distance < Beyond; distance *= 2) {
-      const uint32_t other =
-          arch::shuffle(detail::bit_cast<uint32_t>(total), arch::lane_index() ^ distance);
-      total = joined(is_maximum, total, detail::bit_cast<float>(other));
-    }
+    for (int distance = Nearest; distance < Beyond; distance *= 2)
+      total = joined(is_maximum, total, fragment::shuffled(total, arch::lane_index() ^ distance));
     return total;
   }
 
