@@ -1,6 +1,6 @@
 """Times tile kernels that multiply, each beside its peer. Every result is checked first.
 
-    python bench/tile_kernels.py [forms] [types] [grouped] [attention]
+python bench/tile_kernels.py [forms] [types] [grouped] [attention]
 """
 
 import argparse
@@ -11,11 +11,10 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+import tegula
 import torch
 from graph_race import race
 from torch.nn.attention import SDPBackend, sdpa_kernel
-
-import tegula
 
 ROOT = Path(__file__).resolve().parent.parent
 FORMS = ROOT / "bench/tile_forms.cu"
@@ -47,7 +46,13 @@ def normal(*shape: int, dtype: torch.dtype = torch.bfloat16) -> torch.Tensor:
 
 
 def form(
-    name: str, types: str, a: torch.Tensor, b: torch.Tensor, like: torch.Tensor, *, spans: bool = True
+    name: str,
+    types: str,
+    a: torch.Tensor,
+    b: torch.Tensor,
+    like: torch.Tensor,
+    *,
+    spans: bool = True,
 ) -> Call:
     """`types` gives the template's types and its tile."""
     order = torch.arange(SIZE, dtype=torch.int32, device="cuda").flip(0)
@@ -79,7 +84,9 @@ def types() -> list[Race]:
     def of(name: str, tile: str, a: torch.Tensor, kind: str = "plain", **options: object) -> Race:
         b = a.view(torch.uint8).flip(0).view(a.dtype)
         peer = functools.partial(tegula.matmul, a, b.T, **options)  # type: ignore[arg-type]
-        return Race(f"{name} 4096^3", {"tegula.matmul": peer, "tile": form(kind, tile, a, b, peer())})
+        return Race(
+            f"{name} 4096^3", {"tegula.matmul": peer, "tile": form(kind, tile, a, b, peer())}
+        )
 
     integers = torch.randint(-127, 128, (SIZE, SIZE), dtype=torch.int8, device="cuda")
     fp8, f32, f64 = (
@@ -99,7 +106,9 @@ def grouped() -> list[Race]:
     ends = torch.tensor(list(itertools.accumulate(rows)), dtype=torch.int32, device="cuda")
     a, b = normal(sum(rows), SIZE), normal(len(rows), SIZE, SIZE)
     c = torch.empty_like(a)
-    kernel = tegula.TileKernel(EXAMPLES / "grouped_gemm.cu", "grouped_gemm<bfloat16_t, 128, 256, 64>")
+    kernel = tegula.TileKernel(
+        EXAMPLES / "grouped_gemm.cu", "grouped_gemm<bfloat16_t, 128, 256, 64>"
+    )
     contenders = {
         "torch._grouped_mm": lambda: torch._grouped_mm(a, b.mT, ends),
         "tile": launch(kernel, c, a, b, ends, c, grid="resident"),
@@ -123,9 +132,11 @@ def attention() -> list[Race]:
         q, k, v, out = (normal(SIZE, heads, width) for _ in range(4))
         function = f"attention<bfloat16_t, {width}, 128, 128>"
         kernel = tegula.TileKernel(EXAMPLES / "attention.cu", function)
-        contenders = {
+        contenders: dict[str, Call] = {
             "cuDNN": functools.partial(cudnn_attention, q, k, v),
-            "tile": launch(kernel, out, q, k, v, starts, out, width**-0.5, grid=(SIZE // 128, heads)),
+            "tile": launch(
+                kernel, out, q, k, v, starts, out, width**-0.5, grid=(SIZE // 128, heads)
+            ),
         }
         races.append(Race(f"causal attention, width {width}", contenders))
     return races
@@ -155,7 +166,9 @@ def main() -> None:
     parser.add_argument("--round-ms", type=float, default=80)
     flags = parser.parse_args()
     print(torch.cuda.get_device_name())
-    run([each for name in flags.families for each in families[name]()], flags.rounds, flags.round_ms)
+    run(
+        [each for name in flags.families for each in families[name]()], flags.rounds, flags.round_ms
+    )
 
 
 if __name__ == "__main__":

@@ -1,5 +1,5 @@
-// The cumulative sum of each row, which has at most Columns elements. The grid has a block for every
-// Rows rows.
+// The cumulative sum of each row, which has at most Columns elements. The grid has a block for
+// every Rows rows.
 #include <tegula/tile.hpp>
 
 using namespace tegula::tile;

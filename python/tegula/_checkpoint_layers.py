@@ -179,7 +179,9 @@ class StackedExperts:
         pieces = [parts]
         if not matrix.name.endswith("down_proj_"):
             halves = (_experts.halves(layer, part) for part in parts[:2])
-            pieces = [Parts(*half, parts.format) for half in zip(*halves, strict=True)]
+            pieces = [
+                Parts(codes, scales, parts.format) for codes, scales in zip(*halves, strict=True)
+            ]
         return [(_packed(matrix.name + "scales", p, self.activations), None) for p in pieces]
 
     def write(self, layer: Any) -> Iterator[tuple[str, Tensor]]:

@@ -310,7 +310,8 @@ TEST_P(TileVocabulary, AScalarFromATileSteersTheFeed) {
   Tensor<float> c(device(), 1, 64, 64);
   const Buffer steps(device(), std::vector{2});
   const auto run = [&](const char* function) {
-    compile(products, function).launch({}, a.span<2>(), tensor_span(steps.data(), extents{1}), c.span<2>());
+    compile(products, function)
+        .launch({}, a.span<2>(), tensor_span(steps.data(), extents{1}), c.span<2>());
   };
   a.randomize();
   for (const char* function : {"counted_product<false>", "counted_product<true>"}) {

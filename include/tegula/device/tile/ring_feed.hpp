@@ -29,10 +29,10 @@ class RingFeed {
   struct State {
     uint32_t warp;
     arch::SharedAddress shared_memory;
-    uint32_t turn;  // the producer warp that issues the next step's TMA loads
-    uint32_t next_box;
-    uint32_t parities;    // of the next phase of its barriers
-    uint32_t unreleased;  // the steps that the producer has not yet seen the holders leave
+    uint32_t turn = 0;  // the producer warp that issues the next step's TMA loads
+    uint32_t next_box = 0;
+    uint32_t parities = 0;    // of the next phase of its barriers
+    uint32_t unreleased = 0;  // the steps that the producer has not yet seen the holders leave
   };
 
   using Own = arch::Kept<State, Written::end>;
@@ -134,7 +134,7 @@ class RingFeed {
       constexpr uint32_t count = layout.bytes() / box_bytes;
       TEGULA_UNROLL
       for (uint32_t box = 0; box < count; ++box) {
-        if (box % sharers != block_rank() % sharers) continue;
+        if (static_cast<int>(box) % sharers != block_rank() % sharers) continue;
         const auto origin = patch.box_at(
             matrix, {static_cast<int>(at.row + box % per_panel * box_rows),
                      static_cast<int>(at.column + box / per_panel * layout.panel_columns())});
