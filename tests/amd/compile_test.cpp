@@ -28,7 +28,7 @@ std::string path_of(const std::string& program) {
 
 // A tile kernel states its own, in the binary.
 int launched_shared_bytes(const ListedKernel& kernel, const std::string& image) {
-  if (!kernel.source.entry.starts_with("tegula::tile::")) return kernel.shared_bytes;
+  if (!is_tile_kernel(kernel.source)) return kernel.shared_bytes;
   tile::detail::Signature signature;
   const std::string bytes = image.substr(image.find(signature.tag, 0, sizeof(signature.tag)));
   std::memcpy(&signature, bytes.data(), sizeof(signature));
@@ -89,7 +89,13 @@ TEST_P(Hiprtc, CompilesEveryGemmAndExampleCleanly) {
   const std::vector<ListedKernel> cases = kernels_to_compile(card);
   // hipRTC compiles one kernel at a time, so more threads would gain nothing.
   for (size_t i = 0; i < cases.size(); ++i) {
-    expect_clean(cases[i], backends::compiler_for(GetParam()).compile(cases[i].source).image, i);
+    const runtime::KernelSource& source = cases[i].source;
+    // Program picks a tile kernel's form, as a launch would.
+    expect_clean(cases[i],
+                 is_tile_kernel(source)
+                     ? Program(source.text).compile(GetParam(), source.entry).image
+                     : backends::compiler_for(GetParam()).compile(source).image,
+                 i);
   }
 }
 

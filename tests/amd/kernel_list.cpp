@@ -221,6 +221,9 @@ class Lister {
     tiles("transpose", "transpose_matrix<half_t, 64, 128>");
     tiles("layer_norm", "layer_norm<half_t, 2, 4096>");
     tiles("softmax", "softmax<float, 1, 4096>");
+    tiles("running_sum", "running_sum<float, 1, 4096>");
+    tiles("grouped_gemm", "grouped_gemm<bfloat16_t, 128, 128, 32>", &on_bf16);
+    tiles("attention", "attention<bfloat16_t, 64, 64, 64>", &on_bf16);
     tiles("linear_silu", "linear_silu<bfloat16_t, 128, 128, 64>", &on_bf16);
     tiles("batched_gemm", "batched_gemm<half_t, 1, 128, 128, 64>", &on_f16);
     listed_.push_back(kernel_in("examples/fragments/gemm.cu", "gemm",

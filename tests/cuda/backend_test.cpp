@@ -249,6 +249,26 @@ TEST_P(Backend, CompilesUnderCaptureAndNeverUnloadsWhatAGraphUses) {
   EXPECT_EQ(cell.read()[0], 42);
 }
 
+// Python's collector can drop a kernel at any moment.
+TEST_P(Backend, UnloadsAKernelWithoutBreakingACapture) {
+  const Buffer sum = zero();
+  const Buffer cell = zero();
+  auto set = backend().load(backend().compiler().compile({read_file(probes, mib), "set"}));
+  int* pointer = cell.data();
+  int value = 42;
+  std::array<void*, 2> arguments = {&pointer, &value};
+  set->launch({}, arguments.data());
+  EXPECT_EQ(cell.read()[0], 42);
+  GraphTimer graph(device());
+  graph.capture([&](Stream stream) {
+    add_through_workspace(stream, sum.data(), 1);
+    set.reset();
+    add_through_workspace(stream, sum.data(), 10);
+  });
+  graph.replay();
+  EXPECT_EQ(sum.read()[0], 11);
+}
+
 TEST_P(Backend, GrowsAWorkspaceWhileAnotherStreamIsCaptured) {
   const Buffer sum = zero();
   const GraphTimer other(device());

@@ -1,9 +1,13 @@
 """What the PyTorch tests share. Importing it skips them where PyTorch is absent."""
 
+import importlib
+
 import pytest
 from cases import integers
 
 torch = pytest.importorskip("torch")
+# An earlier test's graph that is collected during a capture would invalidate it.
+importlib.import_module("torch.compiler.config").force_cudagraph_gc = True
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 on_each_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
