@@ -35,4 +35,12 @@ struct SumRowsArgs {
 
 void sum_rows(const SumRowsArgs& args);
 
+// As above, unless that would wait for the compiler: then they return false, and write nothing.
+bool try_route(const RouteArgs& args);
+bool try_sum_rows(const SumRowsArgs& args);
+
+// Each compiles the kernel that such a call needs. The pointers may be null, as in describe().
+void warm_route(const RouteArgs& args);
+void warm_sum_rows(const SumRowsArgs& args);
+
 }  // namespace tegula

@@ -35,6 +35,16 @@ Device device_of(const Array& array) {
   return array.gpu() ? *array.gpu() : Device::for_host_data();
 }
 
+SumRowsArgs sum_of(const Array& x, const Array& indices, const Array* weights, const Array& out,
+                   uintptr_t stream) {
+  return {matrix_of("x", &x),
+          matrix_of("indices", &indices),
+          matrix_of("out", &out),
+          matrix_of("weights", weights),
+          reinterpret_cast<Stream>(stream),
+          device_of(x)};
+}
+
 // `allocate` is given a number of bytes, and returns an Array that it keeps alive.
 WeightOptions options_of(const Array& beside, uintptr_t stream, nb::handle allocate = {}) {
   return {reinterpret_cast<Stream>(stream), device_of(beside), [allocate](size_t bytes) {
@@ -100,27 +110,46 @@ void define_weights(nb::module_& module) {
 
 void define_routing(nb::module_& module) {
   const nb::call_guard<nb::gil_scoped_release> unlocked;
+  const auto run_route = [](const Array& choices, const Array& offsets, const Array& rows,
+                            const Array& sources, const Array& tokens, uintptr_t stream,
+                            bool waits) {
+    const auto start = [](const Array& array) {
+      return static_cast<int32_t*>(const_cast<void*>(array.data()));
+    };
+    const RouteArgs args = {matrix_of("choices", &choices),
+                            offsets.from_end(0).extent,
+                            start(offsets),
+                            start(rows),
+                            start(sources),
+                            start(tokens),
+                            reinterpret_cast<Stream>(stream),
+                            device_of(choices)};
+    if (waits) route(args);
+    return waits || try_route(args);
+  };
   // The outputs are new, contiguous arrays of int32.
+  module.def("route", run_route, unlocked);
   module.def(
-      "route",
-      [](const Array& choices, const Array& offsets, const Array& rows, const Array& sources,
-         const Array& tokens, uintptr_t stream) {
-        const auto start = [](const Array& array) {
-          return static_cast<int32_t*>(const_cast<void*>(array.data()));
-        };
-        route({matrix_of("choices", &choices), offsets.from_end(0).extent, start(offsets),
-               start(rows), start(sources), start(tokens), reinterpret_cast<Stream>(stream),
-               device_of(choices)});
+      "warm_route",
+      [](const Array& choices) {
+        warm_route({.choices = matrix_of("choices", &choices), .device = device_of(choices)});
       },
       unlocked);
   module.def(
       "sum_rows",
       [](const Array& x, const Array& indices, const Array* weights, const Array& out,
-         uintptr_t stream) {
-        sum_rows({matrix_of("x", &x), matrix_of("indices", &indices), matrix_of("out", &out),
-                  matrix_of("weights", weights), reinterpret_cast<Stream>(stream), device_of(x)});
+         uintptr_t stream, bool waits) {
+        const SumRowsArgs args = sum_of(x, indices, weights, out, stream);
+        if (waits) sum_rows(args);
+        return waits || try_sum_rows(args);
       },
-      "x"_a, "indices"_a, "weights"_a.none(), "out"_a, "stream"_a, unlocked);
+      "x"_a, "indices"_a, "weights"_a.none(), "out"_a, "stream"_a, "waits"_a, unlocked);
+  module.def(
+      "warm_sum_rows",
+      [](const Array& x, const Array& indices, const Array* weights, const Array& out) {
+        warm_sum_rows(sum_of(x, indices, weights, out, 0));
+      },
+      "x"_a, "indices"_a, "weights"_a.none(), "out"_a, unlocked);
 }
 
 }  // namespace tegula::python

@@ -3,12 +3,22 @@
 import os
 import threading
 import warnings
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
+from typing import NamedTuple
 
 from tegula import _native
 
 _NICENESS = 10  # the program's own threads come first
+
+
+class SmallKernel(NamedTuple):
+    """One that is no product's, and so is compiled alone."""
+
+    load: Callable[[], object]
+
+
+Wanted = _native.Product | SmallKernel
 
 
 class BackgroundCompiler:
@@ -23,12 +33,12 @@ class BackgroundCompiler:
         # Those that wait, are being compiled, or have failed.
         self.unavailable: set[Hashable] = set()
         self.failure: str | None = None
-        self._waiting: dict[Hashable, _native.Product] = {}
+        self._waiting: dict[Hashable, Wanted] = {}
         self._compiled: set[Hashable] = set()
         self._thread: threading.Thread | None = None
         self._lock = threading.Lock()
 
-    def submit(self, key: Hashable, product: _native.Product) -> None:
+    def submit(self, key: Hashable, product: Wanted) -> None:
         with self._lock:
             self.unavailable.add(key)
             self._waiting[key] = product
@@ -51,7 +61,11 @@ class BackgroundCompiler:
             os.nice(_NICENESS)  # on Linux, of this thread and of those that it starts
         while batch := self._next_batch():
             # A key that comes a second time shows that the disk cache did not serve it.
-            new = {key: product for key, product in batch.items() if key not in self._compiled}
+            new = {
+                key: product
+                for key, product in batch.items()
+                if key not in self._compiled and not isinstance(product, SmallKernel)
+            }
             # If this fails, one of them may be to blame, or there may be no folder to write to.
             with suppress(Exception):
                 _compile_together(list(new.values()))
@@ -61,7 +75,7 @@ class BackgroundCompiler:
             for key, product in batch.items():
                 self._compile_into_memory(key, product)
 
-    def _next_batch(self) -> dict[Hashable, _native.Product]:
+    def _next_batch(self) -> dict[Hashable, Wanted]:
         with self._lock:
             batch, self._waiting = self._waiting, {}
             if _is_exiting() or not batch:
@@ -69,7 +83,7 @@ class BackgroundCompiler:
                 return {}
             return batch
 
-    def _compile_into_memory(self, key: Hashable, product: _native.Product) -> None:
+    def _compile_into_memory(self, key: Hashable, product: Wanted) -> None:
         if _is_exiting():
             return
         try:

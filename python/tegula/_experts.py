@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from transformers.integrations import moe
 
-from tegula import _torch_packed, _torch_products, _torch_speed
+from tegula import _torch_offered, _torch_packed, _torch_speed
 from tegula._experts_backend import BACKEND
 from tegula._gated_mlp import activation_of_layer
 from tegula._packed_layers import Projection, quantized, take_tensors, takes_packed
@@ -56,7 +56,7 @@ def _is_gpt_oss(layer: Any) -> bool:
     return bool(type(layer)._apply_gate.__qualname__ == "GptOssExperts._apply_gate")
 
 
-def _fused_gate(layer: Any) -> tuple[str, tuple[float, ...]] | None:
+def fused_gate(layer: Any) -> tuple[str, tuple[float, ...]] | None:
     """The activation and its constants, if an epilogue can do what `_apply_gate` does."""
     if "_apply_gate" in vars(layer):
         return None
@@ -68,10 +68,22 @@ def _fused_gate(layer: Any) -> tuple[str, tuple[float, ...]] | None:
     )
 
 
-def _biases(layer: Any) -> tuple[Tensor | None, Tensor | None]:
+def plain_activation(layer: Any) -> str | None:
+    """That of a gate which has neither constants nor biases, and which an epilogue can do."""
+    fused = fused_gate(layer)
+    return None if fused is None or fused[1] or layer.has_bias else fused[0]
+
+
+def biases_of(layer: Any) -> tuple[Tensor | None, Tensor | None]:
     if not layer.has_bias:
         return None, None
     return autocast(layer.gate_up_proj_bias), autocast(layer.down_proj_bias)
+
+
+def three_biases(layer: Any) -> tuple[Tensor | None, ...]:
+    """As ROLES lists them."""
+    first, down = biases_of(layer)
+    return (None,) * 3 if first is None else (*halves(layer, first), down)
 
 
 def verdict(layer: Any) -> tuple[str, str]:
@@ -98,20 +110,20 @@ def forward(layer: Any, x: Tensor, choices: Tensor, weights: Tensor) -> Any:
     first, down = (autocast(getattr(layer, name)) for name in ("gate_up_proj", "down_proj"))
     if not layer.is_transposed:
         first, down = first.mT, down.mT
-    first_bias, down_bias = _biases(layer)
+    first_bias, down_bias = biases_of(layer)
     routing = route(choices, first.shape[0])
     rows = dispatch(autocast(x), routing)
-    fused = _fused_gate(layer)
+    activation = plain_activation(layer)
     trains = torch.is_grad_enabled() and (x.requires_grad or first.requires_grad)
-    if fused is None or fused[1] or first_bias is not None or trains:
+    if activation is None or trains:
         hidden = layer._apply_gate(
-            _torch_products.grouped_matmul(rows, first, routing.offsets, first_bias)
+            _torch_offered.grouped_matmul(rows, first, routing.offsets, first_bias)
         )
     else:
-        hidden = _torch_products.gated_matmul(
-            rows, *first.chunk(2, -1), routing.offsets, fused[0], False
+        hidden = _torch_offered.gated_matmul(
+            rows, *first.chunk(2, -1), routing.offsets, activation, False, None
         )[0]
-    rows = _torch_products.grouped_matmul(hidden.to(down.dtype), down, routing.offsets, down_bias)
+    rows = _torch_offered.grouped_matmul(hidden.to(down.dtype), down, routing.offsets, down_bias)
     return combine(rows, routing, weights).to(x.dtype)
 
 
@@ -147,11 +159,10 @@ class PackedExperts:
 
     def forward(self: Any, x: Tensor, choices: Tensor, weights: Tensor) -> Tensor:
         gate, up, down = self.projections
-        first_bias, down_bias = _biases(self)
-        biases: Any = (None, None) if first_bias is None else halves(self, first_bias)
+        gate_bias, up_bias, down_bias = three_biases(self)
         routing = route(choices, gate.weight.shape[0])
         rows = dispatch(autocast(x), routing)
-        fused, kind = _fused_gate(self), gate.kind_with(up)
+        fused, kind = fused_gate(self), gate.kind_with(up)
         if fused is not None and kind is not None and takes_packed(rows):
             hidden = _torch_packed.gated_matmul(
                 rows,
@@ -159,12 +170,13 @@ class PackedExperts:
                 up.weight,
                 kind,
                 *fused,
-                biases=biases,
+                biases=(gate_bias, up_bias),
                 offsets=routing.offsets,
+                waits=False,
             )
         else:
-            gate_sum = _project(gate, rows, biases[0], routing, choices)
-            up_sum = _project(up, rows, biases[1], routing, choices)
+            gate_sum = _project(gate, rows, gate_bias, routing, choices)
+            up_sum = _project(up, rows, up_bias, routing, choices)
             hidden = self._apply_gate(joined(self, gate_sum, up_sum)).to(rows.dtype)
         return combine(_project(down, hidden, down_bias, routing, choices), routing, weights).to(
             x.dtype
@@ -196,13 +208,13 @@ def _project(
     projection: Projection, rows: Tensor, bias: Tensor | None, routing: Routing, choices: Tensor
 ) -> Any:
     if not takes_packed(rows):
-        return _torch_products.grouped_matmul(
+        return _torch_offered.grouped_matmul(
             rows, projection.unpacked(rows.dtype).mT, routing.offsets, bias
         )
     if projection.order is not None:
         rows = rows.gather(1, projection.order[routing.experts(choices)])
     return _torch_packed.matmul(
-        rows, projection.weight, bias, routing.offsets, projection.kind, True
+        rows, projection.weight, bias, routing.offsets, projection.kind, False
     )
 
 

@@ -16,7 +16,7 @@ from torch.utils import _pytree
 from tegula._gated_mlp import is_every_layer_hooked, is_hooked
 from tegula._torch_autocast import autocast_type
 from tegula._torch_layers import Linear
-from tegula._torch_loss import linear_cross_entropy
+from tegula._torch_loss import loss_of
 from tegula._torch_rule import PLAIN_CLASSES, TYPES, takes
 
 
@@ -114,12 +114,13 @@ def _causal_loss(
 ) -> Tensor:
     if shift_labels is None:
         shift_labels = nn.functional.pad(labels[..., 1:], (0, 1), value=ignore_index)
-    loss = linear_cross_entropy(
+    loss = loss_of(
         x.flatten(0, -2),
         weight,
         shift_labels.flatten().to(x.device),
-        ignore_index=ignore_index,
-        reduction="mean" if num_items_in_batch is None else "sum",
+        ignore_index,
+        "mean" if num_items_in_batch is None else "sum",
+        waits=False,
     )
     if isinstance(num_items_in_batch, Tensor):
         num_items_in_batch = num_items_in_batch.to(loss.device)

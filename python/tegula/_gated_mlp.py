@@ -120,7 +120,7 @@ def _hidden(mlp: Any, form: GatedForm, x: Tensor) -> Tensor | None:
     rows = x if x.ndim > 1 else x.unsqueeze(0)
     activation = _activation_of(mlp, form)
     hidden: Tensor = _torch_offered.gated_matmul(
-        rows, gate.t(), up.t(), precision, activation, trains
+        rows, gate.t(), up.t(), None, activation, trains, precision
     )[0]
     return hidden if x.ndim > 1 else hidden.squeeze(0)
 

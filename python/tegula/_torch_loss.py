@@ -4,20 +4,22 @@ The gradient of a sum of losses is known up to a factor, so the forward pass wor
 has the logits. That takes three products, as the stock layers do.
 """
 
-from typing import Any, Literal, NamedTuple
+from functools import partial
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 from torch.utils.flop_counter import register_flop_formula
 
+from tegula import _torch_offered
 from tegula._call import compute
 from tegula._torch_autocast import autocast
 from tegula._torch_operator import define
 from tegula._torch_products import Gradients, precision_for
 from tegula._torch_routing import sum_rows
 from tegula._torch_rule import SHARDED_CLASSES, TYPES, is_transformed
-from tegula.epilogue import exp, row_max, row_sum
+from tegula._torch_softmax import Multiply, softmax_of_run, wide_type
 
 Reduction = Literal["mean", "sum", "none"]
 
@@ -27,57 +29,7 @@ MOST_LOGIT_BYTES = 1 << 30
 # Up to so many runs add to the weight's gradient in bf16, which errs about as the logits of the
 # stock layer do. The labels' own terms, which are the largest, are kept out of it.
 _MOST_NARROW_RUNS = 4
-# Of a logit over the shift. Sums of such powers, and their reciprocals, stay far within f32.
-_LARGEST_EXPONENT = 30
 _TOKEN_GRAIN = 128  # a tile's height
-
-
-class _Softmax(NamedTuple):
-    """Of a run of tokens. A word's probability is its share over the token's total."""
-
-    losses: Tensor
-    shares: Tensor
-    totals: Tensor
-
-
-def _wide(x: Tensor) -> torch.dtype:
-    return torch.promote_types(x.dtype, torch.float32)
-
-
-def _softmax_in_epilogue(x: Tensor, weight: Tensor, labels: Tensor) -> _Softmax:
-    """bf16 has the range of f32, so the label's logit can take the place of the largest one."""
-    tokens, words = len(x), len(weight)
-    own = compute(x[:, None], weight[labels].mT, out_dtype=torch.float32)[:, 0]
-    shares = x.new_empty(tokens, -(-words // 64) * 64)[:, :words]
-    largest, totals = torch.empty_like(own), torch.empty_like(own)
-    compute(
-        x,
-        weight.mT,
-        out=shares,
-        epilogue=lambda acc: row_sum(exp(row_max(acc, largest) - own), totals),
-    )
-    # If a label is too unlikely for that, it is done again. The device decides, by a group's size.
-    overflows = (largest - own > _LARGEST_EXPONENT).any()
-    shift = torch.where(overflows, largest, own)
-    compute(
-        x,
-        weight.mT[None],
-        offsets=overflows.int()[None] * tokens,
-        out=shares,
-        epilogue=lambda acc: row_sum(exp(acc - shift), totals),
-    )
-    # `own` was summed in another order. Where the loss is near 0, that would be most of it.
-    is_certain = (totals < 1.5 * (largest - shift).exp()) & (largest - own < 0.5)
-    return _Softmax(totals.log() + (shift - torch.where(is_certain, largest, own)), shares, totals)
-
-
-def _softmax_apart(x: Tensor, weight: Tensor, labels: Tensor) -> _Softmax:
-    logits = compute(x, weight.mT, out_dtype=_wide(x), precision=precision_for(x))
-    logits -= logits.amax(1, keepdim=True)
-    own = logits.gather(1, labels)
-    totals = logits.exp_().sum(1, keepdim=True)
-    # The shares are made whole here, since in f16 a token over its total might underflow.
-    return _Softmax(totals.log() - own, logits.div_(totals).to(x.dtype), torch.ones_like(totals))
 
 
 def _run_count(x: Tensor, weight: Tensor) -> Any:
@@ -86,50 +38,77 @@ def _run_count(x: Tensor, weight: Tensor) -> Any:
     return -(-x.shape[0] // most)
 
 
-def _trace(
-    x: Tensor, weight: Tensor, labels: Tensor, factors: Tensor, needs_x: bool, needs_weight: bool
-) -> tuple[Tensor, ...]:
+def run_length(x: Tensor, weight: Tensor) -> Any:
+    """That of all runs but the last."""
+    return -(-len(x) // (_run_count(x, weight) * _TOKEN_GRAIN)) * _TOKEN_GRAIN
+
+
+def gradient_type(x: Tensor, weight: Tensor) -> torch.dtype:
+    """That in which the runs add up the weight's gradient."""
     is_narrow = x.dtype is torch.bfloat16 and _run_count(x, weight) <= _MOST_NARROW_RUNS
+    return x.dtype if is_narrow else wide_type(x)
+
+
+def _trace(
+    x: Tensor,
+    weight: Tensor,
+    labels: Tensor,
+    factors: Tensor,
+    needs_x: bool,
+    needs_weight: bool,
+    waits: bool,
+) -> tuple[Tensor, ...]:
     return (
         factors.new_empty(factors.shape),
         factors.new_empty(()),
         factors.new_empty(x.shape if needs_x else (0,)),
-        (x if is_narrow else factors).new_empty(weight.shape if needs_weight else (0,)),
+        x.new_empty(weight.shape if needs_weight else (0,), dtype=gradient_type(x, weight)),
     )
 
 
 def _compute(
-    x: Tensor, weight: Tensor, labels: Tensor, factors: Tensor, needs_x: bool, needs_weight: bool
+    x: Tensor,
+    weight: Tensor,
+    labels: Tensor,
+    factors: Tensor,
+    needs_x: bool,
+    needs_weight: bool,
+    waits: bool,
 ) -> tuple[Tensor, ...]:
     with torch.no_grad(), torch.autocast(x.device.type, enabled=False):
-        losses, _, grad_x, grad_weight = _trace(x, weight, labels, factors, needs_x, needs_weight)
+        losses, _, grad_x, grad_weight = _trace(
+            x, weight, labels, factors, needs_x, needs_weight, waits
+        )
         if len(x) == 0:
             return losses, losses.sum(), grad_x, grad_weight.zero_()
-        x, weight, precision = x.detach(), weight.detach(), precision_for(x)
-        softmax = _softmax_in_epilogue if x.dtype is torch.bfloat16 else _softmax_apart
-        step = -(-len(x) // (_run_count(x, weight) * _TOKEN_GRAIN)) * _TOKEN_GRAIN
+        x, weight, step = x.detach(), weight.detach(), run_length(x, weight)
+        multiply = partial(_multiply, waits)
         for first in range(0, len(x), step):
             run = slice(first, first + step)
-            losses[run], shares, totals = softmax(x[run], weight, labels[run])
+            losses[run], shares, totals = softmax_of_run(multiply, x[run], weight, labels[run])
             shares.scatter_(1, labels[run], 0)  # their terms are added unrounded
             scales = factors[run] / totals
             if needs_x:
-                compute(shares, weight, out=grad_x[run], precision=precision)
+                _multiply_into(multiply, grad_x[run], shares, weight, False)
                 grad_x[run] *= scales
             if needs_weight:
-                compute(
-                    shares.mT,
-                    _scaled(x[run], scales, x.dtype),
-                    out=grad_weight,
-                    c=grad_weight,
-                    beta=int(first > 0),
-                    precision=precision,
-                )
+                scaled = _scaled(x[run], scales, x.dtype)
+                _multiply_into(multiply, grad_weight, shares.mT, scaled, first > 0)
             del shares
         losses.masked_fill_(factors == 0, 0)
         if needs_x:
             grad_x.addcmul_(weight[labels[:, 0]], factors * (-losses).expm1())
         return losses, (losses * factors).sum(), grad_x, grad_weight
+
+
+def _multiply(waits: bool, a: Tensor, b: Tensor, **keywords: Any) -> Any:
+    keywords["precision"] = precision_for(a)
+    return compute(a, b, **keywords) if waits else _torch_offered.attempt(compute, a, b, **keywords)
+
+
+def _multiply_into(multiply: Multiply, out: Tensor, a: Tensor, b: Tensor, adds: bool) -> None:
+    if multiply(a, b, out=out, c=out, beta=int(adds)) is None:
+        (out.add_ if adds else out.copy_)(a @ b)
 
 
 def _scaled(x: Tensor, factor: Tensor, dtype: torch.dtype) -> Tensor:
@@ -175,7 +154,7 @@ def _add_rows(target: Tensor, indices: Tensor, rows: Tensor) -> None:
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
-    ctx.needs = inputs[4:]
+    ctx.needs, ctx.waits = inputs[4:6], inputs[6]
     ctx.set_materialize_grads(False)
     ctx.mark_non_differentiable(*output[2:])
     ctx.save_for_backward(*inputs[:4], output[0], *output[2:])
@@ -189,17 +168,17 @@ def _differentiate(ctx: Any, of_losses: Tensor | None, of_sum: Tensor | None, *_
     if of_losses is not None or torch.is_grad_enabled() or needs != ctx.needs:
         factors = factors * of_sum + (0 if of_losses is None else of_losses * (factors != 0))
         if torch.is_grad_enabled():
-            return *_differentiable_gradients(x, weight, labels, factors), None, None, None, None
+            return *_differentiable_gradients(x, weight, labels, factors), *[None] * 5
         # In f16, a token times its factor has to stay in range.
         of_sum = (factors.abs().sum() / max(x.shape[0], 1)).clamp(
             min=torch.finfo(factors.dtype).tiny
         )
         factors = factors / of_sum
-        grad_x, grad_weight = _cross_entropy(x, weight, labels, factors, *needs)[2:]
+        grad_x, grad_weight = _cross_entropy(x, weight, labels, factors, *needs, ctx.waits)[2:]
     own = factors * (-losses).expm1()
     grad_x = (grad_x * of_sum).to(x.dtype) if needs[0] else None
     grad_weight = _finished(grad_weight, x, labels, own, of_sum) if needs[1] else None
-    return grad_x, grad_weight, None, None, None, None
+    return grad_x, grad_weight, *[None] * 5
 
 
 def _differentiable_gradients(
@@ -212,9 +191,10 @@ def _differentiable_gradients(
 
 # Labels and factors are columns. Gives each token's loss, which is 0 where its factor is; their sum
 # by the factors; and that sum's gradients, of which the weight's lacks the labels' own terms.
+# Unless it `waits` for the compiler, PyTorch meanwhile computes the products.
 _cross_entropy = define(
     "linear_cross_entropy(Tensor x, Tensor weight, Tensor labels, Tensor factors, bool needs_x, "
-    "bool needs_weight) -> (Tensor, Tensor, Tensor, Tensor)",
+    "bool needs_weight, bool waits) -> (Tensor, Tensor, Tensor, Tensor)",
     _compute,
     _trace,
     _save,
@@ -265,11 +245,23 @@ def linear_cross_entropy(
     for name, tensor in (("x", x), ("weight", weight), ("labels", labels)):
         if not isinstance(tensor, Tensor):
             raise TypeError(f"{name} is of type {type(tensor).__name__}; it must be a tensor.")
+    return loss_of(x, weight, labels, ignore_index, reduction, waits=True)
+
+
+def loss_of(
+    x: Tensor,
+    weight: Tensor,
+    labels: Tensor,
+    ignore_index: int,
+    reduction: Reduction,
+    *,
+    waits: bool,
+) -> Tensor:
     x, weight = autocast(x), autocast(weight)
     _check(x, weight, labels, reduction)
     rows, column = x.reshape(labels.numel(), weight.shape[1]), labels.reshape(-1, 1).long()
     if is_transformed() or type(x) in SHARDED_CLASSES or type(weight) in SHARDED_CLASSES:
-        logits = functional.linear(rows, weight).to(_wide(x))
+        logits = functional.linear(rows, weight).to(wide_type(x))
         loss = functional.cross_entropy(
             logits, column[:, 0], ignore_index=ignore_index, reduction=reduction
         )
@@ -282,7 +274,7 @@ def linear_cross_entropy(
     )
     sums_gradients = torch.is_grad_enabled() and reduction != "none"
     needs = sums_gradients and x.requires_grad, sums_gradients and weight.requires_grad
-    losses, total = _cross_entropy(rows, weight, column, counts.to(_wide(x)), *needs)[:2]
+    losses, total = _cross_entropy(rows, weight, column, counts.to(wide_type(x)), *needs, waits)[:2]
     if reduction == "none":
         return losses.view(labels.shape).clone()  # type: ignore[no-any-return, unused-ignore]
     # With no label at all, the mean is NaN and its gradients are 0, as PyTorch's are.

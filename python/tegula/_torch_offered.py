@@ -14,6 +14,7 @@ from torch._subclasses.fake_tensor import is_fake
 
 from tegula import _torch_products as products
 from tegula import _torch_speed
+from tegula import _torch_stand_ins as stand_ins
 from tegula._background import compiler
 from tegula._call import compute, compute_plain
 from tegula._planning import description_of
@@ -34,6 +35,8 @@ def must_wait(a: Tensor) -> bool:
 def _kind_of(argument: Any) -> Hashable:
     if isinstance(argument, PackedWeights):
         return argument._kind, _kind_of(argument.data)
+    if isinstance(argument, tuple):
+        return tuple(map(_kind_of, argument))
     if not isinstance(argument, Tensor):
         return argument  # type: ignore[no-any-return]
     alignment = argument.data_ptr() % _ALIGNMENT_THAT_COUNTS
@@ -41,11 +44,14 @@ def _kind_of(argument: Any) -> Hashable:
 
 
 def _key(a: Tensor, b: Tensor, keywords: dict[str, Any]) -> Hashable:
-    return tuple(map(_kind_of, (a, b, *keywords.values())))
+    return _kind_of((a, b, *keywords.values()))
 
 
 def attempt(run: Any, a: Tensor, b: Any, **keywords: Any) -> Tensor | None:
-    """The result of `run`, or None if its kernel is not there yet."""
+    """The result of `run`, or None if its kernel is not there yet.
+
+    A function among the keywords is part of the key, so it must be the same object each time.
+    """
     waits = must_wait(a)
     if not waits and compiler.unavailable and _key(a, b, keywords) in compiler.unavailable:
         return None
@@ -62,29 +68,28 @@ def attempt_matmul(
     return attempt(compute_plain, a, b, bias=bias, precision=precision)
 
 
-def by_pytorch(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
-    result = a @ b if bias is None else torch.nn.functional.linear(a, b.mT, bias)
-    # An operator's result has the strides that it was traced with, and is no view.
-    return result.contiguous().detach()
-
-
-def _in_backward(precision: str | None, a: Tensor, b: Tensor, offsets: None) -> Tensor:
+def multiply(precision: str | None, a: Tensor, b: Tensor, offsets: Tensor | None) -> Tensor:
+    """A product of a backward pass."""
     # Fake tensors are the compiler's, which is tracing the backward pass of an operator.
-    can_take = takes(a, b) or is_fake(a)
-    if not can_take or _torch_speed.objection(a.device, a.dtype, precision, False):
+    if offsets is None and (
+        not (takes(a, b) or is_fake(a))
+        or _torch_speed.objection(a.device, a.dtype, precision, False)
+    ):
         return a @ b
-    result: Tensor = matmul(a, b, None, precision)
+    result: Tensor = (
+        matmul(a, b, None, precision) if offsets is None else grouped_matmul(a, b, offsets, None)
+    )
     return result
 
 
 def _compute_plain(a: Tensor, b: Tensor, bias: Tensor | None, precision: str | None) -> Tensor:
     result = attempt_matmul(a, b, bias, precision)
-    return by_pytorch(a, b, bias) if result is None else result
+    return stand_ins.product(a, b, bias) if result is None else result
 
 
 def _save_plain(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     a, b, _, precision = inputs
-    products.save_product(ctx, a, b, None, partial(_in_backward, precision))
+    products.save_product(ctx, a, b, None, partial(multiply, precision))
 
 
 # As tegula::matmul. With a bias, b is one matrix.
@@ -97,14 +102,51 @@ matmul = define(
 )
 
 
+def _compute_grouped(a: Tensor, b: Tensor, offsets: Tensor, bias: Tensor | None) -> Tensor:
+    result = attempt(compute, a, b, offsets=offsets, bias=bias)
+    return stand_ins.product(a, b, bias, offsets) if result is None else result
+
+
+def _save_grouped(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    a, b, offsets, _ = inputs
+    products.save_product(ctx, a, b, offsets, partial(multiply, None))
+
+
+# As tegula::grouped_matmul, in full precision.
+grouped_matmul = define(
+    "offered_grouped_matmul(Tensor a, Tensor b, Tensor offsets, Tensor? bias) -> Tensor",
+    _compute_grouped,
+    lambda a, b, offsets, bias: products.result_like(a, b, offsets),
+    _save_grouped,
+    products.differentiate_grouped,
+)
+
+
 def _compute_gated(
-    a: Tensor, gate: Tensor, up: Tensor, precision: str | None, activation: str, keeps_sums: bool
+    a: Tensor,
+    gate: Tensor,
+    up: Tensor,
+    offsets: Tensor | None,
+    activation: str,
+    keeps_sums: bool,
+    precision: str | None,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    sums = [products.result_like(a, up, None) if keeps_sums else a.new_empty(0) for _ in range(2)]
-    saves = {"save_gate": sums[0], "save_up": sums[1]} if keeps_sums else {}
-    result = attempt(compute, a, up, gate=gate, activation=activation, precision=precision, **saves)
+    sums = [
+        products.result_like(a, up, offsets) if keeps_sums else a.new_empty(0) for _ in range(2)
+    ]
+    saves = {"save_gate": sums[0], "save_up": sums[1], "saves_are_new": True} if keeps_sums else {}
+    result = attempt(
+        compute,
+        a,
+        up,
+        gate=gate,
+        offsets=offsets,
+        activation=activation,
+        precision=precision,
+        **saves,
+    )
     if result is None:
-        gate_sum, up_sum = by_pytorch(a, gate), by_pytorch(a, up)
+        gate_sum, up_sum = (stand_ins.product(a, b, None, offsets) for b in (gate, up))
         result = products.ACTIVATIONS[activation][0](gate_sum) * up_sum
         if keeps_sums:
             sums = [gate_sum, up_sum]
@@ -112,16 +154,15 @@ def _compute_gated(
 
 
 def _save_gated(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor, Tensor]) -> None:
-    a, gate, up, precision, *others = inputs
-    products.save_gated(ctx, (a, gate, up, None, *others), output, partial(_in_backward, precision))
+    products.save_gated(ctx, inputs[:-1], output, partial(multiply, inputs[-1]))
 
 
-# As tegula::gated_matmul, with the precision in place of the offsets.
+# As tegula::gated_matmul, with a precision.
 gated_matmul = define(
-    "offered_gated_matmul(Tensor a, Tensor gate, Tensor up, str? precision, str activation, "
-    "bool keeps_sums) -> (Tensor, Tensor, Tensor)",
+    "offered_gated_matmul(Tensor a, Tensor gate, Tensor up, Tensor? offsets, str activation, "
+    "bool keeps_sums, str? precision) -> (Tensor, Tensor, Tensor)",
     _compute_gated,
-    lambda a, gate, up, precision, *others: products.trace_gated(a, gate, up, None, *others),
+    lambda *arguments: products.trace_gated(*arguments[:-1]),
     _save_gated,
-    products.differentiate_gated,
+    lambda ctx, *grads: (*products.differentiate_gated(ctx, *grads), None),
 )

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -10,11 +10,13 @@ from torch import Tensor
 from torch.utils.flop_counter import register_flop_formula
 
 from tegula import _torch_offered, _torch_products, epilogue
+from tegula import _torch_stand_ins as stand_ins
 from tegula._call import compute, compute_plain
 from tegula._torch_operator import define
 from tegula._weights import PackedWeights
 
 TYPES = torch.float16, torch.bfloat16
+_ELEMENT_BYTES = 2
 
 _MOST_UNPACKED_BYTES = 256 << 20
 _ROW_GRAIN = 64  # at which a run of rows may start
@@ -62,12 +64,18 @@ def _compute_plain(
     waits: bool,
 ) -> Any:
     b = PackedWeights(data, tuple(kind), a.dtype)
-    if offsets is not None:
-        return compute(a, b, bias=bias, offsets=offsets)
-    result = _attempt(a, b, waits, compute_plain, bias=bias, precision=None)
-    if result is None:
-        return _torch_offered.by_pytorch(a, unpacked(data, kind, a.dtype).mT, bias)
-    return result
+    if offsets is None:
+        result = _attempt(a, b, waits, compute_plain, bias=bias, precision=None)
+    else:
+        result = _attempt(a, b, waits, compute, bias=bias, offsets=offsets)
+    if result is not None:
+        return result
+    if offsets is None:
+        return stand_ins.product(a, unpacked(data, kind, a.dtype).mT, bias)
+    # All experts unpacked at once might not fit.
+    return stand_ins.group_by_group(
+        a, lambda group: unpacked(data[group], kind, a.dtype).mT, kind[-1], bias, offsets
+    )
 
 
 def _trace_plain(
@@ -78,24 +86,26 @@ def _trace_plain(
 
 
 def _save_plain(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    a, data, _, offsets, ctx.kind, _ = inputs
+    a, data, _, offsets, ctx.kind, waits = inputs
     ctx.a_shape = a.shape
+    ctx.multiply = _torch_products.multiply if waits else partial(_torch_offered.multiply, None)
     ctx.save_for_backward(data, offsets)
 
 
-def _gradient_of_a(
-    grad: Tensor, data: Tensor, offsets: Tensor | None, kind: Sequence[int]
-) -> Tensor:
-    """A backward pass has many rows, so it can afford to unpack the weights, a part at a time."""
+def runs_of_rows(data: Tensor, kind: Sequence[int]) -> list[tuple[int, int]]:
+    """The first row and the number of rows of each part that a backward pass unpacks."""
     k, n = kind[-2:]
-    row_bytes = max(math.prod(data.shape[:-1]) * n * grad.element_size(), 1)
+    row_bytes = max(math.prod(data.shape[:-1]) * n * _ELEMENT_BYTES, 1)
     step = max(_MOST_UNPACKED_BYTES // row_bytes // _ROW_GRAIN, 1) * _ROW_GRAIN
-    parts = []
-    for first in range(0, max(k, 1), step):
-        b = transposed_rows(data, kind, grad.dtype, first, min(step, k - first))
-        parts.append(
-            grad @ b if offsets is None else _torch_products.grouped_matmul(grad, b, offsets, None)
-        )
+    return [(first, min(step, k - first)) for first in range(0, max(k, 1), step)]
+
+
+def _gradient_of_a(ctx: Any, grad: Tensor, data: Tensor, offsets: Tensor | None) -> Tensor:
+    """A backward pass has many rows, so it can afford to unpack the weights, a part at a time."""
+    parts: list[Tensor] = []
+    for first, count in runs_of_rows(data, ctx.kind):
+        b = transposed_rows(data, ctx.kind, grad.dtype, first, count)
+        parts.append(grad @ b if offsets is None else ctx.multiply(grad, b, offsets))
     return parts[0] if len(parts) == 1 else torch.cat(parts, -1)
 
 
@@ -103,9 +113,9 @@ def _differentiate_plain(ctx: Any, grad: Tensor) -> _torch_products.Gradients:
     data, offsets = ctx.saved_tensors
     grad_a = grad_bias = None
     if ctx.needs_input_grad[0]:
-        grad_a = _gradient_of_a(grad, data, offsets, ctx.kind).sum_to_size(ctx.a_shape)
+        grad_a = _gradient_of_a(ctx, grad, data, offsets).sum_to_size(ctx.a_shape)
     if ctx.needs_input_grad[2]:
-        grad_bias = _torch_products.gradient_of_bias(grad, offsets)
+        grad_bias = _torch_products.gradient_of_bias(grad, offsets, ctx.multiply)
     return grad_a, None, grad_bias, None, None, None
 
 
@@ -127,8 +137,16 @@ def _clamped_swiglu(alpha: float, limit: float, gate: Any, up: Any) -> Any:
     return epilogue.silu(gate * alpha) * (up + 1) * (1 / alpha)
 
 
+@cache
+def gate_keywords(activation: str, *constants: float) -> dict[str, Any]:
+    """What the gated operator does with its two sums, in Tegula's terms."""
+    if activation == "clamped_swiglu":
+        return {"combine": partial(_clamped_swiglu, *constants)}
+    return {"activation": activation}
+
+
 def gate_of(activation: str, constants: Sequence[float]) -> Callable[[Tensor, Tensor], Tensor]:
-    """What the gated operator does with its two sums, in PyTorch's terms."""
+    """The same in PyTorch's terms."""
 
     def combine(gate: Tensor, up: Tensor) -> Any:
         if activation != "clamped_swiglu":
@@ -159,9 +177,7 @@ def _compute_gated(
         "gate_bias": gate_bias,
         "offsets": offsets,
     }
-    if activation == "clamped_swiglu":
-        return compute(a, b, **keywords, combine=partial(_clamped_swiglu, *constants))
-    result = _attempt(a, b, waits, compute, **keywords, activation=activation)
+    result = _attempt(a, b, waits, compute, **keywords, **gate_keywords(activation, *constants))
     if result is None:
         gate_sum = _compute_plain(a, gate, gate_bias, offsets, kind, False)
         return gate_of(activation, constants)(

@@ -120,7 +120,7 @@ def _compute_plain(a: Tensor, b: Tensor, bias: Tensor | None) -> Any:
     return compute_plain(a, b, bias, precision_for(a))
 
 
-def gradient_of_bias(grad: Tensor, offsets: Tensor | None) -> Tensor:
+def gradient_of_bias(grad: Tensor, offsets: Tensor | None, multiply: Multiply = multiply) -> Tensor:
     if offsets is None:
         return grad.sum_to_size(grad.shape[-1:])
     return multiply(grad.new_ones(1, grad.shape[0]), grad, offsets)[:, 0]
@@ -145,9 +145,10 @@ def _compute_grouped(a: Tensor, b: Tensor, offsets: Tensor, bias: Tensor | None 
     return compute(a, b, offsets=offsets, bias=bias, precision=precision_for(a))
 
 
-def _differentiate_grouped(ctx: Any, grad: Tensor) -> Gradients:
-    needs_bias = len(ctx.needs_input_grad) > 3 and ctx.needs_input_grad[3]
-    grad_bias = gradient_of_bias(grad, ctx.saved_tensors[2]) if needs_bias else None
+def differentiate_grouped(ctx: Any, grad: Tensor) -> Gradients:
+    grad_bias = None
+    if len(ctx.needs_input_grad) > 3 and ctx.needs_input_grad[3]:
+        grad_bias = gradient_of_bias(grad, ctx.saved_tensors[2], ctx.operands.multiply)
     return *_differentiate_product(ctx, grad), None, grad_bias
 
 
@@ -157,7 +158,7 @@ grouped_matmul = define(
     _compute_grouped,
     lambda a, b, offsets, bias=None: result_like(a, b, offsets),
     lambda ctx, inputs, output: save_product(ctx, *inputs[:3]),
-    _differentiate_grouped,
+    differentiate_grouped,
 )
 
 

@@ -1,11 +1,18 @@
-"""Sorts tokens by their experts, and adds up the experts' results. The host never waits."""
+"""Sorts tokens by their experts, and adds up the experts' results.
 
+The host waits neither for the device nor for the compiler, for which PyTorch stands in.
+"""
+
+from collections.abc import Callable, Hashable
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from tegula import _native, _torch_products
+from tegula import _native, _torch_offered, _torch_products
+from tegula import _torch_stand_ins as stand_ins
+from tegula._background import SmallKernel, compiler
 from tegula._frameworks import framework_of
 from tegula._torch_operator import define
 
@@ -23,6 +30,35 @@ class Routing(NamedTuple):
         return choices.flatten()[self.sources[:, 0]].masked_fill(self.sources[:, 0] < 0, 0)
 
 
+def _attempt(
+    beside: Tensor, key: Hashable, run: Callable[[bool], bool], kernel: Callable[[], SmallKernel]
+) -> bool:
+    """Whether it ran. `run` is told whether to wait for the compiler."""
+    waits = _torch_offered.must_wait(beside)
+    if not waits and key in compiler.unavailable:
+        return False
+    has_run = run(waits)
+    if not has_run:
+        compiler.submit(key, kernel())
+    return has_run
+
+
+def route_kernel(device: torch.device) -> SmallKernel:
+    choices = torch.empty(1, 1, dtype=torch.int32, device=device)
+    return SmallKernel(
+        partial(_native.warm_route, framework_of("choices", choices).describe("choices", choices))
+    )
+
+
+def sum_kernel(x: Tensor, indices: Tensor, weights: Tensor | None) -> SmallKernel:
+    describe = partial(framework_of("x", x).describe, "x")
+    out = x.new_empty((len(indices), x.shape[1]), device="meta")
+    of_weights = None if weights is None else describe(weights)
+    return SmallKernel(
+        partial(_native.warm_sum_rows, describe(x), describe(indices), of_weights, describe(out))
+    )
+
+
 def _trace_route(choices: Tensor, experts: int) -> tuple[Tensor, ...]:
     column = choices.numel(), 1
     shapes = (experts,), choices.shape, column, column
@@ -35,8 +71,10 @@ def _compute_route(choices: Tensor, experts: int) -> tuple[Tensor, ...]:
         choices = choices.unsqueeze(-1).view(torch.int32)[..., 0]  # the low halves, with no kernel
     offsets, rows, sources, tokens = map(framework.view_new, parts)
     view = framework.view("choices", choices.int())
-    _native.route(view, offsets, rows, sources, tokens, framework.current_stream(choices))
-    return parts
+    stream = framework.current_stream(choices)
+    run = partial(_native.route, view, offsets, rows, sources, tokens, stream)
+    has_run = _attempt(choices, choices.device, run, partial(route_kernel, choices.device))
+    return parts if has_run else stand_ins.route(choices.int(), experts)
 
 
 _route = define(
@@ -56,14 +94,17 @@ def _trace_sum(x: Tensor, indices: Tensor, *_: Any) -> Tensor:
 
 def _compute_sum(x: Tensor, indices: Tensor, weights: Tensor | None, uses: Tensor | None) -> Tensor:
     framework, out = framework_of("x", x), _trace_sum(x, indices)
-    _native.sum_rows(
+    run = partial(
+        _native.sum_rows,
         framework.view("x", x),
         framework.view("indices", indices),
         None if weights is None else framework.view("weights", weights),
         framework.view_new(out),
         framework.current_stream(out),
     )
-    return out
+    key = x.device, x.dtype, x.shape[1], indices.shape[1], weights is None or weights.dtype
+    has_run = _attempt(x, key, run, partial(sum_kernel, x, indices, weights))
+    return out if has_run else stand_ins.sum_rows(x, indices, weights)
 
 
 def _save_sum(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
@@ -74,11 +115,9 @@ def _save_sum(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
 
 
 def _summed(x: Tensor, indices: Tensor, weights: Tensor | None) -> Any:
-    if not torch.is_grad_enabled():
-        return sum_rows(x, indices, weights, None)
-    # For a second derivative.
-    rows = x[indices].masked_fill((indices < 0)[..., None], 0)
-    return (rows if weights is None else rows * weights[..., None]).sum(1).to(x.dtype)
+    if torch.is_grad_enabled():  # for a second derivative
+        return stand_ins.sum_rows(x, indices, weights)
+    return sum_rows(x, indices, weights, None)
 
 
 def _differentiate_sum(ctx: Any, grad: Tensor) -> _torch_products.Gradients:
@@ -90,9 +129,8 @@ def _differentiate_sum(ctx: Any, grad: Tensor) -> _torch_products.Gradients:
         grad_x = _summed(grad, targets, None if weights is None else weights.flatten()[uses])
     if ctx.needs_input_grad[2]:
         picked = _summed(x, indices.reshape(-1, 1), None).view(*indices.shape, x.shape[1])
-        grad_weights = _torch_products.multiply(picked, grad[..., None], None)[..., 0].to(
-            weights.dtype
-        )
+        dots = _torch_offered.multiply("full", picked, grad[..., None], None)
+        grad_weights = dots[..., 0].to(weights.dtype)
     return grad_x, None, grad_weights, None
 
 

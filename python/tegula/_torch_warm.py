@@ -1,21 +1,25 @@
 """Compiles in advance the kernels that a patched model needs."""
 
 import numbers
+import os
 import sys
 import time
 from collections.abc import Hashable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from tegula import _native, _torch_packed, _torch_speed
+from tegula import _fused_loss, _native, _torch_packed, _torch_speed
+from tegula._needs import Needs
+from tegula._needs_of_loss import add_loss
 from tegula._packed_layers import PackedLinear, float_type_of
-from tegula._planning import description_of, interruptibly
+from tegula._planning import interruptibly
 from tegula._torch_autocast import autocast_type
 from tegula._torch_layers import LayerProduct, Patched
-from tegula._torch_patch import check_model
+from tegula._torch_patch import check_model, expert_layers
 from tegula._torch_report import product_of
 from tegula._torch_rule import PLAIN_CLASSES
 from tegula._weights import PackedWeights
@@ -35,13 +39,49 @@ def warm(model: torch.nn.Module, max_tokens: int, *, backward: bool = False) -> 
     check_model(model)
     if not isinstance(max_tokens, numbers.Integral) or max_tokens < 1:
         raise ValueError(f"max_tokens is {max_tokens!r}; it must be a positive integer.")
+    needs = Needs()
     with torch.no_grad():
-        described = [
-            description_of(a, b, {**keywords, "precision": precision})
-            for product, precision in _distinct_products(model)
-            for a, b, keywords in _calls(product, precision, int(max_tokens), backward)
-        ]
-    return interruptibly(partial(_native.warm, described, "", "", _Progress()))
+        for product, precision in _distinct_products(model):
+            if isinstance(product.b, PackedWeights):
+                needs.unpacking(product.b)
+            for a, b, keywords in _calls(product, precision, int(max_tokens), backward):
+                needs.product(a, b, **keywords, precision=precision)
+        for layer in _distinct_experts(model):
+            from tegula._needs_of_experts import add_experts
+
+            add_experts(needs, layer, _activations_type(model, layer), int(max_tokens), backward)
+        for weight in _fused_heads(model):
+            add_loss(needs, weight.to(autocast_type(weight)), int(max_tokens), backward)
+    with ThreadPoolExecutor(os.cpu_count(), "tegula") as executor:
+        list(executor.map(lambda kernel: kernel.load(), needs.small_kernels.values()))
+    count: int = interruptibly(partial(_native.warm, needs.products, "", "", _Progress()))
+    return count + len(needs.small_kernels)
+
+
+def _distinct_experts(model: torch.nn.Module) -> list[torch.nn.Module]:
+    distinct: dict[Hashable, torch.nn.Module] = {}
+    for layer in expert_layers(model):
+        from tegula._experts import PackedExperts, verdict
+
+        weights = list(layer.parameters())
+        if verdict(layer)[0] != "Tegula" or any(type(w) not in PLAIN_CLASSES for w in weights):
+            continue
+        if (
+            isinstance(layer, PackedExperts)
+            and _activations_type(model, layer) not in _torch_packed.TYPES
+        ):
+            continue
+        kinds = [own.kind for own in getattr(layer, "projections", ())]
+        forms = [(w.shape, w.stride(), w.dtype, w.device) for w in weights]
+        distinct.setdefault((type(layer), *kinds, *forms), layer)
+    return list(distinct.values())
+
+
+def _fused_heads(model: torch.nn.Module) -> Iterator[Tensor]:
+    for layer in filter(_fused_loss.is_fused, model.modules()):
+        weight: Any = layer.get_submodule("lm_head").weight
+        if _fused_loss.objection(layer) is None and type(weight) in PLAIN_CLASSES:
+            yield weight
 
 
 def _distinct_products(model: torch.nn.Module) -> list[tuple[LayerProduct, str | None]]:
@@ -56,7 +96,7 @@ def _distinct_products(model: torch.nn.Module) -> list[tuple[LayerProduct, str |
             product = product_of(layer)
         if isinstance(product, LayerProduct) and isinstance(product.b, PackedWeights):
             fused.update(product.fused_layers)
-            product.b.dtype = _activations_type(model, product.b)
+            product.b.dtype = _activations_type(model, layer)
             form = product.b._kind, product.b.device, product.bias is None, product.activation
             distinct.setdefault(form, (product, None))
         # A sharded layer's products depend on how its inputs will be placed.
@@ -68,8 +108,10 @@ def _distinct_products(model: torch.nn.Module) -> list[tuple[LayerProduct, str |
     return list(distinct.values())
 
 
-def _activations_type(model: torch.nn.Module, weights: PackedWeights) -> torch.dtype:
-    return autocast_type(weights.data.new_empty(0, dtype=float_type_of(model)))
+def _activations_type(model: torch.nn.Module, layer: torch.nn.Module) -> torch.dtype:
+    weight = next(layer.parameters())
+    dtype = weight.dtype if weight.is_floating_point() else float_type_of(model)
+    return autocast_type(weight.new_empty(0, dtype=dtype))
 
 
 def _packed_calls(
@@ -89,7 +131,6 @@ def _packed_calls(
 def _calls(
     product: LayerProduct, precision: str | None, max_rows: int, backward: bool
 ) -> Iterator[tuple[Tensor, Tensor, dict[str, Any]]]:
-    """The planner may choose another kernel at any number of rows, so each is asked for."""
     if isinstance(product.b, PackedWeights):
         yield from _packed_calls(product, max_rows, backward)
         return

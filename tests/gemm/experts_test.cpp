@@ -9,6 +9,7 @@
 #include <gmock/gmock.h>
 
 #include "support/devices.hpp"
+#include "support/runtime_fixtures.hpp"
 
 namespace tegula::test {
 namespace {
@@ -72,6 +73,29 @@ TEST_P(Experts, SumRowsWeighsAndSkips) {
       EXPECT_EQ(found[n + column], 2 * at(1) - at(0));
     }
   }
+}
+
+class ColdExperts : public WithEmptyCache {};
+
+// No other test has these two types, so the kernel is not in memory either.
+TEST_F(ColdExperts, TryWritesNothingUntilTheKernelIsWarm) {
+  const std::array<double, 2> x = {3, 5};
+  const int32_t index = 1;
+  const half_t weight = 2;
+  double d = -1;
+  SumRowsArgs args = {.x = row_major<const double>(nullptr, 2, 1),
+                      .indices = row_major(&index, 1, 1),
+                      .d = row_major(&d, 1, 1),
+                      .weights = row_major(&weight, 1, 1),
+                      .device = Device("emulated:sm_80")};
+  const SumRowsArgs described = args;
+  args.x.data = x.data();
+  EXPECT_FALSE(try_sum_rows(args));
+  EXPECT_EQ(d, -1);
+  warm_sum_rows(described);
+  EXPECT_EQ(d, -1);
+  EXPECT_TRUE(try_sum_rows(args));
+  EXPECT_EQ(d, 10);
 }
 
 TEST(ExpertArguments, AreRefusedByName) {

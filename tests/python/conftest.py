@@ -28,3 +28,14 @@ def all_on_tegula(monkeypatch: pytest.MonkeyPatch) -> None:
     from torch_cases import give_tegula_all
 
     give_tegula_all(monkeypatch)
+
+
+@pytest.fixture
+def lose_kernels(monkeypatch: pytest.MonkeyPatch):
+    """After a call of it, every kernel that is offered seems to be still compiling."""
+
+    def lose():
+        monkeypatch.setattr("tegula._torch_offered.attempt", lambda *_, **__: None)
+        monkeypatch.setattr("tegula._torch_routing._attempt", lambda *_: False)
+
+    return lose

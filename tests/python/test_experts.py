@@ -96,6 +96,39 @@ def test_a_choice_of_no_expert_adds_nothing():
 
 
 @on_each_device
+@pytest.mark.parametrize("kind", ["mixtral", "gpt_oss"])
+@pytest.mark.parametrize(
+    ("dtype", "weights"), [(torch.bfloat16, None), (torch.float64, None), (torch.float16, "int4")]
+)
+def test_pytorch_stands_in_for_every_kernel(kind, dtype, weights, device, lose_kernels):
+    layer = layer_of(tegula.torch.patch(tiny_model(kind, dtype).to(device), weights=weights))
+    x, choices, factors = inputs(device)
+    # One expert gets no token, and some choices name none.
+    given = x.to(dtype), choices.masked_fill(choices == 1, 9), factors.to(dtype)
+
+    def all_results():
+        with torch.no_grad():
+            inferred = layer(*given)
+            assert layer(*(part[:0] for part in given)).shape == (0, 64)
+        return inferred, *results(layer, *given)
+
+    expected = all_results()
+    lose_kernels()
+    for ours, theirs in zip(expected, all_results(), strict=True):
+        assert (ours - theirs).norm() <= 4 * torch.finfo(dtype).eps * ours.norm()
+
+
+@on_each_device
+def test_the_stand_ins_fit_a_compiled_graph(device, lose_kernels):
+    layer, given = layer_of(tegula.torch.patch(tiny_model("mixtral").to(device))), inputs(device)
+    expected = results(layer, *given)
+    lose_kernels()
+    compiled = torch.compile(layer, fullgraph=True, backend=BACKENDS[device])
+    for ours, theirs in zip(expected, results(layer, *given, compiled), strict=True):
+        assert (ours - theirs).norm() <= 2**-6 * ours.norm()
+
+
+@on_each_device
 @pytest.mark.parametrize("weights", [None, "int4"])
 def test_it_compiles_into_one_graph(device, weights):
     layer = layer_of(tegula.torch.patch(tiny_model("qwen3_moe").to(device), weights=weights))

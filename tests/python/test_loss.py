@@ -210,3 +210,17 @@ def test_logits_that_are_widened_and_then_changed_keep_their_width():
     outputs, _ = step(tegula.torch.patch(model, fuse_loss=True))
     assert outputs[1].dtype is torch.float32
     assert_equal(outputs, stock_outputs)
+
+
+@on_each_device
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float32])
+@pytest.mark.parametrize("reduction", ["mean", "none"])
+def test_pytorch_stands_in_for_every_kernel(dtype, reduction, device, lose_kernels):
+    def offered(*arguments, reduction):
+        return _torch_loss.loss_of(*arguments, -100, reduction, waits=False)
+
+    x, weight, labels = inputs(device, dtype)
+    exact = results(stock, x.double(), weight.double(), labels, reduction)
+    lose_kernels()
+    for found, truth in zip(results(offered, x, weight, labels, reduction), exact, strict=True):
+        assert (found - truth).norm() <= 4 * torch.finfo(dtype).eps * truth.norm()

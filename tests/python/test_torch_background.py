@@ -102,6 +102,81 @@ def test_warm_compiles_all_that_training_needs(device, own_cache):
     assert "planned 18 of 18 products" in progress and "kernels are ready" in progress
 
 
+def mixture(kind, device, **keywords):
+    """Its plain layers are PyTorch's, which leaves fewer kernels to compile."""
+    from checkpoints import tiny_model
+
+    model = tegula.torch.patch(tiny_model(kind).to(device), fuse_loss=True)
+    if keywords:
+        tegula.torch.patch(model.model.layers[0].mlp.experts, **keywords)
+    tegula.torch.unpatch(model.model.layers[0].self_attn)
+    tegula.torch.unpatch(model.lm_head)
+    return model
+
+
+def both_passes(model, tokens):
+    ids = torch.arange(1, tokens + 1, device=model.device)[None]
+    with torch.no_grad():
+        model(ids, labels=ids, shift_labels=ids)
+    model.zero_grad()
+    loss = model(ids, labels=ids, shift_labels=ids).loss
+    loss.backward()
+    return [loss, *(weight.grad for weight in model.parameters() if weight.requires_grad)]
+
+
+def kernels_in_cache():
+    return len(list(Path(os.environ["TEGULA_CACHE_DIR"]).glob("*.kernel")))
+
+
+def life_of_a_mixture(device):
+    model, may_start = mixture("qwen3_moe", device), threading.Event()
+    next_batch = compiler._next_batch
+    compiler._next_batch = lambda: may_start.wait(300) and next_batch()
+    try:
+        early = both_passes(model, 5)
+        assert kernels_in_cache() == 0
+    finally:
+        may_start.set()
+    compiler.wait()
+    late = both_passes(model, 5)
+    assert not (compiler.is_busy() or compiler.unavailable)
+    for first, second in zip(early, late, strict=True):
+        assert (first - second).norm() <= 2**-5 * second.norm()
+
+
+@on_each_device
+def test_pytorch_stands_in_for_experts_and_the_loss(device, own_cache):
+    pytest.importorskip("transformers")
+    assert "Traceback" not in in_new_process(life_of_a_mixture, device, own_cache)
+
+
+def assert_warm_leaves_nothing(model):
+    tegula.torch.warm(model, 2, backward=True)
+    count = kernels_in_cache()
+    for tokens in (1, 2):
+        both_passes(model, tokens)
+    assert not compiler.is_busy() and kernels_in_cache() == count
+
+
+def warming_floats(device):
+    assert_warm_leaves_nothing(mixture("mixtral", device))
+
+
+def warming_biases(device):
+    assert_warm_leaves_nothing(mixture("gpt_oss", device))
+
+
+def warming_packed(device):
+    assert_warm_leaves_nothing(mixture("gpt_oss", device, weights="mxfp4"))
+
+
+@on_each_device
+@pytest.mark.parametrize("scenario", [warming_floats, warming_biases, warming_packed])
+def test_warm_covers_experts_and_the_loss(scenario, device, own_cache):
+    pytest.importorskip("transformers")
+    in_new_process(scenario, device, own_cache)
+
+
 def test_warm_refuses_bad_arguments():
     with pytest.raises(ValueError, match="max_tokens is 0"):
         tegula.torch.warm(small_model(), 0)
@@ -111,9 +186,9 @@ def test_warm_refuses_bad_arguments():
 
 @on_each_device
 @pytest.mark.parametrize("is_compiled", [False, True])
-def test_both_passes_are_right_with_no_kernel(device, is_compiled, all_on_tegula, monkeypatch):
+def test_both_passes_are_right_with_no_kernel(device, is_compiled, all_on_tegula, lose_kernels):
     llama = pytest.importorskip("transformers.models.llama.modeling_llama")
-    monkeypatch.setattr("tegula._torch_offered.attempt", lambda *_, **__: None)
+    lose_kernels()
     config = llama.LlamaConfig(hidden_size=8, intermediate_size=12, num_attention_heads=1)
     layers = torch.nn.Linear(8, 8), torch.nn.ReLU(inplace=True), llama.LlamaMLP(config)
     model = torch.nn.Sequential(*layers).to(device, torch.float64)

@@ -11,6 +11,7 @@
 #include "ops/gemm/cpu_blocks.hpp"
 #include "ops/gemm/launches.hpp"
 #include "ops/gemm/placement.hpp"
+#include "ops/gemm/plan_cache.hpp"
 #include "ops/gemm/source.hpp"
 #include "ops/overlap.hpp"
 #include "runtime/kernel_cache.hpp"
@@ -20,6 +21,7 @@ namespace {
 
 using kernels::RouteParams;
 using kernels::SumRowsParams;
+using ops::IfMissing;
 
 constexpr ErrorCode invalid = ErrorCode::invalid_argument;
 constexpr int64_t max_choices = int64_t{1} << 30;
@@ -88,9 +90,16 @@ runtime::KernelSource source_of(const char* entry, const char* params, std::stri
                   params, entry, call));
 }
 
-}  // namespace
+// Null if it gives up.
+std::shared_ptr<const runtime::Kernel> load(runtime::Backend& backend,
+                                            const runtime::KernelSource& source,
+                                            IfMissing if_missing) {
+  if (if_missing == IfMissing::give_up && !runtime::is_compiled(backend, source)) return nullptr;
+  return runtime::load_cached(backend, source);
+}
 
-void route(const RouteArgs& args) {
+// The outputs come first.
+std::vector<ops::NamedMatrix> checked_matrices(const RouteArgs& args) {
   const ConstMatrix& choices = args.choices;
   check_matrix("route", "choices", choices, choices.type == DataType::i32, "i32");
   const int64_t count = choices.rows * choices.columns;
@@ -98,32 +107,46 @@ void route(const RouteArgs& args) {
     fail(invalid, "route: there are {} choices and {} experts; there may be 2^30 and {}.", count,
          args.experts, ops::max_groups);
   }
-  const std::vector<ops::NamedMatrix> all = {{"offsets", row_major(args.offsets, 1, args.experts)},
-                                             {"rows", row_major(args.rows, 1, count)},
-                                             {"sources", row_major(args.sources, 1, count)},
-                                             {"tokens", row_major(args.tokens, 1, count)},
-                                             {"choices", choices}};
+  return {{"offsets", row_major(args.offsets, 1, args.experts)},
+          {"rows", row_major(args.rows, 1, count)},
+          {"sources", row_major(args.sources, 1, count)},
+          {"tokens", row_major(args.tokens, 1, count)},
+          {"choices", choices}};
+}
+
+runtime::KernelSource source_of(const RouteArgs& /*args*/) {
+  return source_of("route_tokens", "RouteParams", "route");
+}
+
+bool run(const RouteArgs& args, IfMissing if_missing) {
+  const std::vector<ops::NamedMatrix> all = checked_matrices(args);
   runtime::Backend& backend = ops::ready_device("route", all, args.device, args.stream);
   check_apart("route", all, 4);
 
-  const RouteParams params = {.choices = global(choices),
-                              .count = static_cast<int>(count),
+  const RouteParams params = {.choices = global(args.choices),
+                              .count = static_cast<int>(args.choices.rows * args.choices.columns),
                               .experts = static_cast<int>(args.experts),
                               .offsets = args.offsets,
                               .rows = args.rows,
                               .sources = args.sources,
                               .tokens = args.tokens};
-  if (!ops::runs_kernels(backend.description())) return route_on_cpu(params);
-  ops::launch(*runtime::load_cached(backend, source_of("route_tokens", "RouteParams", "route")),
+  if (!ops::runs_kernels(backend.description())) {
+    route_on_cpu(params);
+    return true;
+  }
+  const auto kernel = load(backend, source_of(args), if_missing);
+  if (!kernel) return false;
+  ops::launch(*kernel,
               {.grid = {static_cast<uint32_t>(args.experts + 1)},
                .block = {RouteParams::threads},
                .shared_bytes = 2 * sizeof(int) * RouteParams::threads / 32,
                .dependent = true,
                .stream = args.stream},
               params);
+  return true;
 }
 
-void sum_rows(const SumRowsArgs& args) {
+std::vector<ops::NamedMatrix> checked_matrices(const SumRowsArgs& args) {
   const auto& [x, indices, d, weights, stream, device] = args;
   const bool is_weighted = !ops::is_absent(weights);
   check_matrix("sum_rows", "x", x, detail::is_float(x.type), "f16, bf16, f32 or f64");
@@ -139,30 +162,76 @@ void sum_rows(const SumRowsArgs& args) {
          ops::shape_of(x), ops::shape_of(indices), ops::shape_of(d),
          is_weighted ? ", and weights is " + ops::shape_of(weights) : "");
   }
-  const std::vector<ops::NamedMatrix> all = {
-      {"d", d}, {"x", x}, {"indices", indices}, {"weights", weights}};
-  runtime::Backend& backend = ops::ready_device("sum_rows", all, device, stream);
-  check_apart("sum_rows", all, 1);
-  if (ops::is_empty(d)) return;
+  return {{"d", d}, {"x", x}, {"indices", indices}, {"weights", weights}};
+}
 
-  const SumRowsParams params = {global(x), global(indices), global(weights), global(d)};
-  if (!ops::runs_kernels(backend.description())) return sum_on_cpu(args, params);
-  const int width =
-      has_whole_vectors(x) && has_whole_vectors(d) ? vector_bytes / size_of(x.type) : 1;
+// A thread sums `spread` runs of `width` adjacent elements.
+struct Runs {
+  int width;
+  int spread;
+};
+
+Runs runs_of(const SumRowsArgs& args) {
+  const bool is_wide = has_whole_vectors(args.x) && has_whole_vectors(args.d);
+  return {is_wide ? vector_bytes / size_of(args.x.type) : 1,
+          args.indices.columns == 1 ? SumRowsParams::loads : 1};
+}
+
+runtime::KernelSource source_of(const SumRowsArgs& args) {
   const auto element = [](DataType type) {
     return fmt::format("Element<DataType::{}>", to_string(type));
   };
-  const int spread = indices.columns == 1 ? SumRowsParams::loads : 1;
-  const std::string call = fmt::format("sum_rows<{}, {}, {}, {}>", element(x.type),
-                                       is_weighted ? element(weights.type) : "void", width, spread);
+  const std::string weight = ops::is_absent(args.weights) ? "void" : element(args.weights.type);
+  const auto [width, spread] = runs_of(args);
+  return source_of(
+      "sum_of_rows", "SumRowsParams",
+      fmt::format("sum_rows<{}, {}, {}, {}>", element(args.x.type), weight, width, spread));
+}
+
+bool run(const SumRowsArgs& args, IfMissing if_missing) {
+  const auto& [x, indices, d, weights, stream, device] = args;
+  const std::vector<ops::NamedMatrix> all = checked_matrices(args);
+  runtime::Backend& backend = ops::ready_device("sum_rows", all, device, stream);
+  check_apart("sum_rows", all, 1);
+  if (ops::is_empty(d)) return true;
+
+  const SumRowsParams params = {global(x), global(indices), global(weights), global(d)};
+  if (!ops::runs_kernels(backend.description())) {
+    sum_on_cpu(args, params);
+    return true;
+  }
+  const auto kernel = load(backend, source_of(args), if_missing);
+  if (!kernel) return false;
+  const auto [width, spread] = runs_of(args);
   const int64_t blocks = detail::ceil_div(d.rows * detail::ceil_div(d.columns / width, spread),
                                           SumRowsParams::threads);
-  ops::launch(*runtime::load_cached(backend, source_of("sum_of_rows", "SumRowsParams", call)),
+  ops::launch(*kernel,
               {.grid = {static_cast<uint32_t>(blocks)},
                .block = {SumRowsParams::threads},
                .dependent = true,
                .stream = stream},
               params);
+  return true;
 }
+
+template <class Args>
+void compile(const char* caller, const Args& args) {
+  runtime::Backend& backend = ops::device_of(caller, checked_matrices(args), args.device);
+  if (ops::runs_kernels(backend.description())) runtime::load_cached(backend, source_of(args));
+}
+
+}  // namespace
+
+void route(const RouteArgs& args) { run(args, IfMissing::compile); }
+
+bool try_route(const RouteArgs& args) { return run(args, IfMissing::give_up); }
+
+void warm_route(const RouteArgs& args) { compile("route", args); }
+
+void sum_rows(const SumRowsArgs& args) { run(args, IfMissing::compile); }
+
+bool try_sum_rows(const SumRowsArgs& args) { return run(args, IfMissing::give_up); }
+
+void warm_sum_rows(const SumRowsArgs& args) { compile("sum_rows", args); }
 
 }  // namespace tegula

@@ -106,6 +106,17 @@ void wait_for_stream(const GemmArgs& args) {
       "gemm", [&](auto visit) { for_each_pointer(args, visit); }, args.stream);
 }
 
+runtime::Backend& device_of(const char* caller, std::span<const NamedMatrix> matrices,
+                            const std::optional<Device>& device) {
+  const auto for_each = [&](auto visit) {
+    for (const auto& [name, matrix] : matrices) {
+      if (!is_empty(matrix) && reinterpret_cast<uintptr_t>(matrix.data) >= first_real_address)
+        visit(name, matrix.data);
+    }
+  };
+  return common_device(caller, for_each, device, nullptr);
+}
+
 runtime::Backend& ready_device(const char* caller, std::span<const NamedMatrix> matrices,
                                const std::optional<Device>& device, Stream stream) {
   const auto for_each = [&](auto visit) {

@@ -21,7 +21,11 @@ struct NamedMatrix {
   ConstMatrix matrix;
 };
 
-// Both of those, for a call that is no product. Only an empty matrix may be null.
+// The device of a call that is no product.
+runtime::Backend& device_of(const char* caller, std::span<const NamedMatrix> matrices,
+                            const std::optional<Device>& device);
+
+// The same for a call that is about to run, with the wait. Only an empty matrix may be null.
 runtime::Backend& ready_device(const char* caller, std::span<const NamedMatrix> matrices,
                                const std::optional<Device>& device, Stream stream);
 
