@@ -10,6 +10,7 @@
 #include "base/fail.hpp"
 #include "base/files.hpp"
 #include "output.hpp"
+#include "runtime/compiler.hpp"
 
 namespace tegula::cli {
 namespace {
@@ -46,6 +47,21 @@ void write_output(const std::filesystem::path& path, const std::string& bytes) {
   }
 }
 
+// A pipe cannot be read again.
+bool has_only_tile_functions(const std::string& file) {
+  if (std::error_code ignored; !std::filesystem::is_regular_file(file, ignored)) return false;
+  const std::string text = read_file(file, SIZE_MAX);
+  const auto has = [&](const char* word) { return text.find(word) != std::string::npos; };
+  return has("tegula/tile.hpp") && !has("__global__") && !has("TEGULA_KERNEL");
+}
+
+// A tile function is no kernel until tile::entry has made it one.
+std::string entry_of(const CompileFlags& flags) {
+  const bool is_function = !flags.entry.empty() && !flags.entry.starts_with(runtime::tile_entry) &&
+                           has_only_tile_functions(flags.file);
+  return is_function ? fmt::format("{}&{}>", runtime::tile_entry, flags.entry) : flags.entry;
+}
+
 }  // namespace
 
 int run_compile(const CompileFlags& flags) {
@@ -53,14 +69,16 @@ int run_compile(const CompileFlags& flags) {
     fail(ErrorCode::invalid_argument, "--output is the source {}; choose another name.",
          flags.file);
   }
-  const CompiledProgram compiled =
-      Program::from_file(flags.file, flags.defines).compile(flags.arch, flags.entry);
+  const Program program = Program::from_file(flags.file, flags.defines);
+  const CompiledProgram compiled = program.compile(flags.arch, entry_of(flags));
   // The compiler's own warnings come before the assembler's report.
   const std::string warnings = compiled.log.substr(0, compiled.log.find("ptxas"));
   if (warnings.find("warning") != std::string::npos) note(warnings);
   for (const KernelResources& kernel : compiled.kernels) print(kernel, flags.entry);
   if (compiled.kernels.empty()) {
-    say(fmt::format("{} compiles, and has no kernel. For a template, give --entry \"NAME<...>\".",
+    say(
+        fmt::format("{} compiles, and has no kernel. For a template or a tile function, give "
+                    "--entry \"NAME<...>\".",
                     flags.file));
   }
   if (!flags.output.empty()) write_output(flags.output, compiled.image);

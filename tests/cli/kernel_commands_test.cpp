@@ -98,6 +98,11 @@ TEST_F(Compile, ReportsResourcesAndWritesTheBinary) {
   EXPECT_THAT(tegula(command + " -D SIZE=1").out, HasSubstr("--entry"));
 }
 
+TEST_F(Compile, TakesATileFunctionByItsName) {
+  const std::string flags = " --arch sm_80 --entry vector_add<float,256>";
+  EXPECT_TRUE(ends(tegula("compile examples/tiles/vector_add.cu" + flags), 0, "registers"));
+}
+
 TEST_F(Compile, WritesNothingWhenItFails) {
   const Outcome outcome = tegula(command + " --entry fill<int> -o " + output);
   EXPECT_EQ(outcome.status, 1);

@@ -79,7 +79,7 @@ __tile_global__ void names(const float* __restrict__ in, float* __restrict__ out
   const partition_view three(tensor_span(in, extents<uint32_t, 3>{}), shape<4>{});
   const partition_view each(tensor_span(in, extents{4}), shape<1>{});
   const tile<int, shape<>> total = reshape<shape<>>(sum<0>(x));
-  const std::size_t count = total;
+  const std::conditional_t<std::is_same_v<int, float>, void, std::size_t> count = total;
   const auto square = reshape<shape<2, 2>>(element_cast<__half>(x));
   Results<float>{out}.append_all(
       ceildiv(x, 2), floordiv(x, -2_ic), remainder(f, 2), mulhi(x, 0x7fffffff), add(x, 1),

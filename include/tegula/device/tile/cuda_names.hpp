@@ -19,7 +19,11 @@
 
 namespace std {
 using size_t = tegula::size_t;
-}
+template <bool Condition, class Then, class Else>
+using conditional_t = tegula::detail::conditional<Condition, Then, Else>;
+template <class A, class B>
+inline constexpr bool is_same_v = tegula::detail::is_same<A, B>;
+}  // namespace std
 #endif
 
 #ifdef TEGULA_STANDS_IN_FOR_VENDOR
