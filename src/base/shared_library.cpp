@@ -33,13 +33,26 @@ std::filesystem::path own_library_path() {
   return found.dli_fname;
 }
 
-bool is_library_loaded(std::string_view prefix) {
-  const auto matches = [](dl_phdr_info* library, size_t /*size*/, void* wanted) -> int {
+bool AwaitedLibrary::is_loaded() {
+  struct Search {
+    std::string_view prefix;
+    uint64_t known_loads;
+    uint64_t loads = 0;
+    bool has_found = false;
+  } search = {prefix_, loads_when_absent_};
+
+  const auto ends_search = [](dl_phdr_info* library, size_t /*size*/, void* state) -> int {
+    auto& search = *static_cast<Search*>(state);
+    search.loads = library->dlpi_adds;
+    if (search.loads == search.known_loads) return 1;
     const std::string_view path = library->dlpi_name;
-    return path.substr(path.rfind('/') + 1).starts_with(*static_cast<std::string_view*>(wanted));
+    search.has_found = path.substr(path.rfind('/') + 1).starts_with(search.prefix);
+    return search.has_found;
   };
   const ForkDelay delay;
-  return dl_iterate_phdr(matches, &prefix) != 0;
+  dl_iterate_phdr(ends_search, &search);
+  if (!search.has_found) loads_when_absent_ = search.loads;
+  return search.has_found;
 }
 
 }  // namespace tegula

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+#include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <string>
@@ -32,7 +34,17 @@ void keep_loaded(const std::string& name);
 // The file that this code was loaded from.
 std::filesystem::path own_library_path();
 
-// Whether the process has loaded a library whose file name starts so.
-bool is_library_loaded(std::string_view prefix);
+// Watches for the process to load a library whose file name starts so.
+class AwaitedLibrary {
+ public:
+  constexpr explicit AwaitedLibrary(std::string_view prefix) : prefix_(prefix) {}
+
+  bool is_loaded();
+
+ private:
+  std::string_view prefix_;
+  // How many libraries had ever been loaded when a search last failed. It takes microseconds.
+  std::atomic<uint64_t> loads_when_absent_ = 0;
+};
 
 }  // namespace tegula

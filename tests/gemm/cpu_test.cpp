@@ -24,6 +24,9 @@ TEST(Cpu, BlocksCoverEveryLayoutAndProportion) {
                                        {1, 2100, 1, 300},
                                        {1, 1, 2100, 300},
                                        {1, 3, 2, 40000},
+                                       {1, 1500, 3, 5},
+                                       {2, 2, 1500, 1},
+                                       {1, 300, 1, 16},
                                        {700, 5, 3, 7}}) {
     for (size_t i = 0; i < 8; ++i) {
       const DataType type = i % 3 == 0 ? f64 : f32;

@@ -1,6 +1,7 @@
 #include <cstdint>
 
 #include "backends/registry.hpp"
+#include "base/shared_library.hpp"
 #include "support/devices.hpp"
 #include "support/runtime_fixtures.hpp"
 
@@ -23,6 +24,15 @@ TEST(Device, FollowsTheEnvironment) {
   EXPECT_EQ(backends::for_host_data().name(), "cpu");
   const ScopedVariable wrong("TEGULA_DEVICE", "fast");
   EXPECT_TRUE(fails_with(ErrorCode::invalid_argument, "TEGULA_DEVICE", Device::preferred));
+}
+
+TEST(AwaitedLibrary, IsSeenThoughAnEarlierSearchFailed) {
+  AwaitedLibrary library("libBrokenLocale");  // of the C library, and used by nothing here
+  EXPECT_FALSE(library.is_loaded());
+  EXPECT_FALSE(library.is_loaded());
+  keep_loaded("libBrokenLocale.so.1");
+  EXPECT_TRUE(library.is_loaded());
+  EXPECT_TRUE(library.is_loaded());
 }
 
 class Buffers : public OnDevice {};

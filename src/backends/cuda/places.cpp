@@ -14,7 +14,8 @@ namespace {
 // A process that starts the driver leaves its forked children without a GPU.
 bool is_running() {
   static std::atomic<bool> is_loaded = false;
-  if (!is_loaded && !is_library_loaded("libcuda.so")) return false;
+  static AwaitedLibrary library("libcuda.so");
+  if (!is_loaded && !library.is_loaded()) return false;
   static const bool is_usable = [] {
     try {
       driver();

@@ -253,7 +253,8 @@ const Machine& machine() {
 // Any call would start HIP, so this asks the system whether its kernel driver is open.
 bool is_running() {
   if (is_started) return !machine().backends.empty();
-  if (!is_library_loaded("libamdhip64")) return false;
+  static AwaitedLibrary library("libamdhip64");
+  if (!library.is_loaded()) return false;
   std::error_code error;
   for (const auto& file : std::filesystem::directory_iterator("/proc/self/fd", error)) {
     const std::filesystem::path target = read_symlink(file.path(), error);

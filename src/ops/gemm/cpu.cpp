@@ -98,8 +98,9 @@ class Multiplier {
 
   static Dense<Sum> zeroed(const Dense<Sum>& matrix) {
     const Dense<Sum> lines = matrix.is_row_major ? matrix : matrix.transposed();
-    for (int64_t line = 0; line < lines.rows; ++line)
-      std::fill_n(lines.data + line * lines.leading, lines.columns, Sum{0});
+    const int64_t together = lines.leading == lines.columns ? lines.rows : 1;
+    for (int64_t line = 0; line < lines.rows; line += together)
+      std::fill_n(lines.data + line * lines.leading, together * lines.columns, Sum{0});
     return matrix;
   }
 

@@ -1,0 +1,61 @@
+"""Races the CPU's product against NumPy's, as the best of five rounds."""
+
+import math
+import time
+import timeit
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy
+import tegula
+
+# Batch, M, N and K.
+FAMILIES = {
+    "square": [(1, side, side, side) for side in (64, 128, 256, 512, 1024, 2048)],
+    "matrix-vector": [(1, 1024, 1, 1024), (1, 4096, 1, 4096), (1, 200_000, 1, 32)],
+    "few rows": [(1, 4, 4096, 4096), (1, 16, 4096, 1024)],
+    "short K": [(1, 1_000_000, 1, 3), (1, 100_000, 3, 3), (1, 100_000, 8, 8), (1, 2000, 2000, 8)],
+    "small result": [(1, 1, 1, 1_000_000), (1, 3, 3, 100_000), (1, 8, 8, 200_000)],
+    "batched": [(10_000, 4, 4, 4), (1000, 16, 16, 16), (64, 128, 128, 64)],
+    "under 10 us": [(1, 4, 4, 4), (1, 32, 32, 32), (1, 256, 1, 256)],
+}
+_ROUND_SECONDS = 0.02
+_SECONDS_TO_SETTLE = 0.15  # after which the other library's threads no longer spin
+
+
+def seconds_of(call: Callable[[], Any]) -> float:
+    time.sleep(_SECONDS_TO_SETTLE)
+    count = math.ceil(_ROUND_SECONDS / min(timeit.repeat(call, number=1, repeat=2)))
+    return min(timeit.repeat(call, number=count, repeat=5)) / count
+
+
+def operand(batch: int, rows: int, columns: int, dtype: str, is_transposed: bool) -> Any:
+    shape = (batch, columns, rows) if is_transposed else (batch, rows, columns)
+    values = numpy.random.default_rng(rows).standard_normal(shape).astype(dtype)
+    values = values.mT if is_transposed else values
+    return values if batch > 1 else values[0]
+
+
+def ratio(batch: int, m: int, n: int, k: int, dtype: str, layout: str) -> float:
+    a = operand(batch, m, k, dtype, layout[0] == "T")
+    b = operand(batch, k, n, dtype, layout[1] == "T")
+    assert numpy.allclose(tegula.matmul(a, b), a @ b, atol=1e-3 * math.sqrt(k))
+    return seconds_of(partial(numpy.matmul, a, b)) / seconds_of(partial(tegula.matmul, a, b))
+
+
+def main() -> None:
+    for family, shapes in FAMILIES.items():
+        ratios = {
+            (*shape, dtype, layout): ratio(*shape, dtype, layout)
+            for shape in shapes
+            for dtype in ("float32", "float64")
+            for layout in ("NN", "NT", "TN")
+        }
+        mean = math.exp(sum(map(math.log, ratios.values())) / len(ratios))
+        worst = min(ratios, key=ratios.__getitem__)
+        print(f"{family:14} mean {mean:.2f}, lowest {ratios[worst]:.2f} at {worst}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
