@@ -6,6 +6,8 @@
 #include "plan/blackwell/constants.hpp"
 #include "plan/blackwell/options.hpp"
 #include "plan/cost/constants.hpp"
+#include "plan/direct/constants.hpp"
+#include "plan/direct/options.hpp"
 #include "plan/hopper/constants.hpp"
 #include "plan/hopper/options.hpp"
 #include "plan/portable/constants.hpp"
@@ -16,14 +18,15 @@
 namespace tegula::plan {
 
 // A batch-invariant product keeps to the first that can run it.
-using FamilyOptions =
-    std::variant<hopper::Options, portable::Options, thin::Options, blackwell::Options>;
+using FamilyOptions = std::variant<hopper::Options, portable::Options, thin::Options,
+                                   blackwell::Options, direct::Options>;
 
 // All the constants of the cost model, in the same order.
 struct Calibration : cost::Constants,
                      hopper::Constants,
                      portable::Constants,
                      thin::Constants,
-                     blackwell::Constants {};
+                     blackwell::Constants,
+                     direct::Constants {};
 
 }  // namespace tegula::plan

@@ -22,6 +22,8 @@ struct Resources {
   int shared_bytes;
   // Groups of rows are cut at multiples of this from their start.
   int row_grain;
+  // Its loads in flight wait in L1, so that should have what shared memory can spare.
+  bool prefers_cache = false;
 };
 
 class Family {

@@ -35,7 +35,7 @@ class Kernel {
   virtual int resident_blocks(const Launch& launch) const = 0;
 
   // A hint, before the first launch: leave to the L1 cache what shared memory does not need.
-  virtual void prefer_cache() {}
+  virtual void prefer_cache() const {}
 };
 
 class Backend {

@@ -120,7 +120,8 @@ class Lister {
       add_features(row, features);
       if (size_of(types[row].input) == 1) add_features(row, features_of_bytes);
     }
-    add_thin();
+    add_narrow("thin", {9000, 12, 12, 7});
+    add_narrow("direct", {2, 4096, 2, 1024});
     add_packed();
     add_examples();
     return std::move(listed_);
@@ -165,8 +166,10 @@ class Lister {
   }
 
   // They have no matrix instructions to look for. Each architecture takes another type.
-  void add_thin() {
-    for (const auto& [batch, m, n, k] : {std::array{9000, 12, 12, 7}, {1, 3, 5, 900000}}) {
+  void add_narrow(std::string_view family, std::array<int, 4> first) {
+    plan::DeviceDescription card = card_;
+    card.allows_untried_code = true;
+    for (const auto& [batch, m, n, k] : {first, {1, 3, 5, 900000}}) {
       const Type& type = types.at((2 * column_ + batch) % types.size());
       const plan::Problem problem = ops::problem_of(args_of({.m = m,
                                                              .n = n,
@@ -175,12 +178,12 @@ class Lister {
                                                              .input = type.input,
                                                              .output = type.output,
                                                              .precision = type.precision}));
-      const auto is_thin = [](const plan::Candidate& x) {
-        return x.config.family().name() == "thin";
+      const auto is_wanted = [&](const plan::Candidate& x) {
+        return x.config.family().name() == family;
       };
-      const std::vector<plan::Candidate> ranked = rank(problem, card_);
+      const std::vector<plan::Candidate> ranked = rank(problem, card);
       const plan::Config& config =
-          ranked.at(std::ranges::find_if(ranked, is_thin) - ranked.begin()).config;
+          ranked.at(std::ranges::find_if(ranked, is_wanted) - ranked.begin()).config;
       for (const runtime::KernelSource& source : ops::kernel_sources(problem, config))
         listed_.push_back({fmt::format("{}: {}", source.entry, to_string(problem)), source});
     }

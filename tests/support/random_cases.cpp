@@ -15,9 +15,12 @@ namespace {
 using enum DataType;
 using Axis = Groups::Axis;
 
-// The thin kernel's tile is a run-time value.
+// The thin kernel's tile is a run-time value, and the direct kernel's many would crowd out the
+// rest.
 auto kernel_of(plan::Config x) {
-  if (std::holds_alternative<plan::thin::Options>(x.options)) x.tile_m = x.tile_n = x.tile_k = 0;
+  if (std::holds_alternative<plan::thin::Options>(x.options) ||
+      std::holds_alternative<plan::direct::Options>(x.options))
+    x.tile_m = x.tile_n = x.tile_k = 0;
   const auto* own = std::get_if<plan::hopper::Options>(&x.options);
   const plan::hopper::Options hopper = own != nullptr ? *own : plan::hopper::Options{};
   return std::tuple(x.options.index(), x.tile_m, x.tile_n, x.tile_k, hopper.consumers,

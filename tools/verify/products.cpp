@@ -46,6 +46,10 @@ std::vector<Shape> varied_shapes() {
   shapes.push_back({.m = 301, .n = 203, .k = 405});
   shapes.push_back({.batch = 3, .m = 200, .n = 136, .k = 328});
   shapes.push_back({.batch = 500, .m = 7, .n = 9, .k = 11});
+  // A matrix and a few vectors, either way round, and a dot product that is streamed.
+  shapes.push_back({.m = 2056, .n = 1, .k = 2312, .input = f32, .output = f32});
+  shapes.push_back({.m = 3, .n = 2056, .k = 2312, .b = Layout::row});
+  shapes.push_back({.m = 1, .n = 1, .k = 300'001, .input = f64, .output = f64});
   return shapes;
 }
 

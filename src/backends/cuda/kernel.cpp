@@ -142,7 +142,7 @@ class CudaKernel final : public runtime::Kernel {
     return count * gpu_.description().sm_count;
   }
 
-  void prefer_cache() override {
+  void prefer_cache() const override {
     const ContextScope scope(gpu_);
     const RelaxedCapture relaxed;
     set(CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, CU_SHAREDMEM_CARVEOUT_DEFAULT);

@@ -63,8 +63,9 @@ PreparedGemm::PreparedGemm(runtime::Backend& backend, const plan::Problem& probl
            .cluster = cluster,
            .shared_bytes = resources.shared_bytes};
   worker_limit_ = worker_limit(config, problem, device);
+  const auto main = std::ranges::find(launches_, &main_launcher(config), &Loaded::launcher);
+  if (resources.prefers_cache) main->kernel->prefer_cache();
   if (cluster > 2) {
-    const auto main = std::ranges::find(launches_, &main_launcher(config), &Loaded::launcher);
     const int resident = main->kernel->resident_blocks(main_) / cluster;
     if (resident == 0) {
       throw runtime::Refusal(runtime::Refusal::Of::cluster, ErrorCode::unsupported,

@@ -1,8 +1,8 @@
 // The thin kernel is bound by its SM's issue slots or banks, by one block's chain of waits, or by
-// memory. It is far from the power limit.
+// memory.
 #include <array>
 
-#include "plan/cost/run.hpp"
+#include "plan/cost/narrow.hpp"
 #include "plan/thin/family.hpp"
 
 namespace tegula::plan::thin {
@@ -47,20 +47,9 @@ Estimate ThinFamily::estimate(const Config& config, const Problem& problem,
                               const DeviceDescription& device, const Calibration& fitted) const {
   const Block block(config, problem);
   const kernels::GemmTile own = shape_of(problem).tile;
-  const Schedule schedule = schedule_of(config, problem, worker_limit(config, problem, device));
+  const cost::Shares busiest(schedule_of(config, problem, worker_limit(config, problem, device)),
+                             device);
   const int element = size_of(problem.input());
-
-  // Of the busiest block, and of its SM.
-  const double waves = std::ceil(1.0 * schedule.whole_tiles / schedule.workers);
-  const double streamed = schedule.streamed_steps;
-  const double parts = streamed == 0 ? 0
-                                     : 1 + (schedule.order.count() > 1 &&
-                                            schedule.streamed_pitch % schedule.streamed_steps != 0);
-  const double crowd = std::ceil(1.0 * schedule.workers / device.sm_count);
-  const double whole_on_sm =
-      std::ceil(1.0 * schedule.whole_tiles / std::min(schedule.workers, device.sm_count));
-  const double tiles_on_sm = whole_on_sm + crowd * parts;
-  const double steps_on_sm = whole_on_sm * schedule.steps + crowd * streamed;
 
   // Of one step, and of one tile.
   const double slices = block.threads.slices.count;
@@ -91,51 +80,35 @@ Estimate ThinFamily::estimate(const Config& config, const Problem& problem,
   const double passes = own.m * bank_passes(block, block.a, block.threads.rows, element) +
                         own.n * bank_passes(block, block.b, block.threads.columns, element);
   const double multiply = warp_turns * slowest({turn, passes * fitted.thin_bank_cycles}, 4);
-  const bool is_flat = streamed == 0 && problem.epilogue.empty() && !problem.reads_c &&
+  const bool is_flat = busiest.parts == 0 && problem.epilogue.empty() && !problem.reads_c &&
                        !problem.scaling().any() &&
                        (block.tile.columns == problem.n || block.tile.rows == 1);
   const double finish = std::ceil(outputs / lanes) *
                         ((is_flat ? fitted.thin_flat_output_cycles : fitted.thin_output_cycles) +
                          (slices - 1) * fitted.thin_slice_cycles +
                          (problem.epilogue_work().instructions + (problem.reads_c ? 8 : 0)) / 4.0);
-  const double issue = steps_on_sm * (copy + multiply + warps * fitted.thin_step_cycles) +
-                       tiles_on_sm * (finish + warps * fitted.thin_tile_cycles);
+  const double issue = busiest.steps_on_sm * (copy + multiply + warps * fitted.thin_step_cycles) +
+                       busiest.tiles_on_sm * (finish + warps * fitted.thin_tile_cycles);
 
   const double chain =
-      (waves * schedule.steps + streamed) *
-          (fitted.thin_step_latency + copy_wait + turns * fitted.thin_turn_latency) +
-      (waves + parts) * (fitted.thin_tile_latency + std::ceil(outputs / ThinShape::threads) *
-                                                        ((is_flat ? fitted.thin_flat_output_latency
-                                                                  : fitted.thin_output_latency) +
-                                                         slices * fitted.thin_slice_latency));
+      busiest.steps * (fitted.thin_step_latency + copy_wait + turns * fitted.thin_turn_latency) +
+      busiest.tiles * (fitted.thin_tile_latency + std::ceil(outputs / ThinShape::threads) *
+                                                      ((is_flat ? fitted.thin_flat_output_latency
+                                                                : fitted.thin_output_latency) +
+                                                       slices * fitted.thin_slice_latency));
 
-  const auto bytes_of = [&](const Operand& operand, int lines) {
-    return 1.0 * (operand.broadcast ? 1 : problem.batch) * lines * problem.k * element;
-  };
-  const double output_bytes =
-      size_of(problem.output) * (1 + problem.saves() + (problem.reads_c ? 1 : 0));
-  const double memory = fitted.thin_memory_slowdown *
-                        (bytes_of(problem.a, problem.m) + bytes_of(problem.b, problem.n) +
-                         output_bytes * problem.batch * problem.m * problem.n) /
+  const double memory = fitted.thin_memory_slowdown * cost::least_bytes(problem) /
                         (device.memory_bandwidth / device.clock_rate);
-  const double load =
-      (steps_on_sm * read + tiles_on_sm * outputs * output_bytes) / fitted.thin_sm_bytes_per_cycle;
+  const double load = (busiest.steps_on_sm * read +
+                       busiest.tiles_on_sm * outputs * cost::bytes_per_output(problem)) /
+                      fitted.thin_sm_bytes_per_cycle;
   const double extra =
       fitted.thin_launch_cycles +
-      (streamed == 0 ? 0
-                     : fitted.thin_fix_up_cycles + crowd * parts * block.tile.rows * config.tile_n *
-                                                       sum_bytes(problem) /
-                                                       fitted.thin_partial_bytes_per_sm_cycle);
-
-  const double cycle = 1 / device.clock_rate;
-  const double seconds =
-      (extra + slowest({issue, chain, load, memory}, fitted.thin_sharpness)) * cycle;
-  return {.seconds = seconds,
-          .unthrottled = seconds,
-          .multiply = issue * cycle,
-          .load = std::max(load, chain) * cycle,
-          .memory = memory * cycle,
-          .extra = extra * cycle};
+      (busiest.parts == 0 ? 0
+                          : fitted.thin_fix_up_cycles +
+                                busiest.crowd * busiest.parts * block.tile.rows * config.tile_n *
+                                    sum_bytes(problem) / fitted.thin_partial_bytes_per_sm_cycle);
+  return cost::estimate_of({issue, chain, load, memory, extra}, fitted.thin_sharpness, device);
 }
 
 }  // namespace tegula::plan::thin
