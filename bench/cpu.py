@@ -4,7 +4,6 @@ import math
 import time
 import timeit
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy
@@ -41,7 +40,7 @@ def ratio(batch: int, m: int, n: int, k: int, dtype: str, layout: str) -> float:
     a = operand(batch, m, k, dtype, layout[0] == "T")
     b = operand(batch, k, n, dtype, layout[1] == "T")
     assert numpy.allclose(tegula.matmul(a, b), a @ b, atol=1e-3 * math.sqrt(k))
-    return seconds_of(partial(numpy.matmul, a, b)) / seconds_of(partial(tegula.matmul, a, b))
+    return seconds_of(lambda: a @ b) / seconds_of(lambda: tegula.matmul(a, b))
 
 
 def main() -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import torch
@@ -40,5 +41,5 @@ class Needs:
         """For a backward pass, and for PyTorch to stand in with."""
         data, kind, dtype = weights.data, weights._kind, weights.dtype
         self.small_kernels[data.device, dtype, kind[:-2]] = SmallKernel(
-            lambda: _torch_packed.transposed_rows(data, kind, dtype, 0, min(kind[-2], 1))
+            partial(_torch_packed.first_row, data, kind, dtype)
         )

@@ -124,6 +124,20 @@ def float_type_of(model: nn.Module) -> torch.dtype:
     return next(floats, torch.bfloat16)
 
 
+def compile_unpacking(model: nn.Module) -> None:
+    """PyTorch needs those kernels to stand in for a product, which is not to wait for them."""
+    dtype = float_type_of(model)
+    layers = [
+        own
+        for own in model.modules()
+        if isinstance(own, Projection)
+        and type(own.weight) is nn.Parameter
+        and not own.weight.is_meta
+    ]
+    for layer in {(own.kind[:-2], own.weight.device): own for own in layers}.values():
+        _torch_packed.first_row(layer.weight, layer.kind, dtype)
+
+
 def takes_packed(x: Tensor) -> bool:
     return x.dtype in _torch_packed.TYPES and not is_transformed()
 

@@ -107,8 +107,11 @@ def _multiply(waits: bool, a: Tensor, b: Tensor, **keywords: Any) -> Any:
 
 
 def _multiply_into(multiply: Multiply, out: Tensor, a: Tensor, b: Tensor, adds: bool) -> None:
-    if multiply(a, b, out=out, c=out, beta=int(adds)) is None:
-        (out.add_ if adds else out.copy_)(a @ b)
+    if multiply(a, b, out=out, c=out, beta=int(adds)) is not None:
+        return
+    if a.dtype is torch.float16:  # in which a sum over the tokens might overflow
+        a, b = a.float(), b.float()
+    (out.add_ if adds else out.copy_)(a @ b)
 
 
 def _scaled(x: Tensor, factor: Tensor, dtype: torch.dtype) -> Tensor:

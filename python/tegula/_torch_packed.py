@@ -51,6 +51,12 @@ def unpacked(data: Tensor, kind: Sequence[int], dtype: torch.dtype) -> Tensor:
     return weight
 
 
+def first_row(data: Tensor, kind: Sequence[int], dtype: torch.dtype) -> Tensor:
+    """The least that has the kernel compiled."""
+    row: Tensor = transposed_rows(data, kind, dtype, 0, min(kind[-2], 1))
+    return row
+
+
 def _attempt(a: Tensor, b: PackedWeights, waits: bool, run: Any, **keywords: Any) -> Any:
     return run(a, b, **keywords) if waits else _torch_offered.attempt(run, a, b, **keywords)
 

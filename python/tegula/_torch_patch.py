@@ -11,6 +11,7 @@ from tegula._packed_layers import (
     AsFloats,
     PackedLinear,
     Projection,
+    compile_unpacking,
     float_type_of,
     pack_linear,
     quantized,
@@ -56,6 +57,7 @@ def patch(
         )
     if weights is not None:
         _quantize(model, weights)
+    compile_unpacking(model)
     for layer in model.modules():
         (_fused_loss.fuse if layer in with_loss else _fused_loss.unfuse)(layer)
     if experts := expert_layers(model):

@@ -108,11 +108,13 @@ def save_product(
     ctx.save_for_backward(a if b.requires_grad else None, b if a.requires_grad else None, offsets)
 
 
-def _differentiate_product(ctx: Any, grad: Tensor) -> Gradients:
-    a, b, offsets = ctx.saved_tensors
+def _differentiate_product(ctx: Any, grad: Tensor, needs_bias: bool) -> Gradients:
+    """Those of a, b and the bias."""
+    a, b, offsets = ctx.saved_tensors  # which checkpointing gives out only once
     return (
         ctx.operands.grad_of_a(grad, b, offsets) if ctx.needs_input_grad[0] else None,
         ctx.operands.grad_of_b(grad, a, offsets) if ctx.needs_input_grad[1] else None,
+        gradient_of_bias(grad, offsets, ctx.operands.multiply) if needs_bias else None,
     )
 
 
@@ -120,15 +122,14 @@ def _compute_plain(a: Tensor, b: Tensor, bias: Tensor | None) -> Any:
     return compute_plain(a, b, bias, precision_for(a))
 
 
-def gradient_of_bias(grad: Tensor, offsets: Tensor | None, multiply: Multiply = multiply) -> Tensor:
+def gradient_of_bias(grad: Tensor, offsets: Tensor | None, multiply: Multiply) -> Tensor:
     if offsets is None:
         return grad.sum_to_size(grad.shape[-1:])
     return multiply(grad.new_ones(1, grad.shape[0]), grad, offsets)[:, 0]
 
 
 def differentiate_plain(ctx: Any, grad: Tensor) -> Gradients:
-    grad_bias = gradient_of_bias(grad, None) if ctx.needs_input_grad[2] else None
-    return *_differentiate_product(ctx, grad), grad_bias
+    return _differentiate_product(ctx, grad, ctx.needs_input_grad[2])
 
 
 # Takes matrices or batches of them, and a bias with one entry a column.
@@ -146,10 +147,8 @@ def _compute_grouped(a: Tensor, b: Tensor, offsets: Tensor, bias: Tensor | None 
 
 
 def differentiate_grouped(ctx: Any, grad: Tensor) -> Gradients:
-    grad_bias = None
-    if len(ctx.needs_input_grad) > 3 and ctx.needs_input_grad[3]:
-        grad_bias = gradient_of_bias(grad, ctx.saved_tensors[2], ctx.operands.multiply)
-    return *_differentiate_product(ctx, grad), None, grad_bias
+    grad_a, grad_b, grad_bias = _differentiate_product(ctx, grad, any(ctx.needs_input_grad[3:]))
+    return grad_a, grad_b, None, grad_bias
 
 
 # With groups of rows, a bias has a row for each group.

@@ -102,7 +102,8 @@ def _compute_sum(x: Tensor, indices: Tensor, weights: Tensor | None, uses: Tenso
         framework.view_new(out),
         framework.current_stream(out),
     )
-    key = x.device, x.dtype, x.shape[1], indices.shape[1], weights is None or weights.dtype
+    layout = x.shape[1], x.stride(), x.data_ptr() % 16
+    key = x.device, x.dtype, layout, indices.shape[1], weights is None or weights.dtype
     has_run = _attempt(x, key, run, partial(sum_kernel, x, indices, weights))
     return out if has_run else stand_ins.sum_rows(x, indices, weights)
 

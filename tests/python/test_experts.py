@@ -3,6 +3,7 @@
 import copy
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 from checkpoints import EXPERTS, tiny_model
@@ -83,6 +84,13 @@ def test_packed_experts_pass_gradients_on(kind, device):
     )
     # The input's gradient is a sum of two rounded products, where stock has one product.
     assert_no_worse(results(layer_of(model), *given)[:3], stock, exact, 1.25)
+
+
+@pytest.mark.parametrize("weights", [None, "mxfp4"])
+def test_checkpointing_changes_no_gradient(weights):
+    layer = layer_of(tegula.torch.patch(tiny_model("gpt_oss"), weights=weights))
+    run = partial(torch.utils.checkpoint.checkpoint, layer, use_reentrant=False)
+    assert_equal(results(layer, *inputs("cpu"), run), results(layer, *inputs("cpu")))
 
 
 def test_a_choice_of_no_expert_adds_nothing():

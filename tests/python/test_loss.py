@@ -224,3 +224,10 @@ def test_pytorch_stands_in_for_every_kernel(dtype, reduction, device, lose_kerne
     lose_kernels()
     for found, truth in zip(results(offered, x, weight, labels, reduction), exact, strict=True):
         assert (found - truth).norm() <= 4 * torch.finfo(dtype).eps * truth.norm()
+
+
+def test_a_stand_in_sums_past_the_range_of_halves(lose_kernels):
+    x, weight = torch.full((128, 16), 4096).half(), torch.zeros(4, 16).half().requires_grad_()
+    lose_kernels()
+    _torch_loss.loss_of(x, weight, torch.arange(128) % 2, -100, "mean", waits=False).backward()
+    assert weight.grad[:, 0].tolist() == [-1024, -1024, 1024, 1024]
