@@ -1,4 +1,5 @@
 // Making packed weights, reading them back, and what is refused.
+#include <cfloat>
 #include <cmath>
 #include <random>
 
@@ -89,11 +90,21 @@ TEST_P(Weights, QuantizeErrsByAtMostHalfAStep) {
 
 TEST_P(Weights, TheLargestHalvesStayFinite) {
   const Buffer<half_t> b(device(), std::vector<half_t>{65504.0F, -65504.0F, 1.0F, 6e-8F});
-  for (const Quantization& how :
-       {Quantization{Format::int4}, {Format::int4, 16, true}, {Format::int8}, {Format::e4m3}}) {
+  for (const Quantization& how : {Quantization{Format::int4},
+                                  {Format::int4, 16, true},
+                                  {Format::int8},
+                                  {Format::e4m3},
+                                  {Format::mxfp4},
+                                  {Format::nvfp4}}) {
     for (const float value : values_of(quantize(col_major(b.data(), 2, 2), how)))
       EXPECT_LE(std::abs(value), 65519) << to_string(how.format) << how.has_zeros;
   }
+}
+
+TEST_P(Weights, Mxfp4RoundsTheLargestFloatsDown) {
+  const Buffer<float> b(device(), std::vector<float>{FLT_MAX, -FLT_MAX});
+  EXPECT_EQ(values_of(quantize(col_major(b.data(), 2, 1), {Format::mxfp4})),
+            (std::vector<float>{0x1.8p127F, -0x1.8p127F}));
 }
 
 TEST_P(Weights, DequantizeTakesARunOfRows) {

@@ -114,7 +114,11 @@ struct FromFloats {
                                    WeightGroup group, float factor) const {
     const float x = ratio(values.get(entry, line, k), group.scale * factor);
     if (layout.is_fp4()) {
-      const float size = magnitude(x);
+      // With a power of two for a scale, the next code might lie past the range of the values'
+      // type.
+      const float top = values.type == DataType::f16 ? 0x1.8p15F : 0x1.8p127F;
+      const float size =
+          layout.has_factors() ? magnitude(x) : detail::min(magnitude(x), ratio(top, group.scale));
       // Ties go to the even code.
       const int code = int{size > 0.25F} + int{size >= 0.75F} + int{size > 1.25F} +
                        int{size >= 1.75F} + int{size > 2.5F} + int{size >= 3.5F} + int{size > 5};
