@@ -173,7 +173,7 @@ def test_the_gated_operator_leaves_no_row_unwritten(device):
         ("matmul", [(2, 5, 8), (8, 3), (3,)], []),
         ("matmul", [(2, 1, 5, 8), (3, 8, 4)], [None]),
         ("offered_matmul", [(2, 5, 8), (8, 3), (3,)], [None]),
-        ("offered_gated_matmul", [(5, 8), (8, 4), (8, 4)], [None, "silu", False]),
+        ("offered_gated_matmul", [(5, 8), (8, 4), (8, 4)], [None, "silu", False, None]),
         ("grouped_matmul", [(6, 8), (3, 8, 4)], [ENDS]),
         ("grouped_matmul", [(8, 6), (6, 4)], [ENDS]),
         ("gated_matmul", [(5, 8), (8, 4), (8, 4)], [None, "silu", False]),
