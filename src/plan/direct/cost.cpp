@@ -35,7 +35,8 @@ double step_issue(const DirectShape& shape, const DeviceDescription& device,
   const double elements = shape.strips() * shape.width;
   const double factors = shape.vectors * shape.load_depth();
   const double loads = shape.strips() + (shape.has_wide_vectors ? shape.vectors : factors);
-  const double widening = shape.tile.is_tf32() || detail::is_fp8(type) ? fitted.direct_convert_cycles
+  const double widening = shape.tile.is_tf32() || detail::is_fp8(type)
+                              ? fitted.direct_convert_cycles
                           : size_of(type) <= 2 ? fitted.direct_instruction_cycles
                                                : 0;
   return shape.turns() *
@@ -50,7 +51,8 @@ Estimate DirectFamily::estimate(const Config& config, const Problem& problem,
                                 const DeviceDescription& device, const Calibration& fitted) const {
   const DirectShape shape = shape_of(config, problem);
   const Sides sides(problem);
-  const cost::Shares busiest(schedule_of(config, problem, worker_limit(config, problem, device)), device);
+  const cost::Shares busiest(schedule_of(config, problem, worker_limit(config, problem, device)),
+                             device);
   const int element = size_of(problem.input());
 
   const double step = std::max(step_issue(shape, device, fitted),

@@ -14,6 +14,7 @@ using kernels::DirectShape;
 // With more, the matrix is read so often that sharing it through shared memory pays.
 constexpr int most_proposed_vectors = 2 * DirectShape::most_vectors;
 constexpr int most_loads = 16;  // of the matrix, that a thread has in flight
+constexpr int most_width = 8;   // each element of a load takes a register once it is widened
 constexpr int most_registers = 128;
 constexpr int sector_bytes = 32;
 // The kernel that adds up streamed tiles takes four columns at a time.
@@ -22,8 +23,7 @@ constexpr int column_grain = 4;
 // A wide load must lie wholly inside or outside the matrix.
 int width_of(const Sides& sides, const Problem& problem) {
   const bool is_k_major = major_of(sides.matrix) == Major::k;
-  // Along the lines, each element has sums of its own.
-  const int width = std::min(vector_bytes / size_of(problem.input()), is_k_major ? 16 : 8);
+  const int width = std::min(vector_bytes / size_of(problem.input()), most_width);
   return sides.matrix.aligned && (is_k_major ? problem.k : sides.lines) % width == 0 ? width : 1;
 }
 
@@ -118,10 +118,12 @@ const char* DirectFamily::objection(const Config& config, const Problem& problem
   const DirectShape shape = shape_of(config, problem);
   if (!is_power_of_two(shape.slices, 1, DirectShape::threads))
     return "slices is a power of two, up to 256";
-  if (!is_power_of_two(shape.strips(), 1, most_loads) || !is_power_of_two(shape.turns(), 1, most_loads))
+  if (!is_power_of_two(shape.strips(), 1, most_loads) ||
+      !is_power_of_two(shape.turns(), 1, most_loads))
     return "a direct tile gives each thread 1, 2, 4, 8 or 16 loads each way";
   const Config whole = config_of(problem, shape.slices, shape.strips(), shape.turns());
-  if (whole.tile_m != config.tile_m || whole.tile_n != config.tile_n || whole.tile_k != config.tile_k)
+  if (whole.tile_m != config.tile_m || whole.tile_n != config.tile_n ||
+      whole.tile_k != config.tile_k)
     return "a direct tile is whole loads of the matrix, by up to 4 vectors";
   if (config.stream > 1 && config.tile_n % column_grain != 0)
     return "a streamed tile's width is a multiple of 4";
@@ -147,7 +149,8 @@ std::string DirectFamily::pipeline(const Config& config, const Problem& problem,
                                    const DeviceDescription& /*device*/) const {
   const DirectShape shape = shape_of(config, problem);
   return fmt::format(
-      "{} loads of {}, {} in flight for each thread -> registers -> multiply-adds{} -> ordinary stores",
+      "{} loads of {}, {} in flight for each thread -> registers -> multiply-adds{} -> ordinary "
+      "stores",
       shape.width > 1 ? fmt::format("{}-byte", shape.width * size_of(problem.input())) : "element",
       shape.matrix_is_a ? "A" : "B", shape.strips() * shape.turns(),
       shape.slices > 1 ? fmt::format(", in {} slices of K", shape.slices) : "");

@@ -46,6 +46,9 @@ TEGULA_DEVICE float decode(typename Format::Bits bits) {
 #elif defined(__HIP_DEVICE_COMPILE__)
   } else if constexpr (detail::is_same<Format, detail::HalfFormat>) {
     return detail::bit_cast<_Float16>(bits);
+  } else if constexpr (detail::is_same<Format, detail::E5m2Format>) {
+    // It is a half's upper byte. The general form takes so many registers that kernels spill.
+    return decode<detail::HalfFormat>(bits << 8);
 #endif
   } else {
     return Format::decode(bits);

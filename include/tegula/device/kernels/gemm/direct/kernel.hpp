@@ -32,7 +32,8 @@ class DirectGemm {
         });
       } else {
         for_each_total(origin, [&](Coordinate at, Sum total) {
-          epilogue_.store_one(total, origin.batch, {origin.row + at.row, origin.column + at.column});
+          epilogue_.store_one(total, origin.batch,
+                              {origin.row + at.row, origin.column + at.column});
         });
       }
       arch::sync_block();
@@ -95,12 +96,14 @@ class DirectGemm {
     Cursor at;
     TEGULA_UNROLL
     for (int strip = 0; strip < strips; ++strip) {
-      at.matrix[strip] = start_of(params_.matrix, origin.batch, matrix_is_a ? origin.row : origin.column,
-                                  first_line_of(strip), load_lines, first_k);
+      at.matrix[strip] =
+          start_of(params_.matrix, origin.batch, matrix_is_a ? origin.row : origin.column,
+                   first_line_of(strip), load_lines, first_k);
     }
     TEGULA_UNROLL
     for (int j = 0; j < vectors; ++j) {
-      at.vector[j] = start_of(params_.vectors, origin.batch, matrix_is_a ? origin.column : origin.row, j, 1, first_k);
+      at.vector[j] = start_of(params_.vectors, origin.batch,
+                              matrix_is_a ? origin.column : origin.row, j, 1, first_k);
     }
     Sums sums;
     const auto depth = static_cast<int>(

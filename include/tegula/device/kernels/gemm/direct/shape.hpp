@@ -13,7 +13,7 @@ struct DirectShape {
   bool matrix_is_a;
   int vectors;  // of a tile
   int slices;
-  int width;           // the matrix's elements in one load
+  int width;              // the matrix's elements in one load
   bool has_wide_vectors;  // they are loaded so too, and not element by element
 
   static constexpr int threads = 256;
