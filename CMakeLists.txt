@@ -41,7 +41,7 @@ target_link_libraries(tegula_core PUBLIC tegula_flags PRIVATE
 tegula_embed_headers(tegula_core)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
-list(FILTER sources EXCLUDE REGEX "/src/backends/(cuda|hip|cpu/eigen)/")
+list(FILTER sources EXCLUDE REGEX "/src/backends/(cuda|hip|cpu/each_set)/")
 target_sources(tegula_core PRIVATE ${sources})
 include(cmake/cpu_product.cmake)
 # A fiber's first frame never returns, and would stay on ThreadSanitizer's stack until that overflows.

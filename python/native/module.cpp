@@ -17,6 +17,7 @@
 
 #include "dlpack.hpp"
 #include "kernel.hpp"
+#include "numpy_shortcut.hpp"
 #include "product.hpp"
 #include "torch_shortcut.hpp"
 #include "weights.hpp"
@@ -161,6 +162,10 @@ void define_products(nb::module_& module) {
       .def("explain", explain)
       .def("tune", tune_product);
 
+  nb::class_<NumPyShortcut>(module, "NumPyShortcut")
+      .def(nb::init<nb::handle, nb::handle>())
+      .def("multiply", &NumPyShortcut::multiply, nb::arg(), nb::arg().none(), nb::arg().none(),
+           nb::arg(), nb::arg(), nb::arg().none());
   nb::class_<TorchShortcut>(module, "TorchShortcut")
       .def(nb::init<nb::handle, nb::handle, Exchange>())
       .def("multiply", &TorchShortcut::multiply, nb::arg(), nb::arg().none(), nb::arg().none(),

@@ -126,6 +126,10 @@ def _view_ndarray(name: str, array: Any, on_host: bool, **request: Any) -> _nati
 
 
 class NumPy(Framework):
+    def __init__(self, module: Any, array_class: Any) -> None:
+        super().__init__(module, array_class)
+        self.shortcut = _native.NumPyShortcut(module, self).multiply
+
     def view(self, name: str, array: Any) -> _native.Array:
         if not isinstance(array, self.array_class):
             raise self._foreign(name, array)

@@ -1,4 +1,4 @@
-// The CPU's product: its blocks, its threads and each instruction set.
+// The CPU's product: its blocks and its threads.
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -8,7 +8,6 @@
 
 #include <gtest/gtest.h>
 
-#include "backends/cpu/dense.hpp"
 #include "support/gemm_data.hpp"
 
 namespace tegula::test {
@@ -24,6 +23,8 @@ TEST(Cpu, BlocksCoverEveryLayoutAndProportion) {
                                        {1, 2100, 1, 300},
                                        {1, 1, 2100, 300},
                                        {1, 3, 2, 40000},
+                                       {3, 5, 7, 20000},
+                                       {1, 1, 700, 900},
                                        {1, 1500, 3, 5},
                                        {2, 2, 1500, 1},
                                        {1, 300, 1, 16},
@@ -45,11 +46,17 @@ TEST(Cpu, BlocksCoverEveryLayoutAndProportion) {
   expect_right(Device("cpu"), cases);
 }
 
+// One product that is cut into blocks of D, and one that is cut along K.
 std::vector<float> shared_product() {
   constexpr int size = 300;
-  std::vector<float> a(size_t{size} * size);
+  constexpr int depth = size * size;
+  std::vector<float> a(size_t{4} * depth);
   for (size_t i = 0; i < a.size(); ++i) a[i] = std::sin(static_cast<float>(i));
-  std::vector<float> d(a.size());
+  std::vector<float> d(depth + 16);
+  gemm({.a = row_major(a.data(), 4, depth),
+        .b = col_major(a.data(), depth, 4),
+        .d = row_major(d.data() + depth, 4, 4),
+        .options = {.device = Device("cpu")}});
   gemm({.a = row_major(a.data(), size, size),
         .b = row_major(a.data(), size, size),
         .d = row_major(d.data(), size, size),
@@ -72,17 +79,6 @@ TEST(Cpu, GivesTheSameBitsOnOneThreadBesideOtherCallsAndAfterAFork) {
   int status = -1;
   waitpid(child, &status, 0);
   EXPECT_EQ(status, 0);
-}
-
-// The others run wherever the processor has them.
-TEST(Cpu, TheBaselineInstructionsMultiplyToo) {
-  using backends::cpu::Dense, backends::cpu::InstructionSet;
-  const std::array<double, 6> a = {1, 2, 3, 4, 5, 6};
-  std::array<double, 4> sums = {1, 0, 0, 0};
-  const Dense<const double> rows = {a.data(), 2, 3, 3, true};
-  backends::cpu::add_product_with<InstructionSet::baseline, double>(rows, rows.transposed(),
-                                                                    {sums.data(), 2, 2, 2, true});
-  EXPECT_EQ(sums, (std::array<double, 4>{15, 32, 32, 77}));
 }
 
 }  // namespace

@@ -81,11 +81,15 @@ def test_adds_c_and_writes_only_out(name):
     check()
 
 
-def test_takes_read_only_misaligned_and_byte_swapped_inputs():
-    a, b = integers(5, 4), integers(4, 3)
-    misaligned = np.frombuffer(b"\0" + a.tobytes(), np.float16, offset=1).reshape(a.shape)
-    for view in (np.broadcast_to(a, a.shape), misaligned, a.astype(">f2")):
-        np.testing.assert_array_equal(tegula.matmul(view, b), a @ b, strict=True)
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_takes_read_only_misaligned_and_byte_swapped_inputs(dtype):
+    a, b = integers(5, 4).astype(dtype), integers(4, 3).astype(dtype)
+    misaligned = np.frombuffer(b"\0" + a.tobytes(), dtype, offset=1).reshape(a.shape)
+    field = np.zeros(a.shape, [("value", dtype), ("flag", "u1")])["value"]
+    field[:] = a
+    many_axes = a.reshape(*[1] * 9, 5, 4)
+    for view in (np.broadcast_to(a, a.shape), misaligned, a.astype(">" + dtype), field, many_axes):
+        np.testing.assert_array_equal(tegula.matmul(view, b), view @ b, strict=True)
 
 
 @pytest.mark.parametrize(

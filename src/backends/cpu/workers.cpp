@@ -1,5 +1,6 @@
 #include "backends/cpu/workers.hpp"
 
+#include <sched.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -11,6 +12,16 @@
 
 namespace tegula::backends::cpu {
 namespace {
+
+// Linux may wake a thread on its waker's core, and leave it there for seconds while others idle.
+void leave_core(int core) {
+  cpu_set_t allowed;
+  if (sched_getcpu() != core || sched_getaffinity(0, sizeof(allowed), &allowed) != 0) return;
+  cpu_set_t others = allowed;
+  CPU_CLR(core, &others);
+  if (sched_setaffinity(0, sizeof(others), &others) == 0)
+    sched_setaffinity(0, sizeof(allowed), &allowed);
+}
 
 class Workers {
  public:
@@ -28,6 +39,7 @@ class Workers {
     if (is_taken_.exchange(true)) return job();
     hire(helpers);
     job_ = &job;
+    callers_core_ = sched_getcpu();
     std::fegetenv(&rounding_);
     set_vacancies(helpers);
     for (int64_t i = 0; i < helpers; ++i) wanted_.notify_one();
@@ -61,6 +73,7 @@ class Workers {
       --vacancies_;
       ++busy_;
       lock.unlock();
+      leave_core(callers_core_);
       std::fesetenv(&rounding_);
       (*job_)();
       --busy_;
@@ -69,9 +82,10 @@ class Workers {
 
   const pid_t process_ = getpid();
   std::atomic<bool> is_taken_ = false;
-  // These three are the caller's who has taken the workers.
+  // These four are the caller's who has taken the workers.
   int64_t hired_ = 0;
   const std::function<void()>* job_ = nullptr;
+  int callers_core_ = 0;
   std::fenv_t rounding_ = {};
 
   std::mutex mutex_;

@@ -1,14 +1,14 @@
 #include "ops/gemm/cpu.hpp"
 
 #include <cstdlib>
-#include <optional>
 #include <vector>
 
 #include <tegula/device/kernels/gemm/operations.hpp>
 
-#include "backends/cpu/dense.hpp"
 #include "backends/cpu/workers.hpp"
+#include "ops/gemm/cpu_plain.hpp"
 #include "ops/gemm/cpu_totals.hpp"
+#include "ops/gemm/cpu_views.hpp"
 #include "ops/gemm/tensors.hpp"
 #include "ops/weights/conversions.hpp"
 
@@ -17,42 +17,10 @@ namespace {
 
 using backends::cpu::Dense;
 
-// A rectangle of one matrix of a batch.
-struct Part {
-  int64_t entry;
-  Range rows;
-  Range columns;
-
-  Position at(int64_t row, int64_t column) const {
-    return {entry, rows.begin + row, columns.begin + column};
-  }
-};
-
-template <class T, class Void>
-T& element(const BasicMatrix<Void>& matrix, const Position& at) {
-  return static_cast<T*>(matrix.data)[index_of(matrix, at)];
-}
-
 float scale_of(const ConstMatrix& matrix, const ConstMatrix& scales, Position at) {
   if (scales.rows != matrix.rows) at.row /= kernels::scale_block;
   if (scales.columns != matrix.columns) at.column /= kernels::scale_block;
   return element<const float>(scales, at);
-}
-
-// The part where it lies, if its elements are T's and adjacent one way.
-template <class T, class Void>
-std::optional<Dense<T>> in_place(const BasicMatrix<Void>& matrix, const Part& part) {
-  if (matrix.type != data_type_of<std::remove_const_t<T>>) return std::nullopt;
-  const int64_t rows = part.rows.size();
-  const int64_t columns = part.columns.size();
-  T* const first = &element<T>(matrix, part.at(0, 0));
-  if (matrix.column_stride == 1 && columns > 1 && matrix.row_stride >= columns)
-    return Dense<T>{first, rows, columns, matrix.row_stride, true};
-  if (matrix.row_stride == 1 && (columns == 1 || matrix.column_stride >= rows))
-    return Dense<T>{first, rows, columns, std::max(matrix.column_stride, rows), false};
-  if (rows == 1 && (matrix.column_stride == 1 || columns == 1))
-    return Dense<T>{first, rows, columns, columns, true};
-  return std::nullopt;
 }
 
 template <class Sum>
@@ -63,11 +31,8 @@ class Multiplier {
   void run(const Part& part, const Range& depth) {
     const bool has_terms = args_.alpha != 0 && depth.size() > 0;
     const bool has_gate = is_gated(args_);
-    const bool sums_are_d = args_.alpha == 1 && !reads_c(args_) && !has_gate &&
-                            epilogue_of(args_).steps().empty() && !args_.options.batch_invariant;
-    const auto d = sums_are_d ? in_place<Sum>(args_.d, part) : std::nullopt;
-    const Dense<Sum> sums = zeroed(d ? *d : held_in(sums_, part, true));
-    const Dense<Sum> gate_sums = has_gate ? zeroed(held_in(gate_sums_, part, true)) : Dense<Sum>{};
+    const Dense<Sum> sums = zeros_in(sums_, part);
+    const Dense<Sum> gate_sums = has_gate ? zeros_in(gate_sums_, part) : Dense<Sum>{};
     // K is taken in parts, which bounds the memory for widened operands.
     const int64_t widest = std::max({part.rows.size(), part.columns.size(), int64_t{64}});
     const int64_t step =
@@ -79,7 +44,6 @@ class Multiplier {
       add_product(a, operand(args_.b, args_.scale_b, of_b, b_), sums);
       if (has_gate) add_product(a, operand(args_.gate, args_.scale_gate, of_b, b_), gate_sums);
     });
-    if (d) return;
     detail::with_element(args_.d.type, [&]<class T>(T) {
       if constexpr (!std::is_same_v<T, int8_t> && !std::is_same_v<T, uint8_t>)
         store<T>(part, has_terms ? args_.alpha : 0);
@@ -93,15 +57,17 @@ class Multiplier {
     const int64_t rows = part.rows.size();
     const int64_t columns = part.columns.size();
     memory.resize(rows * columns);
-    return {memory.data(), rows, columns, is_row_major ? columns : rows, is_row_major};
+    return {memory.data(), rows, columns, is_row_major && rows > 1 ? columns : 1,
+            !is_row_major && columns > 1 ? rows : 1};
   }
 
-  static Dense<Sum> zeroed(const Dense<Sum>& matrix) {
-    const Dense<Sum> lines = matrix.is_row_major ? matrix : matrix.transposed();
-    const int64_t together = lines.leading == lines.columns ? lines.rows : 1;
-    for (int64_t line = 0; line < lines.rows; line += together)
-      std::fill_n(lines.data + line * lines.leading, together * lines.columns, Sum{0});
-    return matrix;
+  static Dense<Sum> zeros_in(std::vector<Sum>& memory, const Part& part) {
+    memory.clear();
+    return held_in(memory, part, true);
+  }
+
+  static Dense<const Sum> readable(const Dense<Sum>& x) {
+    return {x.data, x.rows, x.columns, x.row_stride, x.column_stride};
   }
 
   Dense<const Sum> operand(const ConstMatrix& matrix, const ConstMatrix& scales, const Part& part,
@@ -118,29 +84,28 @@ class Multiplier {
     detail::with_element(matrix.type, [&]<class T>(T) {
       Sum* next = widened.data;
       for (int64_t line = 0; line < (by_rows ? widened.rows : widened.columns); ++line) {
-        for (int64_t i = 0; i < widened.leading; ++i) {
+        for (int64_t i = 0; i < (by_rows ? widened.columns : widened.rows); ++i) {
           const Position at = by_rows ? part.at(line, i) : part.at(i, line);
           const auto value = static_cast<Sum>(element<const T>(matrix, at));
           *next++ = has_scales ? value * scale_of(matrix, scales, at) : value;
         }
       }
     });
-    return {widened.data, widened.rows, widened.columns, widened.leading, by_rows};
+    return readable(widened);
   }
 
   Dense<const Sum> gathered(const Part& part) {
-    const Dense<Sum> rows = zeroed(held_in(a_, part, true));
+    const Dense<Sum> rows = zeros_in(a_, part);
     const ConstMatrix as_gathered = {.rows = args_.d.rows, .columns = args_.a.columns};
     for (int64_t row = 0; row < rows.rows; ++row) {
       const int64_t source = (*args_.a_rows)[part.rows.begin + row];
       for (int64_t k = 0; k < rows.columns && source >= 0 && source < args_.a.rows; ++k) {
         const Position at = part.at(row, k);
-        rows.data[row * rows.leading + k] =
-            load<Sum>(args_.a, {at.entry, source, at.column}) *
-            (is_absent(args_.scale_a) ? 1 : scale_of(as_gathered, args_.scale_a, at));
+        rows(row, k) = load<Sum>(args_.a, {at.entry, source, at.column}) *
+                       (is_absent(args_.scale_a) ? 1 : scale_of(as_gathered, args_.scale_a, at));
       }
     }
-    return {rows.data, rows.rows, rows.columns, rows.leading, true};
+    return readable(rows);
   }
 
   // Each weight is rounded as the kernels round it.
@@ -160,17 +125,16 @@ class Multiplier {
                                                           : float{bfloat16_t(weight)});
       }
     }
-    return {values.data, values.rows, values.columns, values.leading, false};
+    return readable(values);
   }
 
   void add_product(const Dense<const Sum>& a, const Dense<const Sum>& b,
                    const Dense<Sum>& sums) const {
-    if (!args_.options.batch_invariant) return backends::cpu::add_product(a, b, sums);
-    // Eigen orders a sum by the number of rows and a row's place, so give it one at a time.
+    if (!args_.options.batch_invariant) return backends::cpu::multiply<Sum>({a, b, sums});
+    // The order of a sum follows the number of rows and the strides, so each row goes alone.
     for (int64_t row = 0; row < a.rows; ++row) {
-      backends::cpu::add_product<Sum>(
-          {a.data + row * a.leading, 1, a.columns, a.leading, true}, b,
-          {sums.data + row * sums.leading, 1, sums.columns, sums.leading, true});
+      backends::cpu::multiply<Sum>(
+          {{&a(row, 0), 1, a.columns, 1, 1}, b, {&sums(row, 0), 1, sums.columns, 1, 1}});
     }
   }
 
@@ -239,6 +203,7 @@ void multiply(const GemmArgs& args) {
 }  // namespace
 
 void cpu_gemm(const GemmArgs& args) {
+  if (try_plain_cpu_gemm(args)) return;
   // A double holds any sum of 8-bit integers exactly, and any element times its scale.
   if (detail::sum_type(args.a.type) != DataType::f32 || is_scaled(args)) {
     return multiply<double>(args);

@@ -21,7 +21,7 @@ constexpr int64_t fewest_blocks = 4;
 
 // In multiply-adds, which a core does about 30 of in a nanosecond.
 constexpr double cost_of_an_element = 4;
-constexpr double cost_of_a_matrix = 4e3;
+constexpr double cost_of_a_matrix = 1e3;
 constexpr double worth_a_thread = 5e5;
 
 double cost_of(const CpuBlock& block) {
@@ -32,10 +32,11 @@ double cost_of(const CpuBlock& block) {
          (m * n * k + cost_of_an_element * (m * k + k * n + m * n) + cost_of_a_matrix);
 }
 
-// Equal parts, of whole vectors.
+// Equal parts, of whole vectors. The loops take three at a time, where there are many.
 int64_t part_of(const Range& range, int64_t side) {
   constexpr int64_t vector = 16;
-  return ceil_div(ceil_div(range.size(), ceil_div(range.size(), side)), vector) * vector;
+  const int64_t part = ceil_div(range.size(), ceil_div(range.size(), side));
+  return detail::round_up(part, part > 8 * vector ? 3 * vector : vector);
 }
 
 // A matrix-vector product whose blocks cut across the matrix's contiguous lines. Short pieces of
@@ -60,7 +61,8 @@ void cut(const CpuBlock& whole, const GemmArgs& args, std::vector<CpuBlock>& blo
   };
   const bool is_shared = !args.options.batch_invariant && cost_of(whole) >= 2 * worth_a_thread;
   while (is_shared && has_too_few()) side -= shortest_side;
-  const int64_t entries = std::max<int64_t>(whole.entries.size() / (4 * enough_blocks), 1);
+  const double runs = std::clamp<double>(4 * cost_of(whole) / worth_a_thread, 1, 4 * enough_blocks);
+  const int64_t entries = std::max<int64_t>(whole.entries.size() / static_cast<int64_t>(runs), 1);
   whole.entries.for_each_part(entries, [&](const Range& some) {
     whole.rows.for_each_part(part_of(whole.rows, side), [&](const Range& rows) {
       whole.columns.for_each_part(part_of(whole.columns, side), [&](const Range& columns) {
@@ -107,6 +109,28 @@ CpuBlocks cpu_blocks_of(const GemmArgs& args) {
   const double threads =
       useful_threads < 2 ? 1 : std::min(useful_threads, static_cast<double>(most_cpu_threads()));
   return {std::move(blocks), whole.rows.end, static_cast<int64_t>(threads)};
+}
+
+CpuBlocks cpu_blocks_along_k(const GemmArgs& args, const CpuBlocks& usual) {
+  // Where K runs along a matrix's contiguous lines, the parts must not cut those short.
+  const int64_t shortest_depth = cuts_lines_short(args) ? 128 : 2048;
+  constexpr int64_t most_sums = int64_t{1} << 20;
+  const int64_t m = args.d.rows;
+  const int64_t n = args.d.columns;
+  const int64_t k = args.a.columns;
+  CpuBlock block = {{0, args.d.batch}, {0, m}, {0, n}, {0, k}};
+  const auto useful_threads = static_cast<int64_t>(cost_of(block) / worth_a_thread);
+  // Adding up the parts' sums must take far less than reading the operands.
+  const int64_t count = std::min({useful_threads, enough_blocks, k / shortest_depth,
+                                  k / (16 * std::min(m, n)), most_sums / m / n / args.d.batch});
+  CpuBlocks work = {{}, m, std::min(count, most_cpu_threads())};
+  if (count < 2 || (count <= std::ssize(usual.blocks) && !cuts_lines_short(args))) return work;
+  const Range depth = block.depth;
+  depth.for_each_part(part_of(depth, ceil_div(k, count)), [&](const Range& part) {
+    block.depth = part;
+    work.blocks.push_back(block);
+  });
+  return work;
 }
 
 }  // namespace tegula::ops

@@ -39,4 +39,7 @@ int64_t most_cpu_threads();
 // The blocks depend on the arguments alone, so the result is the same on any number of threads.
 CpuBlocks cpu_blocks_of(const GemmArgs& args);
 
+// All of D, over parts of K. There are none unless that is better than the `usual` blocks.
+CpuBlocks cpu_blocks_along_k(const GemmArgs& args, const CpuBlocks& usual);
+
 }  // namespace tegula::ops
