@@ -1,4 +1,4 @@
-// An epilogue's tree, and its value on the CPU.
+// An epilogue's tree, and the elements of its tensors.
 #pragma once
 
 #include <tegula/device/kernels/gemm/operations.hpp>
@@ -36,7 +36,7 @@ inline int64_t index_of(const ConstMatrix& matrix, const Position& at) {
          (matrix.columns > 1 ? at.column * matrix.column_stride : 0);
 }
 
-// These three are for tensors in host memory.
+// These two are for tensors in host memory.
 
 template <class Value>
 Value load(const ConstMatrix& tensor, const Position& at) {
@@ -50,23 +50,6 @@ void store(const Matrix& output, const Position& at, Value value) {
   detail::with_element(output.type, [&]<class T>(T) {
     static_cast<T*>(output.data)[index_of(output, at)] = static_cast<T>(value);
   });
-}
-
-// The expression has steps. Also stores what it saves, and calls totals.add() for its reductions.
-template <class Value, class Totals>
-Value evaluate(const epilogue::Expression& expression, Value acc, Value gate_acc,
-               const Position& at, Totals& totals) {
-  const std::vector<Step>& steps = expression.steps();
-  const auto value_of = [&](const Step& step, Value x, Value y) {
-    if (step.term == Term::acc) return acc;
-    if (step.term == Term::gate_acc) return gate_acc;
-    if (step.term == Term::scalar) return static_cast<Value>(step.scalar);
-    if (reads_tensor(step.term)) return load<Value>(step.tensor, at);
-    if (step.term == Term::save) store(writable(step.tensor), at, x);
-    if (is_total(step.term)) totals.add(step, at, x);
-    return apply(step.term, x, y);
-  };
-  return kernels::fold<Value>(steps.data(), static_cast<int>(steps.size()), value_of);
 }
 
 }  // namespace tegula::ops

@@ -6,8 +6,8 @@
 #include <tegula/device/kernels/gemm/operations.hpp>
 
 #include "backends/cpu/workers.hpp"
+#include "ops/gemm/cpu_epilogue.hpp"
 #include "ops/gemm/cpu_plain.hpp"
-#include "ops/gemm/cpu_totals.hpp"
 #include "ops/gemm/cpu_views.hpp"
 #include "ops/gemm/tensors.hpp"
 #include "ops/weights/conversions.hpp"
@@ -23,10 +23,12 @@ float scale_of(const ConstMatrix& matrix, const ConstMatrix& scales, Position at
   return element<const float>(scales, at);
 }
 
-template <class Sum>
+// An element of D is worked out as a Value before it is rounded.
+template <class Sum, class Value>
 class Multiplier {
  public:
-  Multiplier(const GemmArgs& args, BlockTotals& totals) : args_(args), totals_(totals) {}
+  Multiplier(const GemmArgs& args, BlockTotals& totals)
+      : args_(args), epilogue_(epilogue_of(args), totals) {}
 
   void run(const Part& part, const Range& depth) {
     const bool has_terms = args_.alpha != 0 && depth.size() > 0;
@@ -44,10 +46,7 @@ class Multiplier {
       add_product(a, operand(args_.b, args_.scale_b, of_b, b_), sums);
       if (has_gate) add_product(a, operand(args_.gate, args_.scale_gate, of_b, b_), gate_sums);
     });
-    detail::with_element(args_.d.type, [&]<class T>(T) {
-      if constexpr (!std::is_same_v<T, int8_t> && !std::is_same_v<T, uint8_t>)
-        store<T>(part, has_terms ? args_.alpha : 0);
-    });
+    store(part, static_cast<Value>(has_terms ? args_.alpha : 0));
   }
 
  private:
@@ -81,16 +80,18 @@ class Multiplier {
     const bool by_rows =
         is_invariant || std::abs(matrix.column_stride) <= std::abs(matrix.row_stride);
     const Dense<Sum> widened = held_in(memory, part, by_rows);
-    detail::with_element(matrix.type, [&]<class T>(T) {
-      Sum* next = widened.data;
-      for (int64_t line = 0; line < (by_rows ? widened.rows : widened.columns); ++line) {
-        for (int64_t i = 0; i < (by_rows ? widened.columns : widened.rows); ++i) {
-          const Position at = by_rows ? part.at(line, i) : part.at(i, line);
-          const auto value = static_cast<Sum>(element<const T>(matrix, at));
-          *next++ = has_scales ? value * scale_of(matrix, scales, at) : value;
-        }
+    for (int64_t line = 0; line < (by_rows ? widened.rows : widened.columns); ++line) {
+      if (by_rows) {
+        load_run(matrix, {part.at(line, 0), widened.columns}, &widened(line, 0));
+      } else {
+        const Position first = {part.entry, part.columns.begin + line, part.rows.begin};
+        load_run(matrix.transposed(), {first, widened.rows}, &widened(0, line));
       }
-    });
+    }
+    for (int64_t row = 0; has_scales && row < widened.rows; ++row) {
+      for (int64_t column = 0; column < widened.columns; ++column)
+        widened(row, column) *= scale_of(matrix, scales, part.at(row, column));
+    }
     return readable(widened);
   }
 
@@ -138,46 +139,48 @@ class Multiplier {
     }
   }
 
-  template <class T>
-  void store(const Part& part, double factor) const {
-    using Value = kernels::Scaled<T>;
-    const auto alpha = static_cast<Value>(factor);
+  void store(const Part& part, Value alpha) {
     const auto beta = static_cast<Value>(args_.beta);
-    const epilogue::Expression& expression = epilogue_of(args_);
-    const bool has_gate = is_gated(args_);
+    const bool has_c = reads_c(args_);
     // Sums of integers wrap around, as on a GPU.
     const bool wraps = args_.a.type == DataType::i8 && !is_scaled(args_);
     const auto narrowed = [&](Sum sum) {
       return wraps ? static_cast<Value>(static_cast<int32_t>(static_cast<int64_t>(sum)))
                    : static_cast<Value>(sum);
     };
-    const bool has_c = reads_c(args_);
-    const bool has_epilogue = !expression.steps().empty();
-    for (int64_t row = 0, index = 0; row < part.rows.size(); ++row) {
-      for (int64_t column = 0; column < part.columns.size(); ++column, ++index) {
-        const Position at = part.at(row, column);
-        const Value sum = narrowed(sums_[index]);
-        Value value =
-            has_c ? kernels::scale<true, Value>(alpha, sum, beta, element<const T>(args_.c, at))
-                  : kernels::scale<false, Value>(alpha, sum, 0, 0);
-        if constexpr (std::is_floating_point_v<Value>) {
-          const Value gate = has_gate ? alpha * narrowed(gate_sums_[index]) : 0;
-          if (has_epilogue) value = evaluate(expression, value, gate, at, totals_);
+    RunValues<Value> acc;
+    RunValues<Value> gate;
+    const int64_t columns = part.columns.size();
+    for (int64_t row = 0; row < part.rows.size(); ++row) {
+      Range{0, columns}.for_each_part(longest_run, [&](const Range& some) {
+        const Run run = {part.at(row, some.begin), some.size()};
+        const int64_t first = row * columns + some.begin;
+        if (has_c) load_run(args_.c, run, acc.data());
+        for (int64_t i = 0; i < run.size; ++i) {
+          const Value sum = narrowed(sums_[first + i]);
+          acc[i] = has_c ? kernels::scale<true, Value>(alpha, sum, beta, acc[i])
+                         : kernels::scale<false, Value>(alpha, sum, 0, 0);
         }
-        element<T>(args_.d, at) = static_cast<T>(value);
-      }
+        const Value* values = acc.data();
+        if constexpr (std::is_floating_point_v<Value>) {
+          for (int64_t i = 0; i < run.size && !gate_sums_.empty(); ++i)
+            gate[i] = alpha * narrowed(gate_sums_[first + i]);
+          values = epilogue_.evaluate(run, values, gate.data());
+        }
+        store_run(args_.d, run, values);
+      });
     }
   }
 
   const GemmArgs& args_;
-  BlockTotals& totals_;
+  CpuEpilogue<Value> epilogue_;
   std::vector<Sum> a_;
   std::vector<Sum> b_;
   std::vector<Sum> sums_;
   std::vector<Sum> gate_sums_;
 };
 
-template <class Sum>
+template <class Sum, class Value>
 void multiply(const GemmArgs& args) {
   const CpuBlocks work = cpu_blocks_of(args);
   std::vector<BlockTotals> totals;
@@ -185,7 +188,7 @@ void multiply(const GemmArgs& args) {
   for (const CpuBlock& block : work.blocks) totals.emplace_back(epilogue_of(args), block);
   backends::cpu::share_out(std::ssize(work.blocks), work.threads, [&](int64_t index) {
     const CpuBlock& block = work.blocks[index];
-    Multiplier<Sum> multiplier(args, totals[index]);
+    Multiplier<Sum, Value> multiplier(args, totals[index]);
     for (int64_t entry = block.entries.begin; entry < block.entries.end; ++entry)
       multiplier.run({entry, block.rows, block.columns}, block.depth);
   });
@@ -205,10 +208,11 @@ void multiply(const GemmArgs& args) {
 void cpu_gemm(const GemmArgs& args) {
   if (try_plain_cpu_gemm(args)) return;
   // A double holds any sum of 8-bit integers exactly, and any element times its scale.
-  if (detail::sum_type(args.a.type) != DataType::f32 || is_scaled(args)) {
-    return multiply<double>(args);
-  }
-  multiply<float>(args);
+  if (args.d.type == DataType::i32) return multiply<double, int32_t>(args);
+  if (args.d.type == DataType::f64) return multiply<double, double>(args);
+  if (detail::sum_type(args.a.type) != DataType::f32 || is_scaled(args))
+    return multiply<double, float>(args);
+  multiply<float, float>(args);
 }
 
 }  // namespace tegula::ops

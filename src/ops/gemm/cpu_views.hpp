@@ -25,6 +25,30 @@ T& element(const BasicMatrix<Void>& matrix, const Position& at) {
   return static_cast<T*>(matrix.data)[index_of(matrix, at)];
 }
 
+// Of elements in a row.
+struct Run {
+  Position first;
+  int64_t size;
+};
+
+template <class Value>
+void load_run(const ConstMatrix& tensor, const Run& run, Value* values) {
+  detail::with_element(tensor.type, [&]<class T>(T) {
+    const T* const first = static_cast<const T*>(tensor.data) + index_of(tensor, run.first);
+    const int64_t stride = tensor.columns > 1 ? tensor.column_stride : 0;
+    for (int64_t i = 0; i < run.size; ++i) values[i] = static_cast<Value>(first[i * stride]);
+  });
+}
+
+template <class Value>
+void store_run(const Matrix& output, const Run& run, const Value* values) {
+  detail::with_element(output.type, [&]<class T>(T) {
+    T* const first = static_cast<T*>(output.data) + index_of(output, run.first);
+    const int64_t stride = output.column_stride;
+    for (int64_t i = 0; i < run.size; ++i) first[i * stride] = static_cast<T>(values[i]);
+  });
+}
+
 // The part where it lies, if its elements are T's, and are one line or adjacent one way.
 template <class T, class Void>
 std::optional<backends::cpu::Dense<T>> in_place(const BasicMatrix<Void>& matrix, const Part& part) {
