@@ -49,7 +49,7 @@ def test_matches_the_operator(name):
 @given(st.data())
 def test_matches_the_operator_on_the_emulator(monkeypatch, device, data):
     monkeypatch.setenv("TEGULA_DEVICE", device)
-    assert "Eigen" not in tegula.explain(integers(8, 8), integers(8, 8))
+    assert "the CPU's" not in tegula.explain(integers(8, 8), integers(8, 8))
     check_product(NUMPY, data, ["float16"], [None])
 
 

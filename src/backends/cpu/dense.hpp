@@ -5,7 +5,7 @@
 
 namespace tegula::backends::cpu {
 
-// Rows, or columns, of adjacent elements. A side of 1 has a stride of 1. The members are always
+// One of the strides is 1, as that of a side of 1 may be. The members are always
 // inlined, or the linker might take one instruction set's for another's.
 template <class T>
 struct Dense {

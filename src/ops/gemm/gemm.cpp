@@ -88,9 +88,9 @@ std::string describe(const GemmArgs& args) {
   if (ops::writes_nothing(args) || !ops::runs_kernels(backend.description())) {
     return fmt::format(
         "problem:   {}\ndevice:    {}\nkernel:    {}\n", to_string(problem), backend.name(),
-        ops::writes_nothing(args)
-            ? "none, since D is empty"
-            : fmt::format("Eigen, summing in {}", to_string(detail::sum_type(problem.input()))));
+        ops::writes_nothing(args) ? "none, since D is empty"
+                                  : fmt::format("the CPU's, summing in {}",
+                                                to_string(detail::sum_type(problem.input()))));
   }
   const plan::DeviceDescription& device = backend.description();
   std::string text = plan::explain(ops::choose_config(problem, device), problem, device);

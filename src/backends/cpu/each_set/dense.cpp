@@ -14,11 +14,12 @@
 namespace tegula::backends::cpu {
 namespace {
 
-// Packing pays once each operand is used often, and neither stays in the second cache.
+// Packing pays once each operand is used often, and neither stays in the second cache. An A that is
+// read across its lines falls out of that sooner.
 template <class T>
 bool is_worth_packing(const DenseProduct<T>& x) {
   constexpr int64_t long_side = 96;
-  constexpr int64_t cached_elements = (768 << 10) / sizeof(T);
+  const int64_t cached_elements = ((x.a.column_stride == 1 ? 768 : 256) << 10) / sizeof(T);
   const int64_t side = x.d.rows < x.d.columns ? x.d.rows : x.d.columns;
   return side >= long_side && side * x.a.columns > cached_elements;
 }
