@@ -49,9 +49,10 @@ void multiply_by_eigen(const DenseProduct<T>& x) {
 }  // namespace
 
 template <InstructionSet Set, class T>
-void multiply_with(const DenseProduct<T>& x) {
-  if (!is_worth_packing(x)) return TEGULA_INSTRUCTION_SET::NarrowProduct<T>::multiply(x);
-  for (int64_t entry = 0; entry < x.batch; ++entry) multiply_by_eigen(x.entry(entry));
+void multiply_with(const DenseProduct<T>& product) {
+  if (!is_worth_packing(product))
+    return TEGULA_INSTRUCTION_SET::NarrowProduct<T>::multiply(product);
+  for (int64_t entry = 0; entry < product.batch; ++entry) multiply_by_eigen(product.entry(entry));
 }
 
 constexpr InstructionSet set = InstructionSet::TEGULA_INSTRUCTION_SET;
