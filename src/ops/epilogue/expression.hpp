@@ -1,4 +1,4 @@
-// An epilogue's tree, and the elements of its tensors.
+// An epilogue's tree, and where the elements of its tensors lie.
 #pragma once
 
 #include <tegula/device/kernels/gemm/operations.hpp>
@@ -34,22 +34,6 @@ inline int64_t index_of(const ConstMatrix& matrix, const Position& at) {
   return (matrix.batch > 1 ? at.entry * matrix.batch_stride : 0) +
          (matrix.rows > 1 ? at.row * matrix.row_stride : 0) +
          (matrix.columns > 1 ? at.column * matrix.column_stride : 0);
-}
-
-// These two are for tensors in host memory.
-
-template <class Value>
-Value load(const ConstMatrix& tensor, const Position& at) {
-  return detail::with_element(tensor.type, [&]<class T>(T) {
-    return static_cast<Value>(static_cast<const T*>(tensor.data)[index_of(tensor, at)]);
-  });
-}
-
-template <class Value>
-void store(const Matrix& output, const Position& at, Value value) {
-  detail::with_element(output.type, [&]<class T>(T) {
-    static_cast<T*>(output.data)[index_of(output, at)] = static_cast<T>(value);
-  });
 }
 
 }  // namespace tegula::ops

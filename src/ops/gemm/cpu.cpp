@@ -88,23 +88,30 @@ class Multiplier {
         load_run(matrix.transposed(), {first, widened.rows}, &widened(0, line));
       }
     }
-    for (int64_t row = 0; has_scales && row < widened.rows; ++row) {
-      for (int64_t column = 0; column < widened.columns; ++column)
-        widened(row, column) *= scale_of(matrix, scales, part.at(row, column));
-    }
+    if (has_scales) apply_scales(widened, matrix, scales, part);
     return readable(widened);
+  }
+
+  // `values` are that part of `matrix`.
+  static void apply_scales(const Dense<Sum>& values, const ConstMatrix& matrix,
+                           const ConstMatrix& scales, const Part& part) {
+    for (int64_t row = 0; row < values.rows; ++row) {
+      for (int64_t column = 0; column < values.columns; ++column)
+        values(row, column) *= scale_of(matrix, scales, part.at(row, column));
+    }
   }
 
   Dense<const Sum> gathered(const Part& part) {
     const Dense<Sum> rows = zeros_in(a_, part);
     const ConstMatrix as_gathered = {.rows = args_.d.rows, .columns = args_.a.columns};
     for (int64_t row = 0; row < rows.rows; ++row) {
-      const int64_t source = (*args_.a_rows)[part.rows.begin + row];
-      for (int64_t k = 0; k < rows.columns && source >= 0 && source < args_.a.rows; ++k) {
-        const Position at = part.at(row, k);
-        rows(row, k) = load<Sum>(args_.a, {at.entry, source, at.column}) *
-                       (is_absent(args_.scale_a) ? 1 : scale_of(as_gathered, args_.scale_a, at));
-      }
+      const int64_t at = part.rows.begin + row;
+      const int64_t source = (*args_.a_rows)[at];
+      if (source < 0 || source >= args_.a.rows) continue;
+      load_run(args_.a, {{part.entry, source, part.columns.begin}, rows.columns}, &rows(row, 0));
+      if (is_absent(args_.scale_a)) continue;
+      apply_scales(rows.part(row, 0, 1, rows.columns), as_gathered, args_.scale_a,
+                   {part.entry, {at, at + 1}, part.columns});
     }
     return readable(rows);
   }

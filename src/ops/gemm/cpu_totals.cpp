@@ -1,5 +1,7 @@
 #include "ops/gemm/cpu_totals.hpp"
 
+#include "ops/gemm/cpu_views.hpp"
+
 namespace tegula::ops {
 
 BlockTotals::BlockTotals(const epilogue::Expression& expression, const CpuBlock& block)
@@ -25,11 +27,12 @@ void BlockTotals::store() const {
     auto value = values.begin();
     for (int64_t entry = block_->entries.begin; entry < block_->entries.end; ++entry) {
       for (int64_t line = lines.begin; line < lines.end; ++line, ++value) {
-        const Position at = {entry, line, line};
+        const Run one = {{entry, line, line}, 1};
         const bool is_maximum = takes_maximum(step->term);
-        const double before = continues ? load<double>(step->tensor, at)
-                                        : kernels::start_of_total<double>(is_maximum);
-        ops::store(writable(step->tensor), at, kernels::joined(is_maximum, before, *value));
+        auto total = kernels::start_of_total<double>(is_maximum);
+        if (continues) load_run(step->tensor, one, &total);
+        total = kernels::joined(is_maximum, total, *value);
+        store_run(writable(step->tensor), one, &total);
       }
     }
   }
