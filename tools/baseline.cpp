@@ -1,5 +1,9 @@
 #include "tools/baseline.hpp"
 
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+
 #include "base/fail.hpp"
 #include "tools/console.hpp"
 #include "tune/error_bound.hpp"
@@ -9,6 +13,18 @@ namespace tegula::tools {
 
 using tuning::Contender;
 using tuning::Workbench;
+
+namespace {
+
+// With the launch and the wait, so it is only a rough figure.
+double seconds_of_call(const Workbench& workbench, const Contender& contender) {
+  const auto start = std::chrono::steady_clock::now();
+  contender(workbench.args());
+  workbench.device().synchronize();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+}  // namespace
 
 bool baseline_fuses(std::span<const Stage> epilogue) {
   using enum Stage;
@@ -43,8 +59,10 @@ std::optional<Contender> fastest_algorithm(const Workbench& workbench,
                                            const std::vector<Contender>& algorithms,
                                            double round_seconds) {
   constexpr size_t finalist_count = 3;
+  constexpr double hopeless_factor = 3;
   std::vector<Contender> working;
   std::vector<double> seconds;
+  double quickest_call = INFINITY;
   for (const Contender& algorithm : algorithms) {
     try {
       // The first call may load code or allocate, which a capture does not allow.
@@ -54,6 +72,11 @@ std::optional<Contender> fastest_algorithm(const Workbench& workbench,
       continue;
     }
     workbench.device().synchronize();
+    // Some algorithms take a hundred times as long as the best, and a graph of them whole seconds.
+    const double call =
+        std::min(seconds_of_call(workbench, algorithm), seconds_of_call(workbench, algorithm));
+    quickest_call = std::min(quickest_call, call);
+    if (call > hopeless_factor * quickest_call) continue;
     working.push_back(algorithm);
     seconds.push_back(time_briefly(workbench, algorithm, round_seconds / 16));
   }

@@ -13,8 +13,6 @@ namespace tegula::plan {
 namespace {
 
 constexpr std::array<std::string_view, 3> keep_names = {"normal", "briefly", "longest"};
-// No field needs more, and products of a few such numbers fit in 64 bits.
-constexpr int largest_number = 4096;
 
 // What follows a field's word. A flag that is not set is never written.
 std::string suffix(const bool* flag) { return *flag ? "" : "=no"; }

@@ -12,6 +12,9 @@
 
 namespace tegula::plan {
 
+// In a configuration line. Products of a few such numbers fit in 64 bits.
+inline constexpr int largest_number = 4096;
+
 // All the choices that make one way to run a problem: a kernel family with its own options, and
 // the schedule that every family has.
 struct Config {

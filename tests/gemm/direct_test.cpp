@@ -14,8 +14,7 @@ class Direct : public OnDevice {
  protected:
   // The planner's favourite, and some that are spread over the rest.
   void expect_some(const GemmCase& x, size_t count) const {
-    plan::DeviceDescription description = device().backend().description();
-    description.allows_untried_code = true;
+    const plan::DeviceDescription& description = device().backend().description();
     std::vector<plan::Candidate> ranked = plan::rank(ops::problem_of(args_of(x)), description);
     std::erase_if(ranked, [](const auto& one) { return one.config.family().name() != "direct"; });
     ASSERT_FALSE(ranked.empty()) << to_string(x);

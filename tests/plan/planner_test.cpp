@@ -69,7 +69,8 @@ TEST(Planner, AlwaysFindsAConfigurationWithinTheLimits) {
       const Candidate best = rank(problem, device).front();
       SCOPED_TRACE(to_string(problem) + ": " + to_string(best.config));
       ASSERT_GT(best.seconds, 0);
-      ASSERT_EQ(parse_config(to_string(best.config)), best.config);
+      for (const Config& config : candidates(problem, device))
+        ASSERT_EQ(parse_config(to_string(config)), config) << to_string(config);
       ASSERT_LE(resources_of(best.config, problem, device).shared_bytes,
                 device.shared_bytes_per_block);
       const Schedule schedule =

@@ -21,8 +21,7 @@ class Untried : public test::WithEmptyCache {
     return runtime::with_verification(describe_architecture(name), folder);
   }
 
-  void pass(const char* name, runtime::FamilyNames families) const {
-    families.emplace("direct");
+  void pass(const char* name, const runtime::FamilyNames& families) const {
     runtime::store_verified_families(folder, describe_architecture(name).model, families);
   }
 
@@ -48,15 +47,6 @@ TEST_F(Untried, IsLeftOutUntilItsFamilyHasPassedOnThatCard) {
   EXPECT_THAT(ranked_for("b200"), testing::StartsWith("blackwell"));
   EXPECT_THAT(explained_for("b200"), Not(HasSubstr("note:")));
   EXPECT_THAT(explained_for("h100"), Not(HasSubstr("note:")));
-}
-
-TEST_F(Untried, TheDirectKernelWaitsOnEveryCard) {
-  const Problem matrix_vector = {.m = 4096, .n = 1, .k = 4096};
-  for (const char* name : {"h100", "gfx942"}) {
-    EXPECT_THAT(ranked_for(name, matrix_vector), Not(HasSubstr("direct")));
-    pass(name, {});
-    EXPECT_THAT(ranked_for(name, matrix_vector), HasSubstr("direct"));
-  }
 }
 
 TEST_F(Untried, TheBlockScaledInstructionWaitsToo) {

@@ -11,12 +11,6 @@ class DirectFamily final : public Family {
  public:
   std::string_view name() const override { return "direct"; }
 
-  const char* untried_code(const DeviceDescription& /*device*/) const override {
-    return "the direct kernel";
-  }
-
-  bool is_untried(const Config& /*config*/) const override { return true; }
-
   std::vector<Word> words(Config& config) const override;
   void propose(Menu& menu) const override;
   const char* objection(const Problem& problem, const DeviceDescription& device) const override;

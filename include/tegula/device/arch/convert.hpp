@@ -43,13 +43,17 @@ TEGULA_DEVICE float decode(typename Format::Bits bits) {
     float value;
     asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
     return value;
+  } else if constexpr (__CUDA_ARCH__ >= 890 && detail::is_same<Format, detail::E4m3Format>) {
+    uint32_t pair;
+    asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(pair) : "h"(static_cast<uint16_t>(bits)));
+    return decode<detail::HalfFormat>(static_cast<uint16_t>(pair));
 #elif defined(__HIP_DEVICE_COMPILE__)
   } else if constexpr (detail::is_same<Format, detail::HalfFormat>) {
     return detail::bit_cast<_Float16>(bits);
+#endif
   } else if constexpr (detail::is_same<Format, detail::E5m2Format>) {
     // It is a half's upper byte. The general form takes so many registers that kernels spill.
     return decode<detail::HalfFormat>(bits << 8);
-#endif
   } else {
     return Format::decode(bits);
   }

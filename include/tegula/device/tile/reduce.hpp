@@ -75,29 +75,50 @@ TEGULA_DEVICE void reduce_warps(T (&values)[Count], Combine combine) {
   }
 }
 
-// With several values, two lanes first divide them, so that each has only half to take further.
+// The lanes that differ in `Bits` divide the values among them, so that each has fewer to take
+// further. A lane's share ends up at the front.
+template <int Bits, int Count, class T, class Combine>
+TEGULA_DEVICE void divide_among_lanes(T* values, Combine combine) {
+  if constexpr (Bits != 0) {
+    constexpr int bit = Bits & -Bits;
+    const int lane = arch::lane_index();
+    const bool is_odd = (lane & bit) != 0;
+    TEGULA_UNROLL
+    for (int i = 0; i < Count / 2; ++i) {
+      const T even = values[2 * i];
+      const T odd = values[2 * i + 1];
+      values[i] = combine(is_odd ? odd : even, from_lane(is_odd ? even : odd, lane ^ bit));
+    }
+    divide_among_lanes<Bits - bit, Count / 2>(values, combine);
+  }
+}
+
+// Dividing costs a last shuffle, so it pays only while more than two bits are left.
+TEGULA_HOST_DEVICE constexpr int dividing_bits(int bits, int count) {
+  const int bit = bits & -bits & (arch::warp_size - 1);
+  return count > 1 && bit != 0 && bits_of(bits).size > 2
+             ? bit | dividing_bits(bits - bit, count / 2)
+             : 0;
+}
+
 template <int Bits, class T, int Count, class Combine>
 TEGULA_DEVICE void reduce_threads(T (&values)[Count], Combine combine) {
-  constexpr int lane_bits = Bits & (arch::warp_size - 1);
-  constexpr int bit = lane_bits & -lane_bits;
-  if constexpr (Count > 1 && bit != 0 && bits_of(Bits).size > 2) {
-    constexpr int half = Count / 2;
-    const int lane = arch::lane_index();
-    const bool is_upper = (lane & bit) != 0;
-    T own[half];
-    TEGULA_UNROLL
-    for (int i = 0; i < half; ++i) {
-      const T lower = values[i];
-      const T upper = values[half + i];
-      own[i] = combine(is_upper ? upper : lower, from_lane(is_upper ? lower : upper, lane ^ bit));
-    }
-    reduce_threads<Bits - bit>(own, combine);
-    TEGULA_UNROLL
-    for (int i = 0; i < Count; ++i)
-      values[i] = from_lane(own[i % half], i < half ? lane & ~bit : lane | bit);
-  } else {
-    reduce_lanes<lane_bits>(values, combine);
-    if constexpr (Bits != lane_bits) reduce_warps<Bits - lane_bits, lane_bits>(values, combine);
+  constexpr int all_lane_bits = Bits & (arch::warp_size - 1);
+  constexpr int dividing = dividing_bits(Bits, Count);
+  constexpr int lane_bits = all_lane_bits - dividing;
+  constexpr int sharers = bits_of(dividing).count();
+  divide_among_lanes<dividing, Count>(values, combine);
+  T own[Count / sharers];
+  TEGULA_UNROLL
+  for (int i = 0; i < Count / sharers; ++i) own[i] = values[i];
+  reduce_lanes<lane_bits>(own, combine);
+  if constexpr (Bits != all_lane_bits) reduce_warps<Bits - all_lane_bits, lane_bits>(own, combine);
+  const int first = arch::lane_index() & (arch::warp_size - 1 - all_lane_bits);
+  TEGULA_UNROLL
+  for (int i = 0; i < Count; ++i) {
+    values[i] = own[i / sharers];
+    if constexpr (sharers > 1)
+      values[i] = from_lane(values[i], first | spread<bits_of(dividing)>(i % sharers));
   }
 }
 
