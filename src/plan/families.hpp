@@ -12,6 +12,8 @@
 #include "plan/hopper/options.hpp"
 #include "plan/portable/constants.hpp"
 #include "plan/portable/options.hpp"
+#include "plan/solo/constants.hpp"
+#include "plan/solo/options.hpp"
 #include "plan/thin/constants.hpp"
 #include "plan/thin/options.hpp"
 
@@ -19,7 +21,7 @@ namespace tegula::plan {
 
 // A batch-invariant product keeps to the first that can run it.
 using FamilyOptions = std::variant<hopper::Options, portable::Options, thin::Options,
-                                   blackwell::Options, direct::Options>;
+                                   blackwell::Options, direct::Options, solo::Options>;
 
 // All the constants of the cost model, in the same order.
 struct Calibration : cost::Constants,
@@ -27,6 +29,7 @@ struct Calibration : cost::Constants,
                      portable::Constants,
                      thin::Constants,
                      blackwell::Constants,
-                     direct::Constants {};
+                     direct::Constants,
+                     solo::Constants {};
 
 }  // namespace tegula::plan

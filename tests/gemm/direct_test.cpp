@@ -1,9 +1,9 @@
 // The direct kernel, in the ways that the planner would cut a matrix and a few vectors.
 #include <gmock/gmock.h>
 
-#include "ops/gemm/prepared.hpp"
 #include "support/devices.hpp"
 #include "support/gemm_data.hpp"
+#include "support/schedules.hpp"
 
 namespace tegula::test {
 namespace {
@@ -12,16 +12,8 @@ using enum DataType;
 
 class Direct : public OnDevice {
  protected:
-  // The planner's favourite, and some that are spread over the rest.
   void expect_some(const GemmCase& x, size_t count) const {
-    const plan::DeviceDescription& description = device().backend().description();
-    std::vector<plan::Candidate> ranked = plan::rank(ops::problem_of(args_of(x)), description);
-    std::erase_if(ranked, [](const auto& one) { return one.config.family().name() != "direct"; });
-    ASSERT_FALSE(ranked.empty()) << to_string(x);
-    std::vector<GemmCase> cases(std::min(count, ranked.size()), x);
-    for (size_t i = 0; i < cases.size(); ++i)
-      cases[i].config = to_string(ranked[i * ranked.size() / cases.size()].config);
-    expect_right(device(), cases);
+    expect_right(device(), spread_over_family("direct", x, device(), count));
   }
 };
 

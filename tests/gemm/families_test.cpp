@@ -96,20 +96,13 @@ TEST_P(Families, Portable) {
   expect_right(device(), cases);
 }
 
-TEST_P(Families, Thin) {
-  std::vector<GemmCase> cases;
+TEST_P(Families, Narrow) {
   for (const auto& [batch, m, n, k] :
-       {std::array{37, 7, 5, 3}, {1, 300, 1, 210}, {1, 5, 9, 9000}}) {
-    GemmCase x = {.m = m, .n = n, .k = k, .batch = batch, .a = ragged, .b = aligned_columns};
-    const auto ranked = plan::rank(ops::problem_of(args_of(x)), gpu());
-    const auto thin = std::ranges::find(ranked, "thin", [](const plan::Candidate& candidate) {
-      return candidate.config.family().name();
-    });
-    ASSERT_NE(thin, ranked.end());
-    x.config = to_string(thin->config);
-    cases.push_back(x);
+       {std::array{37, 7, 5, 3}, {1, 300, 1, 210}, {1, 5, 7, 9000}}) {
+    const GemmCase x = {.m = m, .n = n, .k = k, .batch = batch, .a = ragged, .b = aligned_columns};
+    for (const char* family : {"thin", "direct", "solo"})
+      expect_right(device(), spread_over_family(family, x, device(), 1));
   }
-  expect_right(device(), cases);
 }
 
 }  // namespace

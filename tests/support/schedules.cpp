@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <random>
 #include <set>
+#include <stdexcept>
 
 #include <fmt/core.h>
 
@@ -59,6 +60,18 @@ std::vector<GemmCase> with_each_schedule(Device device, const GemmCase& x) {
       }
     }
   }
+  return cases;
+}
+
+std::vector<GemmCase> spread_over_family(std::string_view family, const GemmCase& x, Device device,
+                                         size_t count) {
+  std::vector<plan::Candidate> ranked =
+      plan::rank(ops::problem_of(args_of(x)), device.backend().description());
+  std::erase_if(ranked, [&](const auto& one) { return one.config.family().name() != family; });
+  if (ranked.empty()) throw std::logic_error(fmt::format("{} cannot run {}", family, to_string(x)));
+  std::vector<GemmCase> cases(std::min(count, ranked.size()), x);
+  for (size_t i = 0; i < cases.size(); ++i)
+    cases[i].config = to_string(ranked[i * ranked.size() / cases.size()].config);
   return cases;
 }
 

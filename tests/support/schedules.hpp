@@ -18,6 +18,11 @@ std::vector<plan::Config> schedules_of(plan::Config config, const plan::Problem&
 // portable, plain, swapped and ping-pong.
 std::vector<GemmCase> with_each_schedule(Device device, const GemmCase& x);
 
+// The case in the planner's favourite configuration of that family, and in others that are spread
+// over the rest: `count` in all, if there are so many. Throws if there is none.
+std::vector<GemmCase> spread_over_family(std::string_view family, const GemmCase& x, Device device,
+                                         size_t count);
+
 // On an emulator nearly every case is a kernel of its own, and compiling is what takes the time.
 // TEGULA_TEST_ALL=1 makes it run as much as a GPU does.
 bool runs_everything(Device device);

@@ -18,19 +18,11 @@ runtime::KernelSource source(const plan::Problem& problem, const plan::Config& c
                      problem);
 }
 
-kernels::DirectOperand operand_of(const GlobalMatrix<const void>& in_memory,
-                                  const plan::Operand& operand) {
-  const GlobalMatrix<const void> matrix =
-      major_of(operand) == Major::k ? in_memory : in_memory.transposed();
-  return {matrix.data, matrix.batch_stride, matrix.row_stride, matrix.column_stride, matrix.rows};
-}
-
 void enqueue(const runtime::Kernel& kernel, Call& call) {
   const Product& product = call.product;
   const plan::Problem& problem = product.problem;
-  kernels::DirectParams params = {.matrix = operand_of(product.a, problem.a),
-                                  .vectors = operand_of(product.b, problem.b),
-                                  .k = problem.k,
+  kernels::DirectParams params = {.matrix = lines_of(product.a, problem.a),
+                                  .vectors = lines_of(product.b, problem.b),
                                   .schedule = call.schedule,
                                   .output = product.output};
   if (!plan::direct::Sides(problem).matrix_is_a) std::swap(params.matrix, params.vectors);

@@ -48,6 +48,12 @@ inline runtime::KernelSource gemm_source(const plan::Problem& problem, const pla
 std::vector<runtime::KernelSource> kernel_sources(const plan::Problem& problem,
                                                   const plan::Config& config);
 
+// A or B of a Product, with a row for each of its lines.
+inline GlobalMatrix<const void> lines_of(const GlobalMatrix<const void>& in_memory,
+                                         const plan::Operand& operand) {
+  return major_of(operand) == Major::k ? in_memory : in_memory.transposed();
+}
+
 // From the lowest byte of a batch to past its highest.
 std::pair<uint64_t, uint64_t> address_range(const GlobalMatrix<const void>& matrix, DataType type,
                                             int batch);

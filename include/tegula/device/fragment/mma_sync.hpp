@@ -160,6 +160,20 @@ struct MmaSync : MmaSyncMaps<T, M, K> {
   }
 };
 
+// With Promotes, the instruction starts from zero, and an ordinary addition takes its result.
+template <class Mma, bool Promotes>
+TEGULA_DEVICE void multiply_atom(typename Mma::D& d, const typename Mma::A& a,
+                                 const typename Mma::B& b) {
+  if constexpr (Promotes) {
+    typename Mma::D part = {};
+    Mma::multiply(part, a, b);
+    TEGULA_UNROLL
+    for (int i = 0; i < 4; ++i) d[i] += part[i];
+  } else {
+    Mma::multiply(d, a, b);
+  }
+}
+
 template <class T>
 using Mma16x8x16 = MmaSync<T, 16, 16>;
 

@@ -17,7 +17,6 @@ struct WarpAccumulator : MmaSums<T, Rows, Columns> {
   using Sums::column_blocks, Sums::origin, Sums::row_blocks, Sums::sums;
   using typename Sums::Mma;
 
-  // With Promotes, each instruction starts from zero, and an ordinary addition takes its result.
   // `b` is a SharedOperand, or PackedColumns.
   template <bool Promotes = false, OperandLayout A, class B>
   TEGULA_DEVICE void multiply(SharedOperand<A> a, const B& b) {
@@ -43,19 +42,6 @@ struct WarpAccumulator : MmaSums<T, Rows, Columns> {
   }
 
  private:
-  template <bool Promotes>
-  TEGULA_DEVICE static void multiply_atom(typename Mma::D& d, const typename Mma::A& a,
-                                          const typename Mma::B& b) {
-    if constexpr (Promotes) {
-      typename Mma::D part = {};
-      Mma::multiply(part, a, b);
-      TEGULA_UNROLL
-      for (int i = 0; i < 4; ++i) d[i] += part[i];
-    } else {
-      Mma::multiply(d, a, b);
-    }
-  }
-
   template <bool Promotes, OperandLayout A, class B>
   TEGULA_DEVICE void multiply_blocks_at(SharedOperand<A> a, const B& b, int k) {
     typename Mma::A rows[row_blocks];
@@ -67,8 +53,8 @@ struct WarpAccumulator : MmaSums<T, Rows, Columns> {
       const auto two = load_block<true>(b, origin.column, j * Mma::n, k);
       TEGULA_UNROLL
       for (int i = 0; i < row_blocks; ++i) {
-        multiply_atom<Promotes>(sums[i][j], rows[i], {two[0], two[1]});
-        multiply_atom<Promotes>(sums[i][j + 1], rows[i], {two[2], two[3]});
+        multiply_atom<Mma, Promotes>(sums[i][j], rows[i], {two[0], two[1]});
+        multiply_atom<Mma, Promotes>(sums[i][j + 1], rows[i], {two[2], two[3]});
       }
     }
   }

@@ -83,11 +83,11 @@ class DirectGemm {
   }
 
   // Lines past the end repeat the last ones, and nobody stores their sums.
-  TEGULA_DEVICE static const Input* start_of(const DirectOperand& operand, int batch, int first,
-                                             int line, int span, int64_t k) {
+  TEGULA_DEVICE static const Input* start_of(const GlobalMatrix<const void>& operand, int batch,
+                                             int first, int line, int span, int64_t k) {
     return static_cast<const Input*>(operand.data) + batch * operand.batch_stride +
-           (first + detail::min(line, operand.lines - first - span)) * operand.line_stride +
-           k * operand.k_stride;
+           (first + detail::min(line, operand.rows - first - span)) * operand.row_stride +
+           k * operand.column_stride;
   }
 
   TEGULA_DEVICE Sums multiply(const TileIndex& origin, const Work& work) const {
@@ -106,8 +106,8 @@ class DirectGemm {
                               matrix_is_a ? origin.column : origin.row, j, 1, first_k);
     }
     Sums sums;
-    const auto depth = static_cast<int>(
-        detail::min<int64_t>(params_.k - first_k, int64_t{work.steps} * tile_k - own_k));
+    const auto depth = static_cast<int>(detail::min<int64_t>(params_.matrix.columns - first_k,
+                                                             int64_t{work.steps} * tile_k - own_k));
     // As late as it can be, so that the addresses are worked out while that kernel still runs.
     arch::wait_for_prior_kernel();
     TEGULA_NO_UNROLL
@@ -117,8 +117,8 @@ class DirectGemm {
 
   // Zeros take the place of what lies `left` or more along K.
   TEGULA_DEVICE void add_step(Sums& sums, Cursor& at, int left) const {
-    const int64_t matrix_stride = load_depth > 1 ? 1 : params_.matrix.k_stride;
-    const int64_t vector_stride = Shape.has_wide_vectors ? 1 : params_.vectors.k_stride;
+    const int64_t matrix_stride = load_depth > 1 ? 1 : params_.matrix.column_stride;
+    const int64_t vector_stride = Shape.has_wide_vectors ? 1 : params_.vectors.column_stride;
     Load elements[turns][strips];
     Vector<Input, load_depth> factors[turns][vectors];
     TEGULA_UNROLL

@@ -73,19 +73,10 @@ struct DirectShape {
   }
 };
 
-// Strides are in elements.
-struct DirectOperand {
-  const void* data;
-  int64_t batch_stride;
-  int64_t line_stride;
-  int64_t k_stride;
-  int lines;
-};
-
 struct DirectParams {
-  DirectOperand matrix;
-  DirectOperand vectors;
-  int k;
+  // Each has a row for each of its lines.
+  GlobalMatrix<const void> matrix;
+  GlobalMatrix<const void> vectors;
   Schedule schedule;
   OutputParams output;
 };
