@@ -24,6 +24,8 @@ struct Resources {
   int row_grain;
   // Its loads in flight wait in L1, so that should have what shared memory can spare.
   bool prefers_cache = false;
+  // Otherwise each tile gets a block of its own where it can, and the device evens out their loads.
+  bool is_persistent = true;
 };
 
 class Family {

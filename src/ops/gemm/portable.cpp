@@ -25,7 +25,8 @@ runtime::KernelSource source(const plan::Problem& problem, const plan::Config& c
 void enqueue(const runtime::Kernel& kernel, Call& call) {
   const Product& product = call.product;
   launch(kernel, call.main,
-         kernels::PortableParams{product.a, product.b, product.output, call.schedule},
+         kernels::PortableParams{product.a, product.b, product.problem.k, product.output,
+                                 call.schedule},
          call.fused());
 }
 

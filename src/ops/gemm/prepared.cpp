@@ -65,6 +65,7 @@ PreparedGemm::PreparedGemm(runtime::Backend& backend, const plan::Problem& probl
   worker_limit_ = worker_limit(config, problem, device);
   const auto main = std::ranges::find(launches_, &main_launcher(config), &Loaded::launcher);
   if (resources.prefers_cache) main->kernel->prefer_cache();
+  is_persistent_ = resources.is_persistent || config.stream > 1 || is_limited(problem, device);
   if (cluster > 2) {
     const int resident = main->kernel->resident_blocks(main_) / cluster;
     if (resident == 0) {
@@ -110,6 +111,7 @@ void PreparedGemm::enqueue_pieces(const Product& product, const GemmArgs& args,
 void PreparedGemm::enqueue(Call call) const {
   turn_to_suit(call.product, operands_of(config_, problem_));
   call.schedule.partials = call.workspace + workspace_.scratch_offset();
+  if (!is_persistent_) call.schedule.workers = call.schedule.whole_tiles;
   call.main.grid.x = call.schedule.workers * call.main.cluster;
   call.main.dependent = call.args.options.dependent_launch;
   call.main.stream = call.args.stream;

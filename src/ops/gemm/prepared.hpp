@@ -57,6 +57,7 @@ class PreparedGemm {
   plan::Config config_;
   std::optional<plan::Problem> piece_;  // if there are several
   int worker_limit_ = 0;
+  bool is_persistent_ = true;
   kernels::Schedule schedule_ = {};
   plan::Workspace workspace_;
   runtime::Launch main_;

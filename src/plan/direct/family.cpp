@@ -143,7 +143,8 @@ Resources DirectFamily::resources(const Config& config, const Problem& problem,
   return {.threads = DirectShape::threads,
           .shared_bytes = shape_of(config, problem).shared_bytes(),
           .row_grain = config.tile_m,
-          .prefers_cache = true};
+          .prefers_cache = true,
+          .is_persistent = false};
 }
 
 std::string DirectFamily::pipeline(const Config& config, const Problem& problem,

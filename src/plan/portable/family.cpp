@@ -14,6 +14,16 @@ using kernels::Multiplied;
 
 constexpr auto tiles =
     std::to_array<TileShape>({{16, 64}, {32, 128}, {64, 64}, {64, 128}, {128, 128}, {128, 256}});
+// For whole f32 and f64 on NVIDIA GPUs: M, N, and the blocks of each type that an SM has registers
+// for, where the tiles above lack that.
+constexpr auto crowded_tiles = std::to_array<std::array<int, 4>>({{32, 32, 6, 5},
+                                                                  {32, 64, 5, 4},
+                                                                  {64, 32, 5, 4},
+                                                                  {64, 64, 4, 3},
+                                                                  {32, 128, 4, 0},
+                                                                  {128, 32, 4, 2},
+                                                                  {64, 128, 3, 0},
+                                                                  {128, 64, 3, 2}});
 // Each half then fills a panel of shared memory, and gives every warp 16 columns.
 constexpr int least_gated_width = 128;
 // On AMD GPUs, loads wait in registers and not in the LDS, so more stages would gain nothing.
@@ -70,7 +80,9 @@ const Family& Options::family() {
 
 kernels::PortableShape shape_of(const Config& config, const Problem& problem) {
   const int warps = is_large(config) && config.blocks_per_sm == 1 ? 8 : 4;
-  const int warps_m = config.tile_m >= 64 ? 2 : 1;
+  const int warps_m = config.tile_n < 64    ? std::clamp(config.tile_m / 32, 2, 4)
+                      : config.tile_m >= 64 ? 2
+                                            : 1;
   const Operands operands = operands_of(config, problem);
   kernels::GemmTile tile = tile_of(config, problem);
   // That instruction keeps the sums of FP8 in f32. `tegula verify` checks that it does.
@@ -116,14 +128,18 @@ std::vector<Config> kernels_for(const Problem& problem, const DeviceDescription&
   if (device.is_amd() || !is_slow(problem)) return kernels;
   // Their steps are long, and their operands wait in registers, so more warps keep the units
   // busier.
-  for (const auto& [m, n, blocks] : {std::array{32, 64, 4}, {64, 64, 3}, {128, 64, 2}}) {
+  const bool is_f32 = problem.input() == DataType::f32;
+  for (const auto& [m, n, of_f32, of_f64] : crowded_tiles) {
     kernels.push_back({.options = kernels.front().options,
                        .tile_m = m,
                        .tile_n = n,
                        .tile_k = kernels.front().tile_k,
                        .stages = 4,
-                       .blocks_per_sm = blocks});
+                       .blocks_per_sm = is_f32 ? of_f32 : of_f64});
+    if (kernels.back().blocks_per_sm == 0) kernels.pop_back();
   }
+  // Floats that are copied one by one wait in L1, which more stages would take the room of.
+  for (Config& config : kernels) config.stages = is_f32 ? 2 : config.stages;
   return kernels;
 }
 
@@ -134,7 +150,10 @@ void PortableFamily::propose(Menu& menu) const {
     for (Config config : kernels_for(menu.problem, menu.device)) {
       if (!menu.wants(config)) continue;
       std::get<Options>(config.options).block_scaled = block_scaled;
-      menu.add_schedules(config);
+      // Copying tf32 element by element would make the largest tile spill.
+      const bool spills = tile_of(config, menu.problem).is_tf32() && config.tile_n > 128 &&
+                          needs_repack(config, menu.problem);
+      if (!spills) menu.add_schedules(config);
       config.repack = true;
       if (needs_repack(config, menu.problem)) menu.add_schedules(config);
     }
@@ -148,10 +167,13 @@ const char* PortableFamily::objection(const Config& config, const Problem& probl
     return "either_order is for a transposed operand of whole f32 or f64, on an NVIDIA GPU";
   if (std::get<Options>(config.options).block_scaled && !takes_block_scaled(problem, device))
     return "block_scaled is for FP8 on sm_120a or sm_121a, without batch invariance";
-  if (!is_power_of_two(config.tile_m, 16, 128) || !is_power_of_two(config.tile_n, 64, 256) ||
+  if (!is_power_of_two(config.tile_m, 16, 128) ||
+      !is_power_of_two(config.tile_n, is_slow(problem) && !device.is_amd() ? 32 : 64, 256) ||
       config.tile_k * size_of(problem.input()) != swizzle_bytes) {
-    return "a portable tile is 16 to 128 by 64 to 256 by 128 bytes, in powers of two";
+    return "a portable tile is 16 to 128 by 64 to 256 by 128 bytes, in powers of two; for whole "
+           "f32 and f64 on NVIDIA GPUs, it may be 32 wide";
   }
+  if (config.tile_m * config.tile_n < 32 * 32) return "a portable tile has at least 1024 sums";
   if (problem.gated && config.tile_n < least_gated_width) {
     return "a portable tile with a gate is at least 128 wide";
   }
@@ -180,8 +202,11 @@ std::vector<Word> PortableFamily::words(Config& config) const {
 Resources PortableFamily::resources(const Config& config, const Problem& problem,
                                     const DeviceDescription& device) const {
   const kernels::PortableShape shape = shape_of(config, problem);
-  return {shape.warps() * device.warp_size,
-          config.stages * shape.staged(device.is_amd()).stage_bytes(), config.tile_m};
+  return {.threads = shape.warps() * device.warp_size,
+          .shared_bytes = config.stages * shape.staged(device.is_amd()).stage_bytes(),
+          .row_grain = config.tile_m,
+          .prefers_cache = is_slow(problem) && !device.is_amd(),
+          .is_persistent = config.blocks_per_sm == 1};
 }
 
 std::string PortableFamily::pipeline(const Config& config, const Problem& problem,

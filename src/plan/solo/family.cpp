@@ -202,10 +202,17 @@ Operands SoloFamily::operands(const Config& /*config*/, const Problem& problem) 
 Resources SoloFamily::resources(const Config& config, const Problem& problem,
                                 const DeviceDescription& /*device*/) const {
   const int warps = std::get<Options>(config.options).warps();
+  // A block that moves less takes about as long to start as to run.
+  constexpr int64_t least_bytes = 16 << 10;
+  const int64_t bytes =
+      bundle(config) *
+      (int64_t{config.tile_m + config.tile_n} * problem.k * size_of(problem.input()) +
+       int64_t{config.tile_m} * config.tile_n * size_of(problem.output));
   return {.threads = warps * SoloShape::lanes,
           .shared_bytes = warps * shape_of(config, problem).staged_bytes(),
           .row_grain = config.tile_m,
-          .prefers_cache = true};
+          .prefers_cache = true,
+          .is_persistent = bytes < least_bytes};
 }
 
 std::string SoloFamily::pipeline(const Config& config, const Problem& problem,

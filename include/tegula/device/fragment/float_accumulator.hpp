@@ -16,9 +16,10 @@ struct FloatAccumulator {
   Coordinate origin;  // within the tile
   float sums[Rows / 8][Columns / 4] = {};
 
-  // Calls pause(n) after each eight of K, with the number of eights done.
+  // Calls pause(n) after each eight of K, with the number of eights done. It stops once it has
+  // passed `depth`, which is positive.
   template <OperandLayout A, OperandLayout B, class Pause>
-  TEGULA_DEVICE void multiply(SharedOperand<A> a, SharedOperand<B> b, Pause pause) {
+  TEGULA_DEVICE void multiply(SharedOperand<A> a, SharedOperand<B> b, int depth, Pause pause) {
     static_assert(A.major == Major::mn && B.major == Major::mn && A.depth % swizzle_rows == 0);
     const Coordinate first = first_sum();
     const auto load = [&](int eights, int k) {
@@ -27,9 +28,10 @@ struct FloatAccumulator {
                    Across::template load<B>(b.address({0, first.column}) + above, k)};
     };
     Slice next = load(0, 0);
+    const uint32_t count = detail::ceil_div<uint32_t>(detail::min(depth, +A.depth), swizzle_rows);
     // All of it would not fit in the instruction cache.
     TEGULA_NO_UNROLL
-    for (uint32_t eights = 0; eights < A.depth / swizzle_rows; ++eights) {
+    for (uint32_t eights = 0; eights < count; ++eights) {
       TEGULA_UNROLL
       for (int k = 1; k <= swizzle_rows; ++k) {
         const Slice now = next;

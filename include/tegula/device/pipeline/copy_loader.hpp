@@ -18,44 +18,6 @@ TEGULA_DEVICE auto gather_vector(const GlobalMatrix<const void>& matrix, int bat
   return values;
 }
 
-// For elements of 4 or 8 bytes at any alignment, by a cp.async for each.
-template <class T, int Threads, OperandLayout Layout>
-TEGULA_DEVICE void copy_elements(fragment::SharedOperand<Layout> tile,
-                                 const GlobalMatrix<const void>& matrix, int batch,
-                                 Coordinate origin) {
-  constexpr OperandLayout layout = Layout;
-  constexpr int width = layout.panel_columns();
-  constexpr int rows_per_pass = Threads / width;
-  static_assert(layout.panel_rows() % rows_per_pass == 0);
-  const uint32_t thread = arch::thread_index();
-  const Coordinate own = {static_cast<int>(thread / width), static_cast<int>(thread % width)};
-  // Only a K-major operand, which has one panel, may have strided rows.
-  const T* source =
-      matrix.address<const T>(batch, origin.row + own.row, origin.column + own.column);
-  const auto copy_where = [&](auto is_inside) {
-    TEGULA_UNROLL
-    for (int row = 0; row < layout.panel_rows(); row += rows_per_pass) {
-      const int phase = row % swizzle_rows;
-      const arch::SharedAddress target =
-          tile.address({own.row + phase, own.column}) + (row - phase) * swizzle_bytes;
-      TEGULA_UNROLL
-      for (int panel = 0; panel < layout.panels(); ++panel) {
-        arch::copy_async<sizeof(T)>(target + panel * layout.panel_bytes(), source + panel * width,
-                                    is_inside(row, panel * width));
-      }
-      source += rows_per_pass * matrix.row_stride;
-    }
-  };
-  const Coordinate left = {matrix.rows - origin.row, matrix.columns - origin.column};
-  if (left.row >= layout.panel_rows() && left.column >= layout.panels() * width) {
-    copy_where([](int, int) { return true; });
-  } else {
-    copy_where([&](int row, int column) {
-      return row < left.row - own.row && column < left.column - own.column;
-    });
-  }
-}
-
 // All of a block's threads load the tile whose first element is at (line, k), with zeros outside
 // the matrix. They may use cp.async, so the caller commits and waits.
 template <class T, int Threads, bool Aligned, OperandLayout Layout>
@@ -97,8 +59,6 @@ TEGULA_DEVICE void copy_tile(fragment::SharedOperand<Layout> tile,
         source += rows_per_pass * matrix.row_stride;
       }
     }
-  } else if constexpr (sizeof(T) >= sizeof(uint32_t)) {
-    copy_elements<T, Threads>(tile, matrix, batch, origin);
   } else {
     TEGULA_NO_UNROLL
     for (int row = first_row; row < layout.panel_rows(); row += rows_per_pass) {
@@ -106,43 +66,6 @@ TEGULA_DEVICE void copy_tile(fragment::SharedOperand<Layout> tile,
           tile.address({row, column}),
           gather_vector<T>(matrix, batch, {origin.row + row, origin.column + column}));
     }
-  }
-}
-
-// The same, from a K-major matrix to an MN-major tile, by a cp.async for each element. A warp takes
-// eight neighbours in each of four lines, which fill whole sectors and reach all banks.
-template <class T, int Threads, bool Aligned, OperandLayout Layout>
-TEGULA_DEVICE void copy_transposed(fragment::SharedOperand<Layout> tile,
-                                   const GlobalMatrix<const void>& matrix, int batch, int line,
-                                   int k) {
-  constexpr int lines_per_pass = Threads / swizzle_rows;
-  static_assert(Layout.major == Major::mn && Layout.lines % lines_per_pass == 0);
-
-  const uint32_t thread = arch::thread_index();
-  const auto own_line = static_cast<int>(thread / swizzle_rows);
-  const auto own_k = static_cast<int>(thread % swizzle_rows);
-  const int64_t k_stride = Aligned ? 1 : matrix.column_stride;
-  const T* source = static_cast<const T*>(matrix.data) + batch * matrix.batch_stride +
-                    (line + own_line) * matrix.row_stride + (k + own_k) * k_stride;
-  const arch::SharedAddress first = tile.address({own_k, own_line});
-  const auto copy_where = [&](auto is_inside) {
-    TEGULA_UNROLL
-    for (int below = 0; below < Layout.lines; below += lines_per_pass) {
-      TEGULA_UNROLL
-      for (int along = 0; along < Layout.depth; along += swizzle_rows) {
-        arch::copy_async<sizeof(T)>(tile.past(first, below, along), source + along * k_stride,
-                                    is_inside(below, along));
-      }
-      source += lines_per_pass * matrix.row_stride;
-    }
-  };
-  const Coordinate left = {matrix.rows - line, matrix.columns - k};
-  if (left.row >= Layout.lines && left.column >= Layout.depth) {
-    copy_where([](int, int) { return true; });
-  } else {
-    copy_where([&](int below, int along) {
-      return below < left.row - own_line && along < left.column - own_k;
-    });
   }
 }
 

@@ -4,7 +4,7 @@
 
 #include <tegula/device/kernels/gemm/epilogue.hpp>
 #include <tegula/device/kernels/gemm/partial_sums.hpp>
-#include <tegula/device/kernels/gemm/portable/stage.hpp>
+#include <tegula/device/kernels/gemm/portable/load.hpp>
 #include <tegula/device/kernels/gemm/portable/sums.hpp>
 
 namespace tegula::kernels {
@@ -42,11 +42,14 @@ class PortableGemm {
           epilogue.store(run, gates, job.tile, at);
         });
       }
+      // Unless the warp visibly reconverges, ptxas keeps the job in each thread's registers.
+      arch::sync_warp();
     }
   }
 
  private:
   using Stage = PortableStage<Shape>;
+  using Loader = PortableLoader<Shape>;
   using Sums = PortableSums<Shape>;
   static constexpr int steps_ahead = Shape.stages - 1;
   static constexpr bool can_stream = Shape.tile.grouping == Grouping::none;
@@ -55,26 +58,35 @@ class PortableGemm {
   // multiplying then.
   TEGULA_DEVICE static int turn_to_copy() {
     constexpr int schedulers = 4;
+    // With two stages, a late copy would not land in time.
+    constexpr int turns = Shape.stages == 2 && Sums::turns > 2 ? Sums::turns / 2 : Sums::turns;
     const uint32_t warp = arch::warp_index();
-    return static_cast<int>((warp + warp / schedulers * (Sums::turns / 2)) % Sums::turns);
+    return static_cast<int>((warp + warp / schedulers * (turns / 2)) % turns);
   }
 
   TEGULA_DEVICE Sums multiply(const Job& job) const {
     Sums sums(fused_);
     const int own_turn = turn_to_copy();
+    Loader loader(params_, fused_, job);
     TEGULA_NO_UNROLL
     for (int step = -steps_ahead; step < job.steps; ++step) {
       // After the barrier this step's stage is full, and the one before it is free to refill.
       arch::wait_for_copies<steps_ahead - 1>();
       arch::sync_block();
-      typename Stage::Copy copy;
+      const int next = step + steps_ahead;
+      typename Loader::Copy copy;
+      const auto start = [&] {
+        if (!loader.is_whole(next) && next < job.steps) loader.start(copy, next);
+      };
+      // Beside cursors that is rare, so one copy of its code will do.
+      if constexpr (Loader::keeps_cursors) start();
       const auto copy_in = [&](int turn) {
-        if (turn == (step < 0 ? 0 : own_turn) && step + steps_ahead < job.steps) {
-          copy.start(params_, fused_, job, step + steps_ahead);
-        }
+        if (turn != (step < 0 ? 0 : own_turn)) return;
+        if constexpr (!Loader::keeps_cursors) return start();
+        if (loader.is_whole(next)) loader.copy_whole(next);
       };
       if (step < 0 || !Sums::starts_first) copy_in(0);
-      if (step >= 0) sums.multiply(Stage(step), job, step, copy_in);
+      if (step >= 0) sums.multiply(Stage(step), job, step, params_.depth, copy_in);
       arch::commit_copies();
       copy.finish();
     }

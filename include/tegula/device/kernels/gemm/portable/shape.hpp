@@ -35,6 +35,7 @@ struct PortableParams {
   // Oriented as in memory: a K-major operand has a row for each line.
   GlobalMatrix<const void> a;
   GlobalMatrix<const void> b;
+  int depth;  // all of K
   OutputParams output;
   Schedule schedule;
 };

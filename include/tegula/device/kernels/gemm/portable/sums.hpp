@@ -92,7 +92,7 @@ class PortableSums {
 
   // Calls pause(turn) for each turn. The first comes before this call, unless it `starts_first`.
   template <class Pause>
-  TEGULA_DEVICE void multiply(const PortableStage<Shape>& stage, const Job& job, int step,
+  TEGULA_DEVICE void multiply(const PortableStage<Shape>& stage, const Job& job, int step, int k,
                               Pause pause) {
     if constexpr (is_scaled) {
       static_assert(tile.k == scale_block);
@@ -103,8 +103,10 @@ class PortableSums {
         of_gate_.multiply(stage.a, stage.gate, scales.a, scales.gate, job.tile, block);
       }
     } else if constexpr (is_float) {
-      of_b_.multiply(stage.a, stage.b, pause);
-      if constexpr (tile.gated) of_gate_.multiply(stage.a, stage.gate, [](int) {});
+      // Its steps are long, so it pays to cut the last one short.
+      const int depth = tile.grouping == Grouping::k ? tile.k : k - job.first_k - step * tile.k;
+      of_b_.multiply(stage.a, stage.b, depth, pause);
+      if constexpr (tile.gated) of_gate_.multiply(stage.a, stage.gate, depth, [](int) {});
     } else if constexpr (tile.is_packed() && !arch::is_amd) {
       using Columns = fragment::PackedColumns<InputOf<tile>, tile.b_format.packing, columns>;
       of_b_.multiply(stage.a, Columns(stage.b.start, of_b_.origin.column));
