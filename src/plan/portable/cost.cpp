@@ -70,13 +70,23 @@ double wide_multiply_time(const Run& run) {
          run.schedule.steps * step(std::ceil(1.0 * last_wave / run.device.sm_count));
 }
 
+// Those among them that each lie in a sector of their own.
+int strided_elements(const Run& run) {
+  const auto of = [&](const Operand& operand, int lines) {
+    return operand.order == Order::strided && !run.config.repack ? lines * run.tile.k : 0;
+  };
+  return of(run.operands.a, run.tile.m) + of(run.operands.b, run.tile.n);
+}
+
 double load_time(const Run& run) {
   const bool is_async = size_of(run.problem.input()) > 2 && !run.device.is_amd();
   const double elements = run.steps * lone_elements(run);
-  return slowest({l2_time(run), run.steps * run.fitted.load_latency / (run.config.stages - 1),
-                  run.crowd * (run.steps * load_bytes(run) / run.fitted.copy_bytes_per_cycle +
-                               (is_async ? elements / run.fitted.async_elements_per_cycle : 0))},
-                 run.fitted.loop_sharpness) +
+  return slowest(
+             {l2_time(run), run.steps * run.fitted.load_latency / (run.config.stages - 1),
+              run.crowd * (run.steps * load_bytes(run) / run.fitted.copy_bytes_per_cycle +
+                           run.steps * strided_elements(run) * run.fitted.strided_element_cycles +
+                           (is_async ? elements / run.fitted.async_elements_per_cycle : 0))},
+             run.fitted.loop_sharpness) +
          (is_async ? 0 : elements / run.fitted.elements_per_cycle);
 }
 

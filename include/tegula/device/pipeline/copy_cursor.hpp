@@ -42,7 +42,7 @@ class CopyCursor {
 
   // Whether copy_whole() can take the tile that starts at `line`.
   TEGULA_DEVICE static bool is_regular(const Matrix& matrix, int line) {
-    if constexpr (!Aligned) return matrix.column_stride == 1;
+    if constexpr (transposes) return column_stride(matrix) == 1;
     return is_k_major || matrix.columns - line >= Staged.lines || matrix.columns % width == 0;
   }
 
@@ -59,7 +59,8 @@ class CopyCursor {
       }
       source += down * matrix.row_stride;
     }
-    source_ = is_k_major ? source_ + Staged.depth : source;
+    source_ =
+        is_k_major ? source_ + Staged.depth * (transposes ? 1 : column_stride(matrix)) : source;
   }
 
   // Any step, which starts at `k`.
