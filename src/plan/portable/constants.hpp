@@ -14,6 +14,7 @@ struct Constants {
   double portable_launch_cycles = 6162;
   double portable_tile_cycles = 143.7;  // to fill the stages
   double portable_store_sum_cycles = 0.1454;  // for each sum of the tile, even one outside D
+  double portable_unaligned_sum_cycles = 0.05;  // more, if D is unaligned
   double async_elements_per_cycle = 10.59;  // of 4 or 8 bytes, by a cp.async each
   double strided_element_cycles = 0.15;
 

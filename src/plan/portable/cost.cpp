@@ -99,7 +99,9 @@ double with_stores(const Run& run, double loop) {
   if (run.waves == 0) return loop;
   const double transfer =
       transfer_time(run, slowdown, run.problem.epilogue_work().column_loads, false) +
-      run.fitted.portable_store_sum_cycles * run.tile.m * run.tile.n;
+      (run.fitted.portable_store_sum_cycles +
+       (run.problem.d.aligned ? 0 : run.fitted.portable_unaligned_sum_cycles)) *
+          run.tile.m * run.tile.n;
   const double tile = run.fitted.portable_tile_cycles + transfer;
   if (run.crowd == 1) return with_stores_between(run, loop, tile, transfer);
   // Blocks that take turns at the same multipliers end together.

@@ -129,14 +129,18 @@ std::vector<Config> kernels_for(const Problem& problem, const DeviceDescription&
   // Their steps are long, and their operands wait in registers, so more warps keep the units
   // busier.
   const bool is_f32 = problem.input() == DataType::f32;
-  for (const auto& [m, n, of_f32, of_f64] : crowded_tiles) {
-    kernels.push_back({.options = kernels.front().options,
-                       .tile_m = m,
-                       .tile_n = n,
-                       .tile_k = kernels.front().tile_k,
-                       .stages = 4,
-                       .blocks_per_sm = is_f32 ? of_f32 : of_f64});
-    if (kernels.back().blocks_per_sm == 0) kernels.pop_back();
+  const auto add = [&](int m, int n, int stages, int blocks) {
+    Config config = kernels.front();
+    config.tile_m = m;
+    config.tile_n = n;
+    config.stages = stages;
+    config.blocks_per_sm = blocks;
+    if (blocks > 0) kernels.push_back(config);
+  };
+  for (const auto& [m, n, of_f32, of_f64] : crowded_tiles) add(m, n, 4, is_f32 ? of_f32 : of_f64);
+  // The steps of a small f64 tile are so short that it takes more stages to hide a load.
+  for (const auto& [m, n, stages] : {std::array{32, 32, 8}, {32, 64, 6}, {64, 32, 6}}) {
+    if (!is_f32) add(m, n, stages, 3);
   }
   // Floats that are copied one by one wait in L1, which more stages would take the room of.
   for (Config& config : kernels) config.stages = is_f32 ? 2 : config.stages;

@@ -69,7 +69,7 @@ Estimate SoloFamily::estimate(const Config& config, const Problem& problem,
                       (a.cache_lines + b.cache_lines) * fitted.solo_line_cycles + multiply;
   const double rows = std::min(tile.m, problem.m);
   const int width = shape.d_is_aligned || busiest.parts > 0 ? vector_bytes / shape.sum_bytes() : 1;
-  const int across = shape.lanes_across(width);
+  const int across = shape.staging().lanes_across(width);
   const double stores =
       std::ceil(rows * across / (lanes * own.slices)) * detail::ceil_div(tile.n, across * width);
   const double epilogue =

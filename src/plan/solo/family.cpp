@@ -29,11 +29,11 @@ int depth_grain(const Problem& problem) {
   return SoloShape::lanes_along * (is_whole ? 1 : 2 * per_register);
 }
 
-// Each warp reads all of its lines, so a large D would read its operands too often.
+// Each warp reads all of its lines, so a large product would read its operands too often.
 bool may_win(const Problem& problem) {
   constexpr int narrow = 128;
   constexpr double small = 1 << 28;  // multiply-adds
-  return std::min(problem.m, problem.n) <= narrow ||
+  return std::min({problem.m, problem.n, problem.k}) <= narrow ||
          1.0 * problem.batch * problem.m * problem.n * problem.k <= small;
 }
 

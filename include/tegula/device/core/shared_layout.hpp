@@ -111,6 +111,28 @@ struct StagingLayout {
   }
 };
 
+// One warp's sums, row-major, on their way to D.
+struct StagedSumsLayout {
+  int rows;
+  int columns;
+
+  static constexpr int lanes = 32;
+
+  // Rows that lie so far apart spread over the banks.
+  TEGULA_HOST_DEVICE constexpr int pitch() const {
+    return columns % 16 == 0 ? columns + 8 : columns;
+  }
+
+  TEGULA_HOST_DEVICE constexpr int sums() const { return rows * pitch(); }
+
+  // Along a row, when each takes `width` sums.
+  TEGULA_HOST_DEVICE constexpr int lanes_across(int width) const {
+    int count = 1;
+    while (count < lanes && count * width < columns) count *= 2;
+    return count;
+  }
+};
+
 // One block's share of a tile's sums, when K is split: row-major floats, in shared or global
 // memory.
 struct PartialLayout {

@@ -2,10 +2,10 @@
 // loads run a few steps ahead.
 #pragma once
 
-#include <tegula/device/kernels/gemm/epilogue.hpp>
 #include <tegula/device/kernels/gemm/partial_sums.hpp>
 #include <tegula/device/kernels/gemm/portable/load.hpp>
 #include <tegula/device/kernels/gemm/portable/sums.hpp>
+#include <tegula/device/kernels/gemm/staged_sums.hpp>
 
 namespace tegula::kernels {
 
@@ -35,6 +35,8 @@ class PortableGemm {
             job.tile.end_row - job.tile.row);
       } else if (is_inside && params_.output.d_is_aligned) {
         store_inside<true>(sums, job.tile, epilogue);
+      } else if constexpr (can_stage) {
+        store_staged(sums, job.tile, epilogue);
       } else if (is_inside) {
         store_inside<false>(sums, job.tile, epilogue);
       } else {
@@ -53,6 +55,12 @@ class PortableGemm {
   using Sums = PortableSums<Shape>;
   static constexpr int steps_ahead = Shape.stages - 1;
   static constexpr bool can_stream = Shape.tile.grouping == Grouping::none;
+
+  static constexpr StagedSumsLayout slab = {detail::min(Sums::rows, 32), Sums::columns};
+  static constexpr bool can_stage =
+      !arch::is_amd && Epilogue::is_plain &&
+      Shape.warps() * slab.sums() * int{sizeof(typename Epilogue::Sum)} <=
+          Shape.stages * Stage::staged.stage_bytes();
 
   // A warp stalls while it queues its copies, so the other warp of its scheduler should be
   // multiplying then.
@@ -110,6 +118,32 @@ class PortableGemm {
       }
       epilogue.template store_plain<Aligned>(
           run, first + (at.row - own.row) * d.row_stride + (at.column - own.column));
+    });
+  }
+
+  // Through the stages, a slab of each warp's rows at a time.
+  TEGULA_DEVICE static void store_staged(const Sums& sums, const TileOrigin& tile,
+                                         const Epilogue& epilogue) {
+    using Staged = StagedSums<Epilogue, slab>;
+    constexpr int own_sums = slab.rows * slab.columns / arch::warp_size;
+    Coordinate corner = sums.origin();
+    int count = 0;
+    arch::sync_block();
+    sums.for_each_run([&]<class Sum, int N>(Coordinate at, const Vector<Sum, N>& run,
+                                            const auto& /*gates*/) {
+      Staged::put({at.row - corner.row, at.column - corner.column}, run);
+      count += N;
+      if (count % own_sums != 0) return;
+      const Coordinate room = {tile.end_row - tile.row - corner.row,
+                               epilogue.params.d.columns - tile.column - corner.column};
+      arch::sync_warp();
+      if (room.row > 0 && room.column > 0) {
+        Staged::template store<false>(
+            epilogue,
+            {tile.batch, tile.row + corner.row, tile.column + corner.column, tile.end_row}, room);
+      }
+      arch::sync_warp();
+      corner.row += slab.rows;
     });
   }
 

@@ -79,6 +79,8 @@ class PortableSums {
                                        !detail::is_fp8(tile.input());
 
  public:
+  static constexpr int rows = tile.m / Shape.warps_m;
+  static constexpr int columns = tile.d_columns() / Shape.warps_n;
   // How many places in a step suit other work.
   static constexpr int turns = is_float ? tile.k / swizzle_rows : is_double || is_staggered ? 2 : 1;
   // The first comes inside multiply(), once the tensor cores have work.
@@ -123,6 +125,9 @@ class PortableSums {
     }
   }
 
+  // Within the tile.
+  TEGULA_DEVICE Coordinate origin() const { return of_b_.origin; }
+
   // After the last step.
   TEGULA_DEVICE void finish() {
     if constexpr (is_double || is_staggered) of_b_.finish();
@@ -153,8 +158,6 @@ class PortableSums {
 
  private:
   static constexpr bool is_scaled = tile.scaling().any();
-  static constexpr int rows = tile.m / Shape.warps_m;
-  static constexpr int columns = tile.d_columns() / Shape.warps_n;
   static constexpr int count = rows * columns / arch::warp_size;
   using Plain = detail::conditional<is_staggered,
                                     fragment::StaggeredAccumulator<InputOf<tile>, rows, columns>,

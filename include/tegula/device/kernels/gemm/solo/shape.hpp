@@ -43,17 +43,10 @@ struct SoloShape {
   // It orders K, so it is the same for A and B.
   TEGULA_HOST_DEVICE constexpr int run() const { return a_is_wide || b_is_wide ? widest_run() : 1; }
 
-  // Between the rows of a warp's sums in shared memory, which then spread over the banks.
-  TEGULA_HOST_DEVICE constexpr int pitch() const { return tile.n % 16 == 0 ? tile.n + 8 : tile.n; }
+  TEGULA_HOST_DEVICE constexpr StagedSumsLayout staging() const { return {tile.m, tile.n}; }
 
-  TEGULA_HOST_DEVICE constexpr int staged_bytes() const { return tile.m * pitch() * sum_bytes(); }
-
-  // Along a row, when each stores `width` sums.
-  TEGULA_HOST_DEVICE constexpr int lanes_across(int width) const {
-    int count = 1;
-    while (count < lanes && count * width < tile.n) count *= 2;
-    return count;
-  }
+  // Of each warp.
+  TEGULA_HOST_DEVICE constexpr int staged_bytes() const { return staging().sums() * sum_bytes(); }
 
   // The registers that a step's loads of an operand fill. Each load takes at least one.
   TEGULA_HOST_DEVICE constexpr int loaded_registers(int lines, bool is_wide) const {
