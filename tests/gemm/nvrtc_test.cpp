@@ -20,8 +20,12 @@ using plan::Order;
 class Nvrtc : public WithCompiler {
  protected:
   // Adds the kernels of a problem's first `count` candidates.
-  void add(const plan::Problem& problem, size_t count) {
+  void add(const plan::Problem& problem, size_t count, std::string_view family = "") {
     std::vector<plan::Candidate> ranked = rank(problem, plan::describe_architecture(GetParam()));
+    if (!family.empty()) {
+      std::erase_if(ranked, [&](const auto& one) { return one.config.family().name() != family; });
+      EXPECT_FALSE(ranked.empty()) << family;
+    }
     ranked.resize(std::min(count, ranked.size()));
     for (const plan::Candidate& candidate : ranked) {
       for (const auto& source : ops::kernel_sources(problem, candidate.config)) {
@@ -137,18 +141,21 @@ TEST_P(Nvrtc, SideOutputsFitInRegisters) {
   expect_clean();
 }
 
-TEST_P(Nvrtc, TheThinKernelTakesEveryType) {
+TEST_P(Nvrtc, TheKernelsForNarrowProductsTakeEveryType) {
   using enum DataType;
   for (const auto& [input, output] :
-       {std::pair{bf16, bf16}, {f32, f32}, {f64, f64}, {e4m3, f16}, {i8, i32}})
-    add({.batch = 9000,
-         .m = 7,
-         .n = 9,
-         .k = 11,
-         .a_format = {input},
-         .b_format = {input},
-         .output = output},
-        1);
+       {std::pair{bf16, bf16}, {f32, f32}, {f64, f64}, {e4m3, f16}, {i8, i32}}) {
+    for (const char* family : {"thin", "direct", "solo"}) {
+      add({.batch = 9000,
+           .m = 7,
+           .n = 9,
+           .k = 11,
+           .a_format = {input},
+           .b_format = {input},
+           .output = output},
+          1, family);
+    }
+  }
   expect_clean();
 }
 

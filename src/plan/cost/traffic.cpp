@@ -31,10 +31,12 @@ double crossing_time(const Run& run) {
 }
 
 // A tiny operand lies in few of L2's slices, where the requests of all blocks queue up.
-double hot_spot_time(const Run& run, const OperandLayout& layout, int lines, double bytes,
-                     int passes) {
+double hot_spot_time(const Run& run, const Operand& operand, const OperandLayout& layout, int lines,
+                     double bytes, int passes) {
   const double rows = layout.in_memory(lines, run.depth).row;
-  const double requests = std::max(rows, bytes / swizzle_bytes);
+  const double requests =
+      std::max(rows, bytes / swizzle_bytes) *
+      (1 + (operand.pitch_alignment < swizzle_bytes ? run.fitted.split_request_penalty : 0));
   return passes * requests * run.fitted.slice_request_cycles /
          std::max(1.0, bytes / run.fitted.bytes_in_one_slice);
 }
@@ -102,11 +104,12 @@ double memory_bytes(const Run& run) {
 double l2_time(const Run& run) {
   const double idle_share =
       run.is_scattered ? run.fitted.scattered_path_share : run.fitted.idle_path_share;
-  return std::max(
-      {l2_bytes(run) / (run.fitted.l2_bytes_per_sm_cycle * run.device.sm_count) *
-           std::pow(run.busy_share(), -idle_share),
-       hot_spot_time(run, run.tile.a(), run.problem.m, run.a_bytes(), run.schedule.order.columns),
-       hot_spot_time(run, run.tile.b(), run.problem.n, run.b_bytes(), run.schedule.order.rows)});
+  return std::max({l2_bytes(run) / (run.fitted.l2_bytes_per_sm_cycle * run.device.sm_count) *
+                       std::pow(run.busy_share(), -idle_share),
+                   hot_spot_time(run, run.operands.a, run.tile.a(), run.problem.m, run.a_bytes(),
+                                 run.schedule.order.columns),
+                   hot_spot_time(run, run.operands.b, run.tile.b(), run.problem.n, run.b_bytes(),
+                                 run.schedule.order.rows)});
 }
 
 double memory_time(const Run& run) {
