@@ -44,8 +44,8 @@ bool suits(const DirectShape& shape, const Problem& problem) {
   const int element = size_of(problem.input());
   const int contiguous = shape.is_k_major() ? problem.k : sides.lines;
   const int run = (shape.is_k_major() ? shape.slices : shape.across()) * shape.width;
-  const bool fills_lines = shape.lines() < 2 * sides.lines || shape.across() * shape.strips() == 1;
-  const bool fills_depth = shape.tile.k < 2 * problem.k;
+  const bool fills_lines = shape.lines() / 2 < sides.lines || shape.across() * shape.strips() == 1;
+  const bool fills_depth = shape.tile.k / 2 < problem.k;
   if (std::max(shape.lines(), shape.tile.k) > largest_number) return false;
   return fills_lines && fills_depth && (run * element >= sector_bytes || 4 * run >= contiguous);
 }

@@ -38,7 +38,9 @@ bool may_win(const Problem& problem) {
 }
 
 // The size of the fewest equal parts that are at most `most` long.
-int even_part(int extent, int most) { return ceil_div(extent, ceil_div(extent, most)); }
+int even_part(int64_t extent, int most) {
+  return static_cast<int>(ceil_div(extent, ceil_div(extent, most)));
+}
 
 std::vector<int> sides_for(int extent, int grain) {
   std::vector<int> sides;
@@ -144,7 +146,7 @@ void SoloFamily::propose(Menu& menu) const {
         // Slices are for SMs that would lack warps.
         constexpr int enough_warps = 32;
         if (slices > 1 && (parts_per_sm * slices > enough_warps ||
-                           slices * depth_grain(problem) >= 2 * problem.k))
+                           slices / 2 * depth_grain(problem) >= problem.k))
           break;
         const int most = SoloShape::most_warps / slices;
         const int spread = static_cast<int>(

@@ -1,5 +1,5 @@
 // A warp's sums on their way through shared memory, which they leave in the order of D. A store
-// straight from the registers would fill few of the sectors that it touches, unless D is aligned.
+// straight from the registers fills whole sectors only if D is aligned, and its type wide.
 #pragma once
 
 #include <tegula/device/kernels/gemm/epilogue.hpp>

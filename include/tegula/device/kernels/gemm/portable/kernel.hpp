@@ -27,22 +27,12 @@ class PortableGemm {
 
     for (Job job; jobs.next(job);) {
       const Sums sums = multiply(job);
-      const bool is_inside =
-          Epilogue::is_plain && epilogue.is_inside(job.tile, {Shape.tile.m, Shape.tile.n});
       if (can_stream && jobs.is_streamed(job.work)) {
         sums.leave_at(
             jobs.template partial_tile<SumsOf<Shape.tile>>(job.work, Shape.tile.m * Shape.tile.n),
             job.tile.end_row - job.tile.row);
-      } else if (is_inside && params_.output.d_is_aligned) {
-        store_inside<true>(sums, job.tile, epilogue);
-      } else if constexpr (can_stage) {
-        store_staged(sums, job.tile, epilogue);
-      } else if (is_inside) {
-        store_inside<false>(sums, job.tile, epilogue);
       } else {
-        sums.for_each_run([&](Coordinate at, const auto& run, const auto& gates) {
-          epilogue.store(run, gates, job.tile, at);
-        });
+        store(sums, job.tile, epilogue);
       }
       // Unless the warp visibly reconverges, ptxas keeps the job in each thread's registers.
       arch::sync_warp();
@@ -102,6 +92,28 @@ class PortableGemm {
     return sums;
   }
 
+  TEGULA_DEVICE void store(const Sums& sums, const TileOrigin& tile,
+                           const Epilogue& epilogue) const {
+    const bool is_aligned = params_.output.d_is_aligned;
+    const bool is_inside =
+        Epilogue::is_plain && epilogue.is_inside(tile, {Shape.tile.m, Shape.tile.n});
+    if constexpr (can_stage) {
+      if (!is_inside || !is_aligned) return store_staged<false>(sums, tile, epilogue);
+      // Four lanes hold eight neighbours, which fill a sector only if they are wide.
+      if constexpr (sizeof(typename Epilogue::Output) < 4)
+        return store_staged<true>(sums, tile, epilogue);
+      store_inside<true>(sums, tile, epilogue);
+    } else if (is_inside && is_aligned) {
+      store_inside<true>(sums, tile, epilogue);
+    } else if (is_inside) {
+      store_inside<false>(sums, tile, epilogue);
+    } else {
+      sums.for_each_run([&](Coordinate at, const auto& run, const auto& gates) {
+        epilogue.store(run, gates, tile, at);
+      });
+    }
+  }
+
   template <bool Aligned>
   TEGULA_DEVICE void store_inside(const Sums& sums, const TileOrigin& tile,
                                   const Epilogue& epilogue) const {
@@ -122,6 +134,7 @@ class PortableGemm {
   }
 
   // Through the stages, a slab of each warp's rows at a time.
+  template <bool Aligned>
   TEGULA_DEVICE static void store_staged(const Sums& sums, const TileOrigin& tile,
                                          const Epilogue& epilogue) {
     using Staged = StagedSums<Epilogue, slab>;
@@ -138,7 +151,7 @@ class PortableGemm {
                                epilogue.params.d.columns - tile.column - corner.column};
       arch::sync_warp();
       if (room.row > 0 && room.column > 0) {
-        Staged::template store<false>(
+        Staged::template store<Aligned>(
             epilogue,
             {tile.batch, tile.row + corner.row, tile.column + corner.column, tile.end_row}, room);
       }
