@@ -209,7 +209,7 @@ TEST_F(Command, TuneStoresAWinnerThatLaterProcessesUse) {
 
   const Outcome tuned = tegula(tune);
   ASSERT_TRUE(ends(tuned, 0, "Stored in " + file.string()));
-  const size_t start = tuned.out.find("portable");
+  const size_t start = tuned.out.find("%  ") + 3;
   const std::string winner = tuned.out.substr(start, tuned.out.find('\n', start) - start);
   EXPECT_TRUE(has(read_file(file, 1000), '"' + winner + '"'));
   EXPECT_TRUE(ends(tegula("gemm" + small), 0, "passed", "emulated:sm_80: " + winner + '\n'));

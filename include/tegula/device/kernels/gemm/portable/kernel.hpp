@@ -48,7 +48,7 @@ class PortableGemm {
 
   static constexpr StagedSumsLayout slab = {detail::min(Sums::rows, 32), Sums::columns};
   static constexpr bool can_stage =
-      !arch::is_amd && Epilogue::is_plain &&
+      !arch::is_amd && Epilogue::is_plain && !Shape.is_tight() &&
       Shape.warps() * slab.sums() * int{sizeof(typename Epilogue::Sum)} <=
           Shape.stages * Stage::staged.stage_bytes();
 

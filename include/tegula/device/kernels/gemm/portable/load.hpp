@@ -26,7 +26,7 @@ class PortableOperand {
  public:
   // The others work out each step's place anew.
   static constexpr bool keeps_cursor =
-      Cursor::is_possible && !is_packed && tile.grouping != Grouping::k;
+      Cursor::is_possible && !is_packed && tile.grouping != Grouping::k && !Shape.is_tight();
 
   // What waits in registers between start() and its finish().
   using Copy =

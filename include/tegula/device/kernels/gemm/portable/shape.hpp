@@ -19,6 +19,12 @@ struct PortableShape {
 
   TEGULA_HOST_DEVICE constexpr int warps() const { return warps_m * warps_n; }
 
+  // Whether the sums and operands of a large tile on four warps leave no register to spare.
+  TEGULA_HOST_DEVICE constexpr bool is_tight() const {
+    const bool is_whole_f32 = tile.input() == DataType::f32 && !tile.is_tf32();
+    return !is_whole_f32 && tile.m * tile.n >= 128 * 128 && warps() == 4;
+  }
+
   // The tile as it lies in shared memory: see FloatAccumulator and RecordCopy.
   TEGULA_HOST_DEVICE constexpr GemmTile staged(bool on_amd = false) const {
     GemmTile staged = tile;
