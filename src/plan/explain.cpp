@@ -81,7 +81,9 @@ std::string reasons(const Config& config, const Problem& problem, const DeviceDe
 std::string explain(const Config& config, const Problem& problem, const DeviceDescription& device) {
   const Problem piece = piece_of(config, problem);
   const int workers = worker_limit(config, problem, device);
-  std::string shape = shape_line(config, schedule_of(config, piece, workers));
+  Schedule schedule = schedule_of(config, piece, workers);
+  if (!is_persistent(config, problem, device)) schedule.workers = schedule.whole_tiles;
+  std::string shape = shape_line(config, schedule);
   if (piece != problem) {
     shape += fmt::format("; that for each of {} pieces of {}x{}x{}, to bound the workspace",
                          piece_count(piece, problem), piece.batch, piece.m, piece.d_columns());

@@ -57,7 +57,11 @@ class Family {
   virtual const char* objection(const Config& config, const Problem& problem,
                                 const DeviceDescription& device) const = 0;
 
-  virtual Operands operands(const Config& config, const Problem& problem) const = 0;
+  // By default a kernel reads either order, and multiplies whole floats where they could be split.
+  virtual Operands operands(const Config& /*config*/, const Problem& problem) const {
+    using enum kernels::Multiplied;
+    return {problem.a, problem.b, problem.a_format.multiplied == tf32 ? tf32 : as_stored};
+  }
 
   // The matrices of a batch that one tile spans.
   virtual int bundle(const Config& /*config*/) const { return 1; }

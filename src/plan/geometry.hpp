@@ -74,6 +74,13 @@ int64_t tile_count(const Config& config, const Problem& problem);
 // All but Schedule::partials.
 Schedule schedule_of(const Config& config, const Problem& problem, int worker_limit);
 
+// Whether the schedule's workers are launched, and not a block for each tile.
+inline bool is_persistent(const Config& config, const Problem& problem,
+                          const DeviceDescription& device) {
+  return resources_of(config, problem, device).is_persistent || config.stream > 1 ||
+         is_limited(problem, device);
+}
+
 // The rows and columns of clusters' tiles, within one matrix, that run at the same time.
 Coordinate wave_shape(const Schedule& schedule);
 

@@ -85,6 +85,8 @@ const char* broken_rule(const Config& config, const Problem& problem,
                 cluster.m, cluster.n, cluster.k}) < 1) {
     return "sizes and counts are at least 1";
   }
+  if (std::max({config.tile_m, config.tile_n, config.tile_k}) > largest_number)
+    return "a tile is at most 4096 long";
   if (int64_t{cluster.m} * cluster.n * cluster.k > max_cluster_size) {
     return "a cluster has at most 8 blocks";
   }
@@ -113,6 +115,12 @@ const char* broken_rule(const Config& config, const Problem& problem,
     return "the stages do not fit in shared memory";
   }
   return broken_schedule_rule(config, problem, device);
+}
+
+int Menu::blocks_with(int shared_bytes, int most) const {
+  int blocks = most;
+  while (blocks > 1 && shared_bytes > shared_bytes_available(device, blocks)) --blocks;
+  return blocks;
 }
 
 void Menu::add(Config config) {

@@ -26,6 +26,9 @@ class Menu {
     return problem.tile == TileShape{} || problem.tile == TileShape{config.tile_m, config.tile_n};
   }
 
+  // How many blocks with so much shared memory an SM holds, from 1 to `most`.
+  int blocks_with(int shared_bytes, int most) const;
+
   // Adds it with its raster order and hints, unless it breaks a rule or is untried.
   void add(Config config);
 

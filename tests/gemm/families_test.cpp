@@ -103,6 +103,9 @@ TEST_P(Families, Narrow) {
     for (const char* family : {"thin", "direct", "solo"})
       expect_right(device(), spread_over_family(family, x, device(), 1));
   }
+  const GemmCase wider = {.m = 5, .n = 9, .k = 9000, .a = ragged, .b = aligned_columns};
+  for (const char* family : {"thin", "solo"})
+    expect_right(device(), spread_over_family(family, wider, device(), 1));
 }
 
 }  // namespace

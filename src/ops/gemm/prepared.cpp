@@ -65,7 +65,7 @@ PreparedGemm::PreparedGemm(runtime::Backend& backend, const plan::Problem& probl
   worker_limit_ = worker_limit(config, problem, device);
   const auto main = std::ranges::find(launches_, &main_launcher(config), &Loaded::launcher);
   if (resources.prefers_cache) main->kernel->prefer_cache();
-  is_persistent_ = resources.is_persistent || config.stream > 1 || is_limited(problem, device);
+  is_persistent_ = is_persistent(config, problem, device);
   if (cluster > 2) {
     const int resident = main->kernel->resident_blocks(main_) / cluster;
     if (resident == 0) {

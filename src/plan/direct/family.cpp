@@ -90,11 +90,8 @@ void DirectFamily::propose(Menu& menu) const {
       for (int turns = most_loads / strips; turns > 0; turns /= 2) {
         Config config = config_of(problem, slices, strips, turns);
         const DirectShape shape = shape_of(config, problem);
-        config.blocks_per_sm = shape.blocks_per_sm();
-        if (!suits(shape, problem) || config.blocks_per_sm < (turns > 1 ? 3 : 2)) continue;
-        while (config.blocks_per_sm > 1 &&
-               shape.shared_bytes() > shared_bytes_available(menu.device, config.blocks_per_sm))
-          --config.blocks_per_sm;
+        if (!suits(shape, problem) || shape.blocks_per_sm() < (turns > 1 ? 3 : 2)) continue;
+        config.blocks_per_sm = menu.blocks_with(shape.shared_bytes(), shape.blocks_per_sm());
         if (menu.wants(config)) menu.add_schedules(config);
         break;
       }
@@ -131,11 +128,6 @@ const char* DirectFamily::objection(const Config& config, const Problem& problem
   if (shape.registers() > most_registers || config.blocks_per_sm > shape.blocks_per_sm())
     return "the registers allow fewer loads or blocks";
   return nullptr;
-}
-
-Operands DirectFamily::operands(const Config& /*config*/, const Problem& problem) const {
-  using enum kernels::Multiplied;
-  return {problem.a, problem.b, problem.a_format.multiplied == tf32 ? tf32 : as_stored};
 }
 
 Resources DirectFamily::resources(const Config& config, const Problem& problem,

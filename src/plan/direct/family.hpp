@@ -16,7 +16,6 @@ class DirectFamily final : public Family {
   const char* objection(const Problem& problem, const DeviceDescription& device) const override;
   const char* objection(const Config& config, const Problem& problem,
                         const DeviceDescription& device) const override;
-  Operands operands(const Config& config, const Problem& problem) const override;
   Resources resources(const Config& config, const Problem& problem,
                       const DeviceDescription& device) const override;
   Estimate estimate(const Config& config, const Problem& problem, const DeviceDescription& device,

@@ -28,7 +28,9 @@ constexpr auto crowded_tiles = std::to_array<std::array<int, 4>>({{32, 32, 6, 5}
 constexpr int least_gated_width = 128;
 // On AMD GPUs, loads wait in registers and not in the LDS, so more stages would gain nothing.
 constexpr int amd_stages = 2;
-// Of a lane's 256 there. The rest are for operands, addresses and the epilogue.
+// Floats that are copied one by one wait in L1, which more stages would take the room of.
+constexpr int f32_stages = 2;
+// Of a lane's 256 on AMD GPUs. The rest are for operands, addresses and the epilogue.
 constexpr int amd_sum_registers = 64;
 
 // f64, or f32 without tf32.
@@ -111,6 +113,7 @@ std::vector<Config> kernels_for(const Problem& problem, const DeviceDescription&
     config.stages = device.is_amd() ? amd_stages : std::clamp(half / stage_bytes, 3, most_stages);
     const bool two_fit = config.stages * stage_bytes <= half;
     config.blocks_per_sm = two_fit && !is_large(config) ? 2 : 1;
+    if (!device.is_amd() && tile_of(config, problem).is_whole_f32()) config.stages = f32_stages;
     kernels.push_back(config);
     config.blocks_per_sm = 2;
     if (two_fit && !device.is_amd() && large_blocks_pair_up(config, problem))
@@ -137,13 +140,12 @@ std::vector<Config> kernels_for(const Problem& problem, const DeviceDescription&
     config.blocks_per_sm = blocks;
     if (blocks > 0) kernels.push_back(config);
   };
-  for (const auto& [m, n, of_f32, of_f64] : crowded_tiles) add(m, n, 4, is_f32 ? of_f32 : of_f64);
+  for (const auto& [m, n, of_f32, of_f64] : crowded_tiles)
+    add(m, n, is_f32 ? f32_stages : 4, is_f32 ? of_f32 : of_f64);
   // The steps of a small f64 tile are so short that it takes more stages to hide a load.
   for (const auto& [m, n, stages] : {std::array{32, 32, 8}, {32, 64, 6}, {64, 32, 6}}) {
     if (!is_f32) add(m, n, stages, 3);
   }
-  // Floats that are copied one by one wait in L1, which more stages would take the room of.
-  for (Config& config : kernels) config.stages = is_f32 ? 2 : config.stages;
   return kernels;
 }
 
@@ -188,13 +190,11 @@ const char* PortableFamily::objection(const Config& config, const Problem& probl
   return nullptr;
 }
 
-// ldmatrix transposes only 16-bit types. It multiplies whole floats where they could be split.
+// ldmatrix transposes only 16-bit types.
 Operands PortableFamily::operands(const Config& config, const Problem& problem) const {
-  const Multiplied multiplied =
-      problem.a_format.multiplied == Multiplied::tf32 ? Multiplied::tf32 : Multiplied::as_stored;
-  if (size_of(problem.input()) == 2 || std::get<Options>(config.options).either_order)
-    return {problem.a, problem.b, multiplied};
-  return {untransposed(problem.a), untransposed(problem.b), multiplied};
+  const Operands own = Family::operands(config, problem);
+  if (size_of(problem.input()) == 2 || std::get<Options>(config.options).either_order) return own;
+  return {untransposed(own.a), untransposed(own.b), own.multiplied};
 }
 
 std::vector<Word> PortableFamily::words(Config& config) const {
@@ -221,8 +221,8 @@ std::string PortableFamily::pipeline(const Config& config, const Problem& proble
     return !aligned ? "element loads" : is_amd ? "16-byte loads" : "cp.async";
   };
   // RDNA has no matrix instructions for wide types.
-  const bool is_plain = is_amd ? device.warp_size == 32 && size_of(problem.input()) > 2
-                               : problem.input() == DataType::f32 && !shape.tile.is_tf32();
+  const bool is_plain =
+      is_amd ? device.warp_size == 32 && size_of(problem.input()) > 2 : shape.tile.is_whole_f32();
   return fmt::format("{} of A and {} of {}B -> {} -> {} on {} warps -> ordinary stores",
                      load(shape.a_aligned), load(shape.b_aligned),
                      problem.packing() ? "packed " : "", stages_text(config, problem, device),

@@ -38,7 +38,7 @@ double multiply_cycles(const SoloShape& shape, const DeviceDescription& device,
                        const Calibration& fitted) {
   const kernels::GemmTile& tile = shape.tile;
   const double multiply_adds = fitted.solo_multiply_slowdown * tile.m * tile.n * tile.k;
-  if (shape.is_whole_f32()) {
+  if (tile.is_whole_f32()) {
     const double shuffles = tile.k * (tile.m / 8.0 + tile.n / 4.0);
     return cost::slowest({multiply_adds / plain_multiply_adds_per_sm_cycle(device, tile.input()),
                           shuffles * fitted.solo_shuffle_cycles},

@@ -22,8 +22,7 @@ constexpr int most_registers = 128;
 constexpr int least_warps = 4;  // of a block, since many small ones take long to start
 
 int depth_grain(const Problem& problem) {
-  const bool is_whole =
-      problem.input() == DataType::f32 && problem.a_format.multiplied != kernels::Multiplied::tf32;
+  const bool is_whole = tile_of({.options = Options{}}, problem).is_whole_f32();
   // An instruction takes two registers of each line from each lane.
   const int per_register = std::max(4 / size_of(problem.input()), 1);
   return SoloShape::lanes_along * (is_whole ? 1 : 2 * per_register);
@@ -63,10 +62,8 @@ Options grid_of(Coordinate part, int slices, int teams, const Problem& problem) 
   return grid;
 }
 
-int blocks_that_fit(const Config& config, const Problem& problem) {
-  const int warps = std::get<Options>(config.options).warps();
-  // Each of an SM's four schedulers has a quarter of the registers.
-  return shape_of(config, problem).blocks_per_sm() * SoloShape::most_warps / warps;
+int blocks_by_registers(const SoloShape& shape, const Options& grid) {
+  return shape.blocks_per_sm() * SoloShape::most_warps / grid.warps();
 }
 
 // With the deepest step that leaves room for each number of warps.
@@ -86,11 +83,8 @@ void offer_depths(Menu& menu, Coordinate part, const Options& grid) {
     const SoloShape shape = shape_of(config, problem);
     if (shape.blocks_per_sm() <= last_blocks) continue;
     last_blocks = shape.blocks_per_sm();
-    config.blocks_per_sm = blocks_that_fit(config, problem);
-    while (config.blocks_per_sm > 1 &&
-           grid.warps() * shape.staged_bytes() >
-               shared_bytes_available(menu.device, config.blocks_per_sm))
-      --config.blocks_per_sm;
+    config.blocks_per_sm =
+        menu.blocks_with(grid.warps() * shape.staged_bytes(), blocks_by_registers(shape, grid));
     constexpr int least_streamed_steps = 8;
     if (grid.warps() <= least_warps / 2 ||
         ceil_div(problem.k, config.tile_k) < least_streamed_steps) {
@@ -190,15 +184,10 @@ const char* SoloFamily::objection(const Config& config, const Problem& problem,
       !is_cut(config.tile_k, own.slices, grain, most_atoms_deep * grain))
     return "a solo tile gives each warp whole instructions: up to 64 x 64 sums, and 8 along K";
   if (own.bundle > 1 && config.stream > 1) return "a bundle is not streamed";
-  if (shape_of(config, problem).registers() > most_registers ||
-      config.blocks_per_sm > blocks_that_fit(config, problem))
+  const SoloShape shape = shape_of(config, problem);
+  if (shape.registers() > most_registers || config.blocks_per_sm > blocks_by_registers(shape, own))
     return "the registers allow fewer loads or blocks";
   return nullptr;
-}
-
-Operands SoloFamily::operands(const Config& /*config*/, const Problem& problem) const {
-  using enum kernels::Multiplied;
-  return {problem.a, problem.b, problem.a_format.multiplied == tf32 ? tf32 : as_stored};
 }
 
 Resources SoloFamily::resources(const Config& config, const Problem& problem,
@@ -227,7 +216,7 @@ std::string SoloFamily::pipeline(const Config& config, const Problem& problem,
   return fmt::format(
       "{} of A and {} of B -> registers -> {} on warps of {}x{}{} -> ordinary stores",
       load(shape.a_is_wide), load(shape.b_is_wide),
-      shape.is_whole_f32() ? "multiply-adds" : "mma.sync", shape.tile.m, shape.tile.n,
+      shape.tile.is_whole_f32() ? "multiply-adds" : "mma.sync", shape.tile.m, shape.tile.n,
       shape.slices > 1 ? fmt::format(", in {} slices of K", shape.slices) : "");
 }
 

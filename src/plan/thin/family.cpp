@@ -38,11 +38,8 @@ bool may_win(const Problem& problem) {
 
 void offer(Menu& menu, Config config) {
   if (!menu.wants(config)) return;
-  const int bytes = Block(config, menu.problem).shared_bytes;
-  config.blocks_per_sm = shape_of(menu.problem).blocks_per_sm();
-  while (config.blocks_per_sm > 1 &&
-         bytes > shared_bytes_available(menu.device, config.blocks_per_sm))
-    --config.blocks_per_sm;
+  config.blocks_per_sm = menu.blocks_with(Block(config, menu.problem).shared_bytes,
+                                          shape_of(menu.problem).blocks_per_sm());
   menu.add_schedules(config);
 }
 
@@ -139,10 +136,6 @@ const char* ThinFamily::objection(const Config& config, const Problem& problem,
   if (config.blocks_per_sm > shape_of(problem).blocks_per_sm())
     return "the registers allow fewer blocks";
   return nullptr;
-}
-
-Operands ThinFamily::operands(const Config& /*config*/, const Problem& problem) const {
-  return {problem.a, problem.b, shape_of(problem).tile.a_format.multiplied};
 }
 
 Resources ThinFamily::resources(const Config& config, const Problem& problem,

@@ -16,7 +16,6 @@ class ThinFamily final : public Family {
   const char* objection(const Problem& problem, const DeviceDescription& device) const override;
   const char* objection(const Config& config, const Problem& problem,
                         const DeviceDescription& device) const override;
-  Operands operands(const Config& config, const Problem& problem) const override;
 
   int bundle(const Config& config) const override {
     return std::get<Options>(config.options).bundle;

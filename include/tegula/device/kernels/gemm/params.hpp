@@ -71,6 +71,11 @@ struct GemmTile {
     return a_format.multiplied != Multiplied::as_stored;
   }
 
+  // No NVIDIA tensor core takes those, so they go through plain multiply-adds.
+  TEGULA_HOST_DEVICE constexpr bool is_whole_f32() const {
+    return input() == DataType::f32 && !is_tf32();
+  }
+
   TEGULA_HOST_DEVICE constexpr bool is_split() const {
     return a_format.multiplied == Multiplied::tf32_pair;
   }

@@ -21,8 +21,7 @@ struct PortableShape {
 
   // Whether the sums and operands of a large tile on four warps leave no register to spare.
   TEGULA_HOST_DEVICE constexpr bool is_tight() const {
-    const bool is_whole_f32 = tile.input() == DataType::f32 && !tile.is_tf32();
-    return !is_whole_f32 && tile.m * tile.n >= 128 * 128 && warps() == 4;
+    return !tile.is_whole_f32() && tile.m * tile.n >= 128 * 128 && warps() == 4;
   }
 
   // The tile as it lies in shared memory: see FloatAccumulator and RecordCopy.
@@ -30,7 +29,7 @@ struct PortableShape {
     GemmTile staged = tile;
     if (on_amd) {
       staged.b_format.packing = {};
-    } else if (tile.input() == DataType::f32 && !tile.is_tf32()) {
+    } else if (tile.is_whole_f32()) {
       staged.a_major = staged.b_major = Major::mn;
     }
     return staged;

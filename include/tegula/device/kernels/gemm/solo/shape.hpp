@@ -27,11 +27,6 @@ struct SoloShape {
     return size_of(detail::sum_type(tile.input()));
   }
 
-  // No tensor core takes those, so they go through plain multiply-adds.
-  TEGULA_HOST_DEVICE constexpr bool is_whole_f32() const {
-    return tile.input() == DataType::f32 && !tile.is_tf32();
-  }
-
   // What a lane holds of one line in a step.
   TEGULA_HOST_DEVICE constexpr int own_depth() const { return tile.k / lanes_along; }
 
@@ -56,7 +51,7 @@ struct SoloShape {
   }
 
   TEGULA_HOST_DEVICE constexpr int registers() const {
-    const int of_shuffles = is_whole_f32() ? tile.m / 8 + tile.n / 4 + 4 : 0;
+    const int of_shuffles = tile.is_whole_f32() ? tile.m / 8 + tile.n / 4 + 4 : 0;
     const int others = detail::is_fp8(tile.input()) ? 50 : 38;
     return others + of_shuffles + tile.m * tile.n / lanes * sum_bytes() / 4 +
            loaded_registers(tile.m, a_is_wide) + loaded_registers(tile.n, b_is_wide);

@@ -93,7 +93,7 @@ struct SoloSums {
   Vector<SumsOf<tile>, 4> sums[row_blocks][column_blocks] = {};
 
   TEGULA_DEVICE void multiply(const typename A::Step& a, const typename B::Step& b) {
-    if constexpr (Shape.is_whole_f32()) {
+    if constexpr (tile.is_whole_f32()) {
       TEGULA_UNROLL
       for (int k = 0; k < tile.k; ++k) add_shuffled(a, b, k);
     } else {
