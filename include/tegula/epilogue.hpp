@@ -23,6 +23,8 @@ struct EpilogueStep {
   kernels::Term term = {};
   double scalar = 0;
   ConstMatrix tensor = {};
+  // Unless it is 0, the steps that share it are uses of one term, whose tensor is read once.
+  uint64_t identity = 0;
 };
 
 }  // namespace detail

@@ -166,9 +166,10 @@ GemmArgs Product::first_call(const Steps& epilogue) const {
   for (const auto& [term, payload] : epilogue) {
     detail::EpilogueStep step = {kernels::Term{term}};
     if (const auto* scalar = std::get_if<double>(&payload)) step.scalar = *scalar;
-    if (std::holds_alternative<const Array*>(payload)) {
+    if (const auto* array = std::get_if<const Array*>(&payload)) {
       step.tensor = take(role_of(term));
       if (role_of(term) == Role::term) step = term_of(step.tensor).steps().front();
+      step.identity = reinterpret_cast<uintptr_t>(*array);
     }
     steps.push_back(step);
   }

@@ -28,6 +28,7 @@ class Steps:
         self._view = view
         self._is_grouped = is_grouped
         self._written = written
+        self._terms: dict[int, _native.Array] = {}
 
     def plain(self, bias: Any, activation: str | None) -> list[Step]:
         return self._of_sum(_ACC, bias, None, activation)
@@ -73,9 +74,12 @@ class Steps:
             return step
         if operation in _OUTPUTS:
             return self._output(operation, payload)
-        return (
-            (_ARRAY, self._view("a term of the epilogue", payload)) if operation == _ARRAY else step
-        )
+        if operation != _ARRAY:
+            return step
+        # The uses of one view are one term, which the kernel reads once.
+        if id(payload) not in self._terms:
+            self._terms[id(payload)] = self._view("a term of the epilogue", payload)
+        return _ARRAY, self._terms[id(payload)]
 
     def _output(self, operation: int, array: Any) -> Step:
         self._written.append(array)

@@ -12,6 +12,8 @@ namespace tegula::plan {
 struct FormulaStep {
   kernels::Term term;
   DataType type = DataType::f32;  // of the tensor that it reads, or of its side output
+  // The slot of an earlier step that reads the same tensor, or -1. Each such step has a slot.
+  int first_use = -1;
 
   bool operator==(const FormulaStep&) const = default;
 };

@@ -38,6 +38,18 @@ Formula Problem::sides() const {
   return sides;
 }
 
+std::vector<int> Problem::input_slots() const {
+  std::vector<int> slots(reads_c ? 1 : 0, -1);
+  int slot = 0;
+  for (const FormulaStep& step : epilogue) {
+    if (step.term == kernels::Term::matrix && step.type == output && step.first_use < 0 &&
+        slots.size() < kernels::EpilogueParams::max_inputs)
+      slots.push_back(slot);
+    slot += reads_tensor(step.term) ? 1 : 0;
+  }
+  return slots;
+}
+
 bool Problem::has_totals() const {
   return std::ranges::any_of(epilogue, kernels::is_total, &FormulaStep::term);
 }
@@ -49,6 +61,7 @@ EpilogueWork Problem::epilogue_work() const {
   };
   EpilogueWork work = {0, loads(a_format.scales), loads(b_format.scales)};
   for (const FormulaStep& step : epilogue) {
+    if (step.first_use >= 0) continue;
     work.instructions += facts_of(step.term).instructions;
     if (step.term == per_row || step.term == matrix) ++work.row_loads;
     if (step.term == per_column || step.term == matrix) ++work.column_loads;

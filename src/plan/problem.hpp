@@ -91,6 +91,8 @@ struct Problem {
 
   int saves() const;  // of D's type
   Formula sides() const;
+  // Of the tensors that the kernel reads for the epilogue, after -1 for C. See EpilogueShape.
+  std::vector<int> input_slots() const;
   bool has_totals() const;
   EpilogueWork epilogue_work() const;
 

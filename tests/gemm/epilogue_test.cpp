@@ -59,6 +59,53 @@ TEST_P(Epilogues, ApplyOnceWhateverTheSchedule) {
   }
 }
 
+TEST_P(Epilogues, StageMatricesOfTheResultsTypeAtAnyPlacement) {
+  if (!device().backend().description().has_wgmma()) GTEST_SKIP() << "not Hopper";
+  constexpr Placement ragged = {.pitch_multiple = 1};
+  std::vector<GemmCase> cases;
+  for (const auto& [output, config] :
+       {std::pair{bf16, "hopper tile=128x72x64 consumers=2 stages=3"},
+        {bf16, "hopper tile=40x128x64 swapped stages=3"},
+        {f32, "hopper tile=64x64x64 consumers=2 ping_pong stages=3"},
+        {f32, "hopper tile=24x64x64 swapped stages=3"}}) {
+    const std::string term = " matrix:" + std::string(tegula::to_string(output));
+    for (const Placement& placement :
+         {aligned_rows, aligned_columns, ragged, Placement{.offset = 1}, Placement{.step = -1}}) {
+      GemmCase x = {.m = 141, .n = 85, .k = 72, .batch = 2, .output = output, .config = config};
+      x.d = x.saved = ragged;
+      x.tensors = x.c = placement;
+      x.epilogue = "acc" + term + " * save" + term + " - save" + term + " +";
+      cases.push_back(x);
+      x.beta = 2;
+      cases.push_back(x);
+    }
+  }
+  expect_right(device(), cases);
+}
+
+TEST_P(Epilogues, OneTermMayBeUsedTwiceAndAPlanMayBeGivenTwo) {
+  constexpr int size = 24;
+  const auto filled = [&](float value) {
+    return Buffer(device(), std::vector<half_t>(size * size, value));
+  };
+  const Buffer ones = filled(1), twos = filled(2), fives = filled(5), d = filled(0);
+  const auto square = [](const Buffer<half_t>& x) { return row_major(x.data(), size, size); };
+  const Expression two = matrix(square(twos)), five = matrix(square(fives));
+  const Plan plan({.a = square(ones),
+                   .b = square(ones),
+                   .d = square(d),
+                   .options = {.device = device()},
+                   .epilogue = (acc + five) * two - five});
+  const auto is_all = [](float value) { return testing::Each(testing::Eq(value)); };
+  PlanArgs args = {.a = ones.data(), .b = ones.data(), .d = d.data()};
+  plan.run(args);
+  EXPECT_THAT(d.read(), is_all((size + 5) * 2 - 5));
+  const Expression other = (acc + five) * two - matrix(square(ones));
+  args.epilogue = other;
+  plan.run(args);
+  EXPECT_THAT(d.read(), is_all((size + 5) * 2 - 1));
+}
+
 TEST_P(Epilogues, SignsMayMeetAnyOperator) {
   for (const bool batch_invariant : {false, true}) {
     expect_right(device(), {{.m = 20,

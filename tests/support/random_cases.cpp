@@ -88,10 +88,10 @@ void CaseFamily::draw_features() {
       (*scales)->placement.column_major = chance(2);
     }
   }
-  if (chance(2)) x.epilogue = draw_epilogue();
+  if (chance(2)) x.epilogue = draw_epilogue(x.output);
 }
 
-std::string CaseFamily::draw_epilogue() {
+std::string CaseFamily::draw_epilogue(DataType output) {
   const auto activation = [&] { return one_of({"relu", "gelu", "gelu_tanh", "silu", "negate"}); };
   const auto operation = [&] { return one_of({"+", "-", "*"}); };
   std::string text = "acc";
@@ -109,7 +109,8 @@ std::string CaseFamily::draw_epilogue() {
   for (int steps = 1 + below(3); steps > 0; --steps) {
     if (chance(2)) {
       text += one_of({" per_tensor:", " per_row:", " per_column:", " matrix:"});
-      text += to_string(one_of({f32, f32, bf16, f16, f64, e4m3, e5m2, i8, i32}));
+      text += to_string(
+          one_of({output, output, output, f32, f32, bf16, f16, f64, e4m3, e5m2, i8, i32}));
       if (chance(4)) text += fmt::format(" {}", one_of({"negate", "relu"}));
       text += fmt::format(" {}", operation());
     } else {

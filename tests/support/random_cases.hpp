@@ -22,7 +22,7 @@ class CaseFamily {
   // What all its products have in common.
   void draw_types();
   void draw_features();
-  std::string draw_epilogue();
+  std::string draw_epilogue(DataType output);
 
   // What differs between them.
   GemmCase draw();

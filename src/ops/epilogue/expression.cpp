@@ -1,6 +1,7 @@
 #include "ops/epilogue/expression.hpp"
 
 #include <algorithm>
+#include <atomic>
 
 #include "base/fail.hpp"
 #include "ops/gemm/checks.hpp"
@@ -33,7 +34,8 @@ std::vector<Step> applied(const Step& operation,
 }
 
 Expression reading(Term term, const ConstMatrix& tensor) {
-  return Expression(applied({.term = term, .tensor = tensor}, {}));
+  static std::atomic<uint64_t> count = 0;
+  return Expression(applied({.term = term, .tensor = tensor, .identity = ++count}, {}));
 }
 
 Expression totalling(Term term, const Expression& x, const Matrix& totals) {

@@ -1,6 +1,8 @@
 #include "ops/epilogue/formula.hpp"
 
+#include <algorithm>
 #include <bit>
+#include <span>
 
 #include <fmt/core.h>
 
@@ -23,6 +25,18 @@ Term term_in_kernel(const Step& step, DataType output, bool transposed) {
   const bool by_rows = step.term == Term::per_row;
   if ((by_rows ? step.tensor.row_stride : step.tensor.column_stride) != 1) return Term::matrix;
   return by_rows != transposed ? Term::per_row : Term::per_column;
+}
+
+int first_use_of(const Step& step, std::span<const Step> steps) {
+  int slot = 0;
+  for (const Step& earlier : steps.first(&step - steps.data())) {
+    if (!reads_tensor(earlier.term)) continue;
+    if (step.identity != 0 && earlier.identity == step.identity && earlier.term == step.term &&
+        earlier.tensor == step.tensor)
+      return slot;
+    ++slot;
+  }
+  return -1;
 }
 
 // An extent of 1 serves every index.
@@ -48,6 +62,8 @@ plan::Formula formula_of(const GemmArgs& args, bool transposed) {
       formula.push_back({term_in_kernel(step, args.d.type, transposed)});
       if (has_tensor(step) && formula.back().term != Term::save)
         formula.back().type = step.tensor.type;
+      if (reads_tensor(step.term))
+        formula.back().first_use = first_use_of(step, epilogue_of(args).steps());
     }
   }
   return formula;
@@ -58,14 +74,20 @@ std::string formula_source(const plan::Problem& problem) {
   int tensors = 0;
   int saves = 0;
   int sides = 0;
+  const std::vector<int> inputs = problem.input_slots();
   const auto spell = [&](const plan::FormulaStep& step, const std::string& x,
                          const std::string& y) {
     const auto [name, symbol, arity, instructions] = facts_of(step.term);
     if (step.term == Term::scalar) return fmt::format("scalar({})", scalars++);
     if (step.term == Term::save) return fmt::format("save({}, {})", x, saves++);
     if (is_side(step.term)) return fmt::format("side({}, {})", x, sides++);
-    if (reads_tensor(step.term))
-      return fmt::format("{}<DataType::{}>({})", name, to_string(step.type), tensors++);
+    if (reads_tensor(step.term)) {
+      const int own = tensors++;
+      const int slot = step.first_use < 0 ? own : step.first_use;
+      if (const auto input = std::ranges::find(inputs, slot); input != inputs.end())
+        return fmt::format("inputs[{}]", input - inputs.begin());
+      return fmt::format("{}<DataType::{}>({})", name, to_string(step.type), slot);
+    }
     // A compiler may fuse a sum with the product before it in one kernel and not in another.
     if (step.term == Term::add && problem.fixed_split > 0)
       return fmt::format("arch::unfused_add({}, {})", x, y);

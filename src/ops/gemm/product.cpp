@@ -183,7 +183,11 @@ void set_outputs(Product& product, const Matrix& d, const ConstMatrix& c, const 
   size_t tensors = 0;
   int saves = 0;
   for (const Step& step : args.epilogue.steps()) {
-    if (reads_tensor(step.term)) product.tensor_types.at(tensors++) = step.tensor.type;
+    if (reads_tensor(step.term)) {
+      product.epilogue.tensor_is_aligned[tensors] =
+          is_aligned_addend(product.epilogue.tensors[tensors], step.tensor.type);
+      product.tensor_types.at(tensors++) = step.tensor.type;
+    }
     if (step.term != Term::save || step.tensor.type != d.type) continue;
     const Matrix view = writable(step.tensor);
     GlobalMatrix<void>& saved = product.epilogue.saved[saves++];

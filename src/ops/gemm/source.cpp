@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "ops/epilogue/formula.hpp"
 
@@ -18,9 +18,8 @@ bool has_long_formula(const plan::Problem& problem) {
   constexpr int most_inlined = 200;  // instructions, about eight activations' worth
   constexpr int f64_factor = 4;      // its functions are series, and not single instructions
   const auto [instructions, row_loads, column_loads] = problem.epilogue_work();
-  // The Hopper kernel, which has no f64, works out each output on its own.
-  const int copies = problem.output == DataType::f64 ? f64_factor : 1 + problem.saves();
-  return (instructions + 2 * (row_loads + column_loads)) * copies > most_inlined;
+  const int factor = problem.output == DataType::f64 ? f64_factor : 1;
+  return (instructions + 2 * (row_loads + column_loads)) * factor > most_inlined;
 }
 
 std::string epilogue_definition(const plan::Problem& problem) {
@@ -38,6 +37,10 @@ std::string epilogue_definition(const plan::Problem& problem) {
         fmt::format("{{Term::{}, DataType::{}}}, ", facts_of(step.term).name, to_string(step.type));
   if (!sides.empty())
     sides = fmt::format(",\n    .sides = {}, .side = {{{}}}", problem.sides().size(), sides);
+  std::string inputs;
+  if (const std::vector<int> slots = problem.input_slots(); !slots.empty())
+    inputs = fmt::format(",\n    .inputs = {}, .input_slot = {{{}}}", slots.size(),
+                         fmt::join(slots, ", "));
   const bool is_scaled_in_loop = problem.scales_change_along_k();
   const kernels::Scaling scaling = is_scaled_in_loop ? kernels::Scaling{} : problem.scaling();
   return fmt::format(
@@ -47,7 +50,7 @@ std::string epilogue_definition(const plan::Problem& problem) {
       "using Finish = Epilogue<finish, Formula>;\n",
       formula, to_string(is_scaled_in_loop ? DataType::f32 : detail::sum_type(problem.input())),
       to_string(problem.output), problem.reads_c, problem.gated, plan::to_string(scaling.a),
-      plan::to_string(scaling.b), problem.saves(), has_long_formula(problem), sides);
+      plan::to_string(scaling.b), problem.saves(), has_long_formula(problem), sides + inputs);
 }
 
 std::string initializer(const kernels::OperandFormat& format) {

@@ -109,7 +109,8 @@ Coordinate HopperFamily::part_size(const Config& config, const Problem& problem)
 
 int loads_along_accumulator(const Config& config, const Problem& problem) {
   const EpilogueWork work = problem.epilogue_work();
-  return options_of(config).swapped ? work.row_loads : work.column_loads;
+  const int staged = static_cast<int>(problem.input_slots().size()) - (problem.reads_c ? 1 : 0);
+  return (options_of(config).swapped ? work.row_loads : work.column_loads) - staged;
 }
 
 }  // namespace tegula::plan::hopper

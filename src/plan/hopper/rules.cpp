@@ -17,9 +17,9 @@ int working_registers(const Config& config, const Problem& problem) {
   const bool scales_in_epilogue = problem.scaling().any() && !problem.scales_change_along_k();
   const bool is_plain =
       size_of(problem.output) == 2 && problem.epilogue.empty() && !scales_in_epilogue;
-  const bool is_light = size_of(problem.output) == 2 && problem.d.aligned && !problem.reads_c &&
-                        problem.saves() == 0 && problem.sides().empty() &&
-                        problem.epilogue_work().instructions <= 16 &&
+  const bool is_light = size_of(problem.output) == 2 && problem.d.aligned &&
+                        problem.input_slots().empty() && problem.saves() == 0 &&
+                        problem.sides().empty() && problem.epilogue_work().instructions <= 16 &&
                         loads_along_accumulator(config, problem) == 0;
   // A wide C comes in many chunks, each with addresses of its own.
   const bool reads_wide_c = problem.reads_c && size_of(problem.output) > 2;

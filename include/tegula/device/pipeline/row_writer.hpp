@@ -12,6 +12,16 @@ struct RowWriter {
 
   TEGULA_DEVICE static Coordinate in_chunk(int index) { return {thread_in_warpgroup(), index}; }
 
+  TEGULA_DEVICE static void read(const StagedChunk<Layout>& chunk, T* elements) {
+    constexpr int columns = Layout.chunk_columns();
+    TEGULA_UNROLL
+    for (int first = 0; first < columns; first += width) {
+      const auto values = arch::load_shared<Vector<T, width>>(chunk.address(in_chunk(first)));
+      TEGULA_UNROLL
+      for (int i = 0; i < width; ++i) elements[first + i] = values[i];
+    }
+  }
+
   // Sets this thread's i-th element of the chunk to value(i, what was there if ReadsOld).
   template <bool ReadsOld, class Value>
   TEGULA_DEVICE static void write(const StagedChunk<Layout>& chunk, Value value) {

@@ -3,7 +3,7 @@
 // the background, or else the threads do, in whole rows.
 #pragma once
 
-#include <tegula/device/pipeline/staged_store.hpp>
+#include <tegula/device/pipeline/chunk_writer.hpp>
 #include <tegula/device/tile/ring_feed.hpp>
 
 namespace tegula::tile::detail {

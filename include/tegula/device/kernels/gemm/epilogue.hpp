@@ -16,6 +16,7 @@ struct FormulaInputs {
   const EpilogueParams& params;
   int batch;
   Coordinate at;
+  Vector<Value, EpilogueParams::max_inputs> inputs;  // see EpilogueShape::input_slot
   Value saved[EpilogueParams::max_saves] = {};
   Value aside[EpilogueParams::max_sides] = {};
 
@@ -78,6 +79,9 @@ struct EpilogueShape {
   bool has_long_formula = false;
   int sides = 0;
   SideOutput side[EpilogueParams::max_sides] = {};
+  // The kernel reads these for the formula. C comes first, and the others are tensors.
+  int inputs = 0;
+  int input_slot[EpilogueParams::max_inputs] = {};
 };
 
 // Turns finished sums into elements of D and of the saved outputs.
@@ -94,6 +98,7 @@ struct Epilogue {
   static constexpr bool is_plain =
       detail::is_same<Formula, void> && !reads_c && !Shape.scaling.any();
   static constexpr int outputs = 1 + Shape.saves;  // D is the last
+  using Inputs = Vector<Output, detail::max(Shape.inputs, 1)>;
 
   struct Values {
     Value of[outputs];
@@ -107,6 +112,14 @@ struct Epilogue {
     return index == Shape.saves ? params.d : fused->epilogue.saved[index];
   }
 
+  TEGULA_DEVICE const GlobalMatrix<const void>& input(int index) const {
+    return is_c(index) ? params.c : fused->epilogue.tensors[slot_of(index)];
+  }
+
+  TEGULA_DEVICE bool is_input_aligned(int index) const {
+    return is_c(index) ? params.c_is_aligned : fused->epilogue.tensor_is_aligned[slot_of(index)];
+  }
+
   // Finishes N sums of one row, from a column of the tile that is a multiple of N, and writes those
   // inside D. Without a gate, `gates` is not read.
   template <class SumOrPart, int N>
@@ -118,15 +131,13 @@ struct Epilogue {
     Vector<Output, N> runs[outputs];
     TEGULA_UNROLL
     for (int i = 0; i < N; ++i) {
-      const bool reads = reads_c && column + i < params.d.columns;
-      const Output c =
-          reads ? arch::load_global(params.c.address<const Output>(tile.batch, row, column + i))
-                : Output{};
-      const Values values = finish(static_cast<Sum>(sums[i]), static_cast<Sum>(gates[i]), c,
-                                   tile.batch, {row, column + i});
+      const Coordinate at = {row, column + i};
+      const Inputs inputs = at.column < params.d.columns ? inputs_at(tile.batch, at) : Inputs{};
+      const Values values =
+          finish(static_cast<Sum>(sums[i]), static_cast<Sum>(gates[i]), inputs, tile.batch, at);
       TEGULA_UNROLL
       for (int index = 0; index < outputs; ++index) runs[index][i] = Output(values.of[index]);
-      if (column + i < params.d.columns) store_sides(values, tile.batch, {row, column + i});
+      if (at.column < params.d.columns) store_sides(values, tile.batch, at);
     }
     TEGULA_UNROLL
     for (int index = 0; index < outputs; ++index)
@@ -152,10 +163,7 @@ struct Epilogue {
 
   // store() for one sum, which lies inside D, in a product with no gate.
   TEGULA_DEVICE void store_one(Part sum, int batch, Coordinate at) const {
-    const Output c =
-        reads_c ? arch::load_global(params.c.address<const Output>(batch, at.row, at.column))
-                : Output{};
-    const Values values = finish(static_cast<Sum>(sum), 0, c, batch, at);
+    const Values values = finish(static_cast<Sum>(sum), 0, inputs_at(batch, at), batch, at);
     TEGULA_UNROLL
     for (int index = 0; index < outputs; ++index) {
       arch::store_global(output(index).template address<Output>(batch, at.row, at.column),
@@ -171,23 +179,48 @@ struct Epilogue {
                        T(value));
   }
 
-  TEGULA_DEVICE Values finish(Sum sum, Sum gate, Output c, int batch, Coordinate at) const {
+  TEGULA_DEVICE Values finish(Sum sum, Sum gate, const Inputs& inputs, int batch,
+                              Coordinate at) const {
     // What lies outside D is not stored, but must not be read from outside the tensors.
     at = {detail::min(at.row, params.d.rows - 1), detail::min(at.column, params.d.columns - 1)};
+    const Output c = inputs[0];
     const Value acc = scaled<reads_c>(with_scales<false>(sum, batch, at), c);
     if constexpr (detail::is_same<Formula, void>) {
       return {{acc}};
     } else {
       const Value gate_acc = gated ? scaled<false>(with_scales<true>(gate, batch, at), c) : 0;
+      Given given = {};
+      TEGULA_UNROLL
+      for (int index = 0; index < Shape.inputs; ++index)
+        given[index] = static_cast<Value>(inputs[index]);
       if constexpr (Shape.has_long_formula) {
-        return call(fused->epilogue, batch, at, acc, gate_acc);
+        return call(fused->epilogue, batch, at, given, acc, gate_acc);
       } else {
-        return apply(fused->epilogue, batch, at, acc, gate_acc);
+        return apply(fused->epilogue, batch, at, given, acc, gate_acc);
       }
     }
   }
 
  private:
+  using Given = Vector<Value, EpilogueParams::max_inputs>;
+
+  TEGULA_DEVICE static constexpr bool is_c(int index) { return reads_c && index == 0; }
+
+  TEGULA_DEVICE static constexpr int slot_of(int index) {
+    constexpr EpilogueShape own = Shape;
+    return own.input_slot[index];
+  }
+
+  TEGULA_DEVICE Inputs inputs_at(int batch, Coordinate at) const {
+    Inputs inputs = {};
+    TEGULA_UNROLL
+    for (int index = 0; index < Shape.inputs; ++index) {
+      inputs[index] =
+          arch::load_global(input(index).template address<const Output>(batch, at.row, at.column));
+    }
+    return inputs;
+  }
+
   // Here each element is a part of its own of a total.
   template <int Index = 0>
   TEGULA_DEVICE void store_sides(const Values& values, int batch, Coordinate at) const {
@@ -197,9 +230,9 @@ struct Epilogue {
     }
   }
 
-  TEGULA_DEVICE static Values apply(const EpilogueParams& inputs, int batch, Coordinate at,
-                                    Value acc, Value gate_acc) {
-    Formula formula = {{inputs, batch, at}};
+  TEGULA_DEVICE static Values apply(const EpilogueParams& own, int batch, Coordinate at,
+                                    Given given, Value acc, Value gate_acc) {
+    Formula formula = {{own, batch, at, given}};
     Values values;
     values.of[Shape.saves] = formula(acc, gate_acc);
     TEGULA_UNROLL
@@ -209,9 +242,9 @@ struct Epilogue {
     return values;
   }
 
-  TEGULA_NOT_INLINED static Values call(const EpilogueParams& inputs, int batch, Coordinate at,
-                                        Value acc, Value gate_acc) {
-    return apply(inputs, batch, at, acc, gate_acc);
+  TEGULA_NOT_INLINED static Values call(const EpilogueParams& own, int batch, Coordinate at,
+                                        Given given, Value acc, Value gate_acc) {
+    return apply(own, batch, at, given, acc, gate_acc);
   }
 
   template <int N>

@@ -12,6 +12,8 @@ struct EpilogueParams {
   static constexpr int max_saves = 2;
   static constexpr int max_totals = 2;
   static constexpr int max_sides = max_saves + max_totals;
+  // C and matrices of D's type, which the kernels that stage D bring in the same way.
+  static constexpr int max_inputs = 2;
 
   // For outputs of f64 and i32, whose factors a float cannot hold.
   double alpha;
@@ -24,6 +26,7 @@ struct EpilogueParams {
   // For a total, a kernel is given its parts, each of which covers this much of a row or a column.
   GlobalMatrix<void> side[max_sides];
   Coordinate part_size;
+  bool tensor_is_aligned[max_tensors];
 };
 
 // Strides count floats.

@@ -62,14 +62,16 @@ class BlackwellStore {
   static constexpr int chunk_columns = Shape.chunk_columns;
   static_assert(chunk_columns == arch::tensor_load_columns);
 
-  // D goes last, since it may be C.
-  template <int Index = 0>
   TEGULA_DEVICE void store_chunk(const Row& sums, const Row& gates, TileOrigin chunk) {
-    staged_.template store<Epilogue::reads_c>(
-        sink(Index), chunk, params_.output, [&](int /*slab*/, int i, Output c, Coordinate at) {
-          return epilogue_.finish(sums[i], gates[i], c, chunk.batch, at).of[Index];
+    staged_.template store<Epilogue::shape.inputs, Epilogue::outputs>(
+        [&](int index) {
+          return pipeline::StagedInput{epilogue_.input(index), epilogue_.is_input_aligned(index),
+                                       params_.output.d.columns};
+        },
+        [&](int index) { return sink(index); }, chunk,
+        [&](int /*slab*/, int i, const typename Epilogue::Inputs& inputs, Coordinate at) {
+          return epilogue_.finish(sums[i], gates[i], inputs, chunk.batch, at);
         });
-    if constexpr (Index < d_index) store_chunk<Index + 1>(sums, gates, chunk);
   }
 
   TEGULA_DEVICE auto sink(int index) const {

@@ -113,6 +113,7 @@ class HopperGemm {
         reader.skip(job.steps);
         continue;
       }
+      store.prefetch(tile, first_row);
       Accumulator accumulator(first_row);
       multiply(accumulator, job, reader, turns, store);
 

@@ -21,25 +21,29 @@ class HopperStore {
     if (Shape.tma_store && arch::thread_index() == 0) arch::prefetch_tensor_map(params.d_map);
   }
 
-  // Each output is worked out on its own, so that no results wait in registers. D goes last, since
-  // it may be C, and takes the side outputs with it.
-  template <int Index = 0, class Accumulator>
+  // Before the tile is multiplied.
+  TEGULA_DEVICE void prefetch(TileOrigin tile, int first_row) const {
+    constexpr Coordinate size = fragment::oriented<Shape.swapped>(
+        (slabs - gate_slab) * wgmma_rows, Shape.staging().accumulator_columns);
+    TEGULA_UNROLL
+    for (int index = 0; index < Epilogue::shape.inputs; ++index)
+      input(index).template prefetch<Output>(own_part(tile, first_row), size);
+  }
+
+  template <class Accumulator>
   TEGULA_DEVICE void store(const Accumulator& accumulator, TileOrigin tile) {
-    TileOrigin own = tile;
-    (Shape.swapped ? own.column : own.row) += accumulator.first_row;
+    const TileOrigin own = own_part(tile, accumulator.first_row);
     SideOutputs<Epilogue, Shape.swapped, slabs - gate_slab> sides(epilogue_, own);
-    staged_.template store<Epilogue::reads_c>(
-        sink(Index), own, params_.output, [&](int slab, int i, Output c, Coordinate at) {
+    staged_.template store<Epilogue::shape.inputs, Epilogue::outputs>(
+        [&](int index) { return input(index); }, [&](int index) { return sink(index); }, own,
+        [&](int slab, int i, const typename Epilogue::Inputs& inputs, Coordinate at) {
           const auto gate = accumulator.sums[slab + gate_slab][i + gate_index];
-          const auto values = epilogue_.finish(accumulator.sums[slab][i], gate, c, tile.batch, at);
-          if constexpr (Index == d_index) sides.take(values, slab, i, at);
-          return values.of[Index];
+          const auto values =
+              epilogue_.finish(accumulator.sums[slab][i], gate, inputs, tile.batch, at);
+          sides.take(values, slab, i, at);
+          return values;
         });
-    if constexpr (Index < d_index) {
-      store<Index + 1>(accumulator, tile);
-    } else {
-      sides.finish();
-    }
+    sides.finish();
   }
 
   // Sends off what the last store held back.
@@ -73,6 +77,15 @@ class HopperStore {
     const int spare =
         Shape.consumer_registers() - Shape.accumulator_registers() - working_registers;
     return detail::clamp(detail::min(chunks - 2, spare / (staging.chunk_columns() / 4)), 0, 2);
+  }
+
+  TEGULA_DEVICE static TileOrigin own_part(TileOrigin tile, int first_row) {
+    (Shape.swapped ? tile.column : tile.row) += first_row;
+    return tile;
+  }
+
+  TEGULA_DEVICE pipeline::StagedInput input(int index) const {
+    return {epilogue_.input(index), epilogue_.is_input_aligned(index), params_.output.d.columns};
   }
 
   TEGULA_DEVICE auto sink(int index) const {
