@@ -14,7 +14,8 @@ from tegula._gated_mlp import activation_of_layer
 from tegula._packed_layers import Projection, quantized, take_tensors, takes_packed
 from tegula._torch_autocast import autocast, autocast_type
 from tegula._torch_layers import change_class, pickled_name, stock_class_named
-from tegula._torch_routing import Routing, combine, dispatch, route
+from tegula._torch_mlp import Mlp, gated_mlp
+from tegula._torch_routing import Routing, combine, dispatch, in_rows, route
 from tegula._torch_rule import TYPES, takes
 from tegula._weights import Format, PackedWeights
 
@@ -114,8 +115,13 @@ def forward(layer: Any, x: Tensor, choices: Tensor, weights: Tensor) -> Any:
     routing = route(choices, first.shape[0])
     rows = dispatch(autocast(x), routing)
     activation = plain_activation(layer)
-    trains = torch.is_grad_enabled() and (x.requires_grad or first.requires_grad)
-    if activation is None or trains:
+    trains = torch.is_grad_enabled() and any(
+        tensor.requires_grad for tensor in (x, weights, first, down)
+    )
+    if activation is not None and trains:
+        mlp = Mlp(first, None, down, routing.offsets, in_rows(weights, routing), activation, None)
+        return combine(gated_mlp(rows, mlp), routing, None).to(x.dtype)
+    if activation is None:
         hidden = layer._apply_gate(
             _torch_offered.grouped_matmul(rows, first, routing.offsets, first_bias)
         )

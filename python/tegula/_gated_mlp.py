@@ -1,6 +1,10 @@
-"""Runs the gate, the activation and the up projection of transformers' MLPs as one kernel."""
+"""Runs the gate, the activation and the up projection of transformers' MLPs as one kernel.
+
+In training, the down projection joins them in one operator.
+"""
 
 import functools
+import math
 from typing import Any
 
 import torch
@@ -22,7 +26,8 @@ from tegula._torch_layers import (
     pickled_name,
     stock_class_named,
 )
-from tegula._torch_rule import takes, takes_layer
+from tegula._torch_mlp import Mlp, gated_mlp
+from tegula._torch_rule import PLAIN_CLASSES, takes, takes_layer
 
 _KNOWN_ACTIVATIONS: list[tuple[type | None, Activation]] = [
     (getattr(activations, "SiLUActivation", None), "silu"),
@@ -34,6 +39,7 @@ _KNOWN_ACTIVATIONS: list[tuple[type | None, Activation]] = [
 # By their forward, which a subclass or a replacement would change.
 _ACTIVATIONS = [(own_forward(stock), name) for stock, name in _KNOWN_ACTIVATIONS if stock]
 _STOCK_SILU = nn.functional.silu
+_ADAPTED = "has an adapter, or a weight that is no plain parameter"
 
 
 class GatedMlp(Patched):
@@ -55,6 +61,10 @@ class GatedMlp(Patched):
         gate, up = _halves(form, fused[0].weight, fused[1].weight)
         return LayerProduct(up.t(), None, gate.t(), _activation_of(self, form), fused)
 
+    def _tegula_whole(self) -> Mlp | None:
+        """What it trains as, once `_tegula_product` has given float weights."""
+        return _whole(self, self._tegula_form, *_first_weights(self, self._tegula_form))
+
 
 @functools.cache
 def fused_class(stock: Any) -> type | None:
@@ -68,12 +78,13 @@ def fused_class(stock: Any) -> type | None:
     # looks up its `torch`, `nn` and `F` in this file.
     @functools.wraps(own)
     def forward(self: Any, *arguments: Any, **keywords: Any) -> Any:
-        hidden = _hidden(self, form, arguments[0]) if len(arguments) == 1 and not keywords else None
-        if hidden is None:
+        done = _fused(self, form, arguments[0]) if len(arguments) == 1 and not keywords else None
+        if done is None:
             return stock.forward(self, *arguments, **keywords)
-        for name in form.tail:
-            hidden = getattr(self, name)(hidden)
-        return hidden
+        y, tail = done
+        for name in tail:
+            y = getattr(self, name)(y)
+        return y
 
     members = {
         "__module__": __name__,
@@ -92,37 +103,66 @@ def __getattr__(qualified_name: str) -> type:
     return fused_class(stock) or stock
 
 
-def _hidden(mlp: Any, form: GatedForm, x: Tensor) -> Tensor | None:
+def _fused(mlp: Any, form: GatedForm, x: Tensor) -> tuple[Tensor, tuple[str, ...]] | None:
+    """What Tegula computes, and the layers that are still to be applied to it."""
     layer, precision = getattr(mlp, form.gate), mlp._tegula_precision
     if type(layer) is PackedLinear:
-        return _packed_hidden(mlp, form, x)
+        packed = _packed_hidden(mlp, form, x)
+        return None if packed is None else (packed, form.tail)
     if type(layer) is not Linear:
         return None
-    gate = layer.weight
-    if not _torch_speed.pays(
-        x, gate, 0, precision, 1 if form.gate == form.up else 2, is_fused=True
-    ):
+    # Training takes in the down projection too.
+    halves = 3 if torch.is_grad_enabled() else 2
+    weights = halves / 2 if form.gate == form.up else halves
+    if not _torch_speed.pays(x, layer.weight, 0, precision, weights, is_fused=True):
         return None
     if not mlp._tegula_is_on or _why_apart(mlp, form):
         return None
-    up = getattr(mlp, form.up).weight
-    if not takes(x, gate, up):
+    if not takes(x, layer.weight, getattr(mlp, form.up).weight):
         return None
-    x = autocast(x)
-    gate = autocast(gate)
-    gate, up = _halves(form, gate, gate if form.gate == form.up else autocast(up))
+    x, first, second = autocast(x), *_first_weights(mlp, form)
+    gate, up = first.chunk(2, 1) if second is None else (first, second)
     if (
-        not (takes_layer(x, gate, 1, None) and takes_layer(x, up, 1, None))
+        not (takes_layer(x, gate, 0, None) and takes_layer(x, up, 0, None))
         or gate.shape != up.shape
     ):
         return None
     trains = torch.is_grad_enabled() and (x.requires_grad or gate.requires_grad or up.requires_grad)
+    is_plain = trains and type(x) in PLAIN_CLASSES
+    whole = _whole(mlp, form, first, second) if is_plain else None
+    if whole is not None:
+        y = gated_mlp(x.reshape(math.prod(x.shape[:-1]), x.shape[-1]), whole)
+        return y.view(*x.shape[:-1], y.shape[1]), form.tail[1:]
     rows = x if x.ndim > 1 else x.unsqueeze(0)
     activation = _activation_of(mlp, form)
-    hidden: Tensor = _torch_offered.gated_matmul(
-        rows, gate.t(), up.t(), None, activation, trains, precision
-    )[0]
-    return hidden if x.ndim > 1 else hidden.squeeze(0)
+    hidden = _torch_offered.gated_matmul(rows, gate, up, None, activation, trains, precision)[0]
+    return hidden if x.ndim > 1 else hidden.squeeze(0), form.tail
+
+
+def _first_weights(mlp: Any, form: GatedForm) -> tuple[Tensor, Tensor | None]:
+    """As `Mlp` holds them."""
+    first = autocast(getattr(mlp, form.gate).weight).t()
+    if form.gate != form.up:
+        return first, autocast(getattr(mlp, form.up).weight).t()
+    return (*first.chunk(2, 1)[::-1],) if form.is_gate_second else (first, None)  # type: ignore[return-value, unused-ignore]
+
+
+def _whole(mlp: Any, form: GatedForm, first: Tensor, up: Tensor | None) -> Mlp | None:
+    """The MLP with its down projection, if that is a bare product which Tegula would run."""
+    layer, precision = getattr(mlp, form.tail[0]) if form.tail else None, mlp._tegula_precision
+    if type(layer) is not Linear or _why_not_bare(layer) or not layer._tegula_is_on:
+        return None
+    if not (
+        layer._tegula_precision == precision
+        and _torch_speed.has_no_objection(first.device, first.dtype, precision, False)
+        and takes(layer.weight)
+    ):
+        return None
+    down = autocast(layer.weight).t()
+    depth = first.shape[1] if up is not None else first.shape[1] // 2
+    if (down.dtype, down.device, down.shape[:-1]) != (first.dtype, first.device, (depth,)):
+        return None
+    return Mlp(first, up, down, None, None, _activation_of(mlp, form) or "", precision)
 
 
 def _packed_hidden(mlp: Any, form: GatedForm, x: Tensor) -> Tensor | None:
@@ -152,15 +192,20 @@ def _why_apart(mlp: Any, form: GatedForm) -> str | None:
     if is_packed and (gate is up or gate.kind_with(up) is None):
         return "its packed weights are one matrix, differ in kind, or have activation order"
     for name, layer in ((form.gate, gate), (form.up, up)):
-        if not (is_packed or type(layer) is Linear) or type(layer.weight) is not nn.Parameter:
-            return f"{name} has an adapter, or a weight that is no plain parameter"
-        if layer.bias is not None:
-            return f"{name} has a bias"
-        if is_hooked(layer) or is_every_layer_hooked():
-            return f"{name} has a hook"
+        reason = _why_not_bare(layer) if is_packed or type(layer) is Linear else _ADAPTED
+        if reason:
+            return f"{name} {reason}"
     if _activation_of(mlp, form) is None:
         return "its activation has a hook, or is none that Tegula fuses"
     return None
+
+
+def _why_not_bare(layer: Any) -> str | None:
+    if type(layer.weight) is not nn.Parameter:
+        return _ADAPTED
+    if layer.bias is not None:
+        return "has a bias"
+    return "has a hook" if is_hooked(layer) or is_every_layer_hooked() else None
 
 
 def _activation_of(mlp: Any, form: GatedForm) -> Activation | None:

@@ -8,6 +8,8 @@ from torch import Tensor
 
 from tegula import _experts, _torch_packed
 from tegula._needs import Needs, blank
+from tegula._needs_of_mlp import add_mlp_training
+from tegula._torch_mlp import Mlp
 from tegula._torch_routing import route_kernel
 from tegula._weights import PackedWeights
 
@@ -23,6 +25,8 @@ def add_experts(
     products = (_PackedProducts if is_packed else _FloatProducts)(needs, layer, dtype)
     row = products.offsets.new_empty(products.width, dtype=dtype)
     needs.small_kernels[row.device] = route_kernel(row.device)
+    for weight_type in {dtype, torch.float32} if backward else ():
+        needs.sum_of_rows(row.new_empty(1, dtype=weight_type), 1, None)
     for choices in _choice_counts(layer.config):
         for terms in (1, choices):
             for weight_type in (None, dtype, torch.float32):
@@ -80,6 +84,12 @@ class _FloatProducts(_Products):
             self.add(rows, up, gate=gate, activation=self.activation)
 
     def add_training(self, rows: int) -> None:
+        if self.activation is not None:
+            for dtype in {self.dtype, torch.float32}:
+                first, down, weights = self.first[0], self.down[0], blank(rows, 1, dtype=dtype)
+                mlp = Mlp(first, None, down, self.offsets, weights, self.activation, None)
+                add_mlp_training(self.needs, mlp, rows)
+            return
         for b, bias in (self.first, self.down):
             self.add(rows, b, bias=bias)
             self.add(rows, b.mT)

@@ -73,7 +73,7 @@ def _product_summed_to(multiply: Multiply, shape: tuple[int, ...], x: Tensor, y:
     return result if result.shape == shape else result.reshape(shape)
 
 
-class _Operands:
+class Operands:
     """What the gradients of a product need to know of its operands, besides their values."""
 
     def __init__(self, a: Tensor, b: Tensor, multiply: Multiply) -> None:
@@ -103,7 +103,7 @@ class _Operands:
 def save_product(
     ctx: Any, a: Tensor, b: Tensor, offsets: Tensor | None, multiply: Multiply = multiply
 ) -> None:
-    ctx.operands = _Operands(a, b, multiply)
+    ctx.operands = Operands(a, b, multiply)
     # Each operand serves only the other's gradient, so a frozen layer need not keep its input.
     ctx.save_for_backward(a if b.requires_grad else None, b if a.requires_grad else None, offsets)
 
@@ -214,7 +214,7 @@ def save_gated(
     multiply: Multiply = multiply,
 ) -> None:
     a, gate, up, offsets, ctx.activation, ctx.keeps_sums = inputs
-    ctx.operands = _Operands(a, gate, multiply), _Operands(a, up, multiply)
+    ctx.operands = Operands(a, gate, multiply), Operands(a, up, multiply)
     ctx.set_materialize_grads(False)
     if not ctx.keeps_sums:
         ctx.mark_non_differentiable(*output[1:])

@@ -152,6 +152,14 @@ def dispatch(x: Tensor, routing: Routing) -> Tensor:
     return rows
 
 
-def combine(rows: Tensor, routing: Routing, weights: Tensor) -> Tensor:
+def in_rows(weights: Tensor, routing: Routing) -> Tensor:
+    """A column with the weight of each row's choice."""
+    column: Tensor = sum_rows(
+        weights.reshape(-1, 1), routing.sources, None, routing.rows.reshape(-1, 1)
+    )
+    return column
+
+
+def combine(rows: Tensor, routing: Routing, weights: Tensor | None) -> Tensor:
     result: Tensor = sum_rows(rows, routing.rows, weights, routing.sources)
     return result

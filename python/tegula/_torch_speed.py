@@ -29,7 +29,7 @@ def pays(
     weight: Tensor,
     column_axis: int,
     precision: str | None,
-    weights: int = 1,
+    weights: float = 1,
     is_fused: bool = False,
 ) -> bool:
     """Whether to offer Tegula the product of `x` with that many weights of this kind.
@@ -44,13 +44,12 @@ def pays(
     return bool(has_no_objection(x.device, autocast_type(weight), precision, is_fused))
 
 
-def is_bound_by_host(x: Tensor, weight: Tensor, column_axis: int, weights: int) -> bool:
+def is_bound_by_host(x: Tensor, weight: Tensor, column_axis: int, weights: float) -> bool:
     trains = torch.is_grad_enabled() and (x.requires_grad or weight.requires_grad)
     shortest = SHORTEST_PRODUCT_US * (_TRAINING_FACTOR if trains else 1)
-    multiply_adds = x.numel() * weight.shape[column_axis] * weights
-    computes_long = multiply_adds >= shortest * _MULTIPLY_ADDS_PER_US
-    read = weight.numel() * weight.element_size() * weights
-    reads_long = read >= shortest * _BYTES_PER_US
+    multiply_adds = x.numel() * weight.shape[column_axis]
+    computes_long = multiply_adds >= int(shortest * _MULTIPLY_ADDS_PER_US / weights)
+    reads_long = weight.numel() * weight.element_size() >= int(shortest * _BYTES_PER_US / weights)
     if torch.compiler.is_compiling():
         # A test of a dynamic size would have the model compiled again for each outcome.
         return not (statically_known_true(computes_long) or statically_known_true(reads_long))

@@ -15,10 +15,12 @@ from torch import Tensor
 from tegula import _fused_loss, _native, _torch_packed, _torch_speed
 from tegula._needs import Needs
 from tegula._needs_of_loss import add_loss
+from tegula._needs_of_mlp import add_mlp_training
 from tegula._packed_layers import PackedLinear, float_type_of
 from tegula._planning import interruptibly
 from tegula._torch_autocast import autocast_type
 from tegula._torch_layers import LayerProduct, Patched
+from tegula._torch_mlp import Mlp
 from tegula._torch_patch import check_model, expert_layers
 from tegula._torch_report import product_of
 from tegula._torch_rule import PLAIN_CLASSES
@@ -46,6 +48,9 @@ def warm(model: torch.nn.Module, max_tokens: int, *, backward: bool = False) -> 
                 needs.unpacking(product.b)
             for a, b, keywords in _calls(product, precision, int(max_tokens), backward):
                 needs.product(a, b, **keywords, precision=precision)
+        for mlp in _distinct_mlps(model) if backward else ():
+            for rows in range(1, int(max_tokens) + 1):
+                add_mlp_training(needs, mlp, rows)
         for layer in _distinct_experts(model):
             from tegula._needs_of_experts import add_experts
 
@@ -56,6 +61,19 @@ def warm(model: torch.nn.Module, max_tokens: int, *, backward: bool = False) -> 
         list(executor.map(lambda kernel: kernel.load(), needs.small_kernels.values()))
     count: int = interruptibly(partial(_native.warm, needs.products, "", "", _Progress()))
     return count + len(needs.small_kernels)
+
+
+def _distinct_mlps(model: torch.nn.Module) -> list[Mlp]:
+    distinct: dict[Hashable, Mlp] = {}
+    for layer in model.modules():
+        if not (isinstance(layer, Patched) and hasattr(layer, "_tegula_whole")):
+            continue
+        product = product_of(layer)
+        is_float = isinstance(product, LayerProduct) and type(product.b) in PLAIN_CLASSES
+        if is_float and (mlp := layer._tegula_whole()):
+            forms = [(b.shape, b.stride(), b.dtype, b.device) for b in (*mlp.firsts(), mlp.down)]
+            distinct.setdefault((*forms, mlp.activation, mlp.precision), mlp)
+    return list(distinct.values())
 
 
 def _distinct_experts(model: torch.nn.Module) -> list[torch.nn.Module]:

@@ -93,6 +93,20 @@ def test_checkpointing_changes_no_gradient(weights):
     assert_equal(results(layer, *inputs("cpu"), run), results(layer, *inputs("cpu")))
 
 
+def test_experts_have_second_derivatives():
+    def second(layer):
+        x, choices, weights = inputs("cpu", 5)
+        leaves = [x.double().requires_grad_(), weights.double().requires_grad_()]
+        y = layer(leaves[0], choices, leaves[1])
+        leaves += layer.parameters()
+        first = torch.autograd.grad(y.square().sum(), leaves, create_graph=True)
+        return torch.autograd.grad(sum(grad.square().sum() for grad in first), leaves)
+
+    model = tiny_model("mixtral").double()
+    expected = second(layer_of(eager(model)))
+    torch.testing.assert_close(second(layer_of(tegula.torch.patch(model))), expected)
+
+
 def test_a_choice_of_no_expert_adds_nothing():
     layer = layer_of(tegula.torch.patch(tiny_model("mixtral")))
     x, choices, weights = inputs("cpu")

@@ -167,6 +167,9 @@ def test_a_fused_mlp_compiles(device, kind):
         lambda mlp: setattr(mlp, "gate_proj", torch.nn.Sequential(mlp.gate_proj, torch.nn.Tanh())),
         lambda mlp: setattr(mlp.up_proj, "bias", torch.nn.Parameter(torch.ones(24).double())),
         lambda mlp: setattr(mlp.up_proj, "forward", lambda x: x @ mlp.up_proj.weight.T + 1),
+        lambda mlp: mlp.down_proj.register_forward_pre_hook(lambda _, inputs: 2 * inputs[0]),
+        lambda mlp: setattr(mlp.down_proj, "bias", torch.nn.Parameter(torch.ones(16).double())),
+        lambda mlp: setattr(mlp, "down_proj", torch.nn.Sequential(mlp.down_proj, torch.nn.Tanh())),
     ],
 )
 def test_a_fused_mlp_follows_later_changes_to_its_layers(change):
@@ -174,6 +177,46 @@ def test_a_fused_mlp_follows_later_changes_to_its_layers(change):
     patched = tegula.torch.patch(copy.deepcopy(stock))
     change(stock), change(patched)
     x = tensor(3, 16, dtype=torch.float64)
+    torch.testing.assert_close(results(patched, x), results(stock, x))
+
+
+@on_each_device
+@pytest.mark.parametrize("kind", ["llama", "phi3", "gemma"])
+def test_the_backward_pass_of_an_mlp_is_products_alone(device, kind):
+    mlp = tegula.torch.patch(small_mlp(kind, device))
+    y = mlp(tensor(3, 16, device=device, dtype=torch.float64).requires_grad_())
+    grad = torch.ones_like(y)
+    with torch.autograd.profiler.profile() as profile:
+        y.backward(grad)
+    arithmetic = {"mul", "add", "add_", "cat", "silu", "gelu", "silu_backward", "gelu_backward"}
+    assert not {event.name.removeprefix("aten::") for event in profile.function_events} & arithmetic
+
+
+@pytest.mark.parametrize("kind", ["llama", "phi3"])
+@pytest.mark.parametrize("frozen", [(), (0,), (-1,), (0, 1)])
+def test_an_mlp_has_second_and_batched_derivatives(kind, frozen):
+    def derivatives(mlp):
+        for index in frozen:
+            list(mlp.parameters())[index].requires_grad_(False)
+        x = tensor(3, 16, dtype=torch.float64).requires_grad_()
+        leaves = [x, *(weight for weight in mlp.parameters() if weight.requires_grad)]
+        y = mlp(x)
+        twice = torch.stack((y, 2 - y)).detach()
+        batched = torch.autograd.grad(y, leaves, twice, retain_graph=True, is_grads_batched=True)
+        first = torch.autograd.grad(y.square().sum(), leaves, create_graph=True)
+        return batched, torch.autograd.grad(sum(grad.square().sum() for grad in first), leaves)
+
+    stock = small_mlp(kind)
+    patched = tegula.torch.patch(copy.deepcopy(stock))
+    torch.testing.assert_close(derivatives(patched), derivatives(stock))
+
+
+@on_each_device
+@pytest.mark.parametrize("kind", ["llama", "phi3"])
+def test_pytorch_stands_in_for_an_mlp(device, kind, lose_kernels):
+    stock, x = small_mlp(kind, device), tensor(3, 16, device=device, dtype=torch.float64)
+    lose_kernels()
+    patched = tegula.torch.patch(copy.deepcopy(stock))
     torch.testing.assert_close(results(patched, x), results(stock, x))
 
 

@@ -1,0 +1,31 @@
+"""The kernels with which a gated MLP trains. It follows _torch_mlp."""
+
+from typing import Any
+
+from torch import Tensor
+
+from tegula import _torch_mlp
+from tegula._needs import Needs, blank
+from tegula._torch_products import Operands, result_like
+
+
+def add_mlp_training(needs: Needs, mlp: _torch_mlp.Mlp, rows: int) -> None:
+    def run(a: Tensor, b: Tensor, **keywords: Any) -> Tensor:
+        # A term that is not read. It tells the device where no weight takes part.
+        here = {"c": mlp.down[(0,) * (mlp.down.ndim - 2)][:1, :1]}
+        needs.product(a, b, **{**here, "precision": mlp.precision, **keywords})
+        return result_like(a, b, keywords.get("offsets"))
+
+    def multiply(a: Tensor, b: Tensor, offsets: Tensor | None) -> Tensor:
+        return run(a, b, offsets=offsets)
+
+    x = blank(rows, mlp.first.shape[-2], dtype=mlp.first.dtype)
+    y, sums, hidden = _torch_mlp.forward(run, x, *mlp)
+    _torch_mlp.gate_gradient(run, y, sums, *mlp)
+    if mlp.up is None:
+        multiply(sums, mlp.first.mT, mlp.offsets)
+    else:
+        _torch_mlp.input_gradient(run, sums, mlp.first, mlp.up, mlp.precision)
+    parts = sums.chunk(len(mlp.firsts()), 1)
+    for a, b, grad in (hidden, mlp.down, y), (x, mlp.first, parts[0]):
+        Operands(a, b, multiply).grad_of_b(grad, a, mlp.offsets)
