@@ -1,5 +1,5 @@
-// a @ b + bias on plain PyTorch tensors, in one call from Python. Taking the same steps in Python
-// costs more host time than the launch.
+// Products and layers on plain PyTorch tensors, each in one call from Python. Taking the same steps
+// in Python costs more host time than the launches.
 #pragma once
 
 #include <nanobind/nanobind.h>
@@ -20,6 +20,13 @@ class TorchShortcut {
   nanobind::object multiply(nanobind::handle a, nanobind::handle b, nanobind::handle bias,
                             const GemmOptions& options, bool waits,
                             const std::optional<WeightKind>& kind) const;
+
+  // An expert layer with no gradient, on the same terms. `first` is (experts, K, 2N), with the gate
+  // before the up projection, and `down` is (experts, N, K).
+  nanobind::object mix_experts(nanobind::handle x, nanobind::handle choices,
+                               nanobind::handle weights, nanobind::handle first,
+                               nanobind::handle down, const std::string& activation,
+                               bool waits) const;
 
  private:
   bool is_watched() const;

@@ -14,8 +14,8 @@ from tegula._gated_mlp import activation_of_layer
 from tegula._packed_layers import Projection, quantized, take_tensors, takes_packed
 from tegula._torch_autocast import autocast, autocast_type
 from tegula._torch_layers import change_class, pickled_name, stock_class_named
-from tegula._torch_mlp import Mlp, gated_mlp
-from tegula._torch_routing import Routing, combine, dispatch, in_rows, route
+from tegula._torch_mixture import mix
+from tegula._torch_routing import Routing, combine, dispatch, route
 from tegula._torch_rule import TYPES, takes
 from tegula._weights import Format, PackedWeights
 
@@ -101,34 +101,27 @@ def verdict(layer: Any) -> tuple[str, str]:
 
 
 def forward(layer: Any, x: Tensor, choices: Tensor, weights: Tensor) -> Any:
+    if not is_experts(layer):
+        return _stock_forward(layer, x, choices, weights)
+    first, down = layer.gate_up_proj, layer.down_proj
+    dtype = autocast_type(first)
     if not (
-        is_experts(layer)
-        and _torch_speed.has_no_objection(x.device, autocast_type(layer.gate_up_proj), "full", True)
-        and takes(x, choices, weights, layer.gate_up_proj, layer.down_proj)
-        and autocast_type(x) is autocast_type(layer.gate_up_proj) in TYPES
+        _torch_speed.has_no_objection(x.device, dtype, "full", True)
+        and takes(x, choices, weights, first, down)
+        and autocast_type(x) is dtype in TYPES
     ):
         return _stock_forward(layer, x, choices, weights)
-    first, down = (autocast(getattr(layer, name)) for name in ("gate_up_proj", "down_proj"))
+    first, down = autocast(first), autocast(down)
     if not layer.is_transposed:
         first, down = first.mT, down.mT
+    if (activation := plain_activation(layer)) is not None:
+        return mix(autocast(x), choices, weights, first, down, activation).to(x.dtype)
     first_bias, down_bias = biases_of(layer)
     routing = route(choices, first.shape[0])
     rows = dispatch(autocast(x), routing)
-    activation = plain_activation(layer)
-    trains = torch.is_grad_enabled() and any(
-        tensor.requires_grad for tensor in (x, weights, first, down)
+    hidden = layer._apply_gate(
+        _torch_offered.grouped_matmul(rows, first, routing.offsets, first_bias)
     )
-    if activation is not None and trains:
-        mlp = Mlp(first, None, down, routing.offsets, in_rows(weights, routing), activation, None)
-        return combine(gated_mlp(rows, mlp), routing, None).to(x.dtype)
-    if activation is None:
-        hidden = layer._apply_gate(
-            _torch_offered.grouped_matmul(rows, first, routing.offsets, first_bias)
-        )
-    else:
-        hidden = _torch_offered.gated_matmul(
-            rows, *first.chunk(2, -1), routing.offsets, activation, False, None
-        )[0]
     rows = _torch_offered.grouped_matmul(hidden.to(down.dtype), down, routing.offsets, down_bias)
     return combine(rows, routing, weights).to(x.dtype)
 

@@ -23,6 +23,7 @@ class Framework(ABC):
         self.array_class = array_class
         # Computes `a @ b + bias` with less host time, or declines by returning None.
         self.shortcut: Callable[..., Any] = lambda *_: None
+        self.experts_shortcut = self.shortcut
 
     @abstractmethod
     def view(self, name: str, array: Any) -> _native.Array:
@@ -158,7 +159,8 @@ class PyTorch(Framework):
         exchange = _native.Exchange.find(table)
         self._export = self._export_by_capsule if exchange is None else exchange.view
         if exchange is not None:
-            self.shortcut = _native.TorchShortcut(module, self, exchange).multiply
+            shortcuts = _native.TorchShortcut(module, self, exchange)
+            self.shortcut, self.experts_shortcut = shortcuts.multiply, shortcuts.mix_experts
         self._plain_classes = array_class, module.nn.Parameter
 
     def _export_by_capsule(self, array: Any, /) -> _native.Array:

@@ -76,6 +76,17 @@ class NumPyShortcut:
 
 class TorchShortcut:
     def __init__(self, torch: object, framework: object, exchange: Exchange, /) -> None: ...
+    def mix_experts(
+        self,
+        x: object,
+        choices: object,
+        weights: object,
+        first: object,
+        down: object,
+        activation: str,
+        waits: bool,
+        /,
+    ) -> object: ...
     def multiply(
         self,
         a: object,

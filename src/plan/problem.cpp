@@ -50,6 +50,16 @@ std::vector<int> Problem::input_slots() const {
   return slots;
 }
 
+int Problem::bytes_per_output() const {
+  using enum kernels::Term;
+  int bytes = size_of(output) * (1 + saves() + (reads_c ? 1 : 0));
+  for (const FormulaStep& step : epilogue) {
+    if ((step.term == matrix && step.first_use < 0) || step.term == save_as)
+      bytes += size_of(step.type);
+  }
+  return bytes;
+}
+
 bool Problem::has_totals() const {
   return std::ranges::any_of(epilogue, kernels::is_total, &FormulaStep::term);
 }

@@ -93,6 +93,13 @@ struct Problem {
   Formula sides() const;
   // Of the tensors that the kernel reads for the epilogue, after -1 for C. See EpilogueShape.
   std::vector<int> input_slots() const;
+
+  int input_count() const { return static_cast<int>(input_slots().size()); }
+
+  int staged_terms() const { return input_count() - (reads_c ? 1 : 0); }
+
+  // All that the epilogue reads and writes for one element of D, but vectors.
+  int bytes_per_output() const;
   bool has_totals() const;
   EpilogueWork epilogue_work() const;
 

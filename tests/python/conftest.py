@@ -37,5 +37,6 @@ def lose_kernels(monkeypatch: pytest.MonkeyPatch):
     def lose():
         monkeypatch.setattr("tegula._torch_offered.attempt", lambda *_, **__: None)
         monkeypatch.setattr("tegula._torch_routing._attempt", lambda *_: False)
+        monkeypatch.setattr("tegula._background.compiler.unavailable", {"all"})
 
     return lose

@@ -1,5 +1,6 @@
 #include <tegula/experts.hpp>
 
+#include <bit>
 #include <numeric>
 
 #include <tegula/device/kernels/experts/params.hpp>
@@ -177,6 +178,16 @@ Runs runs_of(const SumRowsArgs& args) {
           args.indices.columns == 1 ? SumRowsParams::loads : 1};
 }
 
+// Where rows are used several times, a slab of x should fit L2. Its runs must still be long.
+int64_t most_sharers(const SumRowsArgs& args) {
+  constexpr int64_t slab_bytes = 8 << 20;
+  constexpr int64_t least_run_bytes = 1024;
+  if (args.indices.rows * args.indices.columns <= args.x.rows) return args.d.columns;
+  const auto [width, spread] = runs_of(args);
+  const uint64_t run = std::max(slab_bytes / std::max<int64_t>(args.x.rows, 1), least_run_bytes);
+  return static_cast<int64_t>(std::bit_floor(run)) / (width * spread * size_of(args.x.type));
+}
+
 runtime::KernelSource source_of(const SumRowsArgs& args) {
   const auto element = [](DataType type) {
     return fmt::format("Element<DataType::{}>", to_string(type));
@@ -195,7 +206,7 @@ bool run(const SumRowsArgs& args, IfMissing if_missing) {
   check_apart("sum_rows", all, 1);
   if (ops::is_empty(d)) return true;
 
-  const SumRowsParams params = {global(x), global(indices), global(weights), global(d)};
+  SumRowsParams params = {global(x), global(indices), global(weights), global(d)};
   if (!ops::runs_kernels(backend.description())) {
     sum_on_cpu(args, params);
     return true;
@@ -203,8 +214,11 @@ bool run(const SumRowsArgs& args, IfMissing if_missing) {
   const auto kernel = load(backend, source_of(args), if_missing);
   if (!kernel) return false;
   const auto [width, spread] = runs_of(args);
-  const int64_t blocks = detail::ceil_div(d.rows * detail::ceil_div(d.columns / width, spread),
-                                          SumRowsParams::threads);
+  const int64_t threads_across = detail::ceil_div(d.columns / width, spread);
+  params.sharers = static_cast<int>(std::min(threads_across, most_sharers(args)));
+  params.blocks_per_slab =
+      static_cast<uint32_t>(detail::ceil_div(d.rows * params.sharers, SumRowsParams::threads));
+  const int64_t blocks = params.blocks_per_slab * detail::ceil_div(threads_across, params.sharers);
   ops::launch(*kernel,
               {.grid = {static_cast<uint32_t>(blocks)},
                .block = {SumRowsParams::threads},

@@ -20,12 +20,15 @@ uint64_t policy_of(const std::optional<access_property>& asked, plan::Keep plann
 
 runtime::KernelSource source(const plan::Problem& problem, const plan::Config& config) {
   const kernels::HopperShape shape = hopper::shape_of(config, problem);
-  return gemm_source("Hopper", shape.tile,
-                     fmt::format(".output = DataType::{}, .consumers = {}, .ping_pong = {}, "
-                                 ".swapped = {}, .tma_store = {}, .flexible = {}",
-                                 to_string(shape.output), shape.consumers, shape.ping_pong,
-                                 shape.swapped, shape.tma_store, shape.flexible),
-                     problem);
+  return gemm_source(
+      "Hopper", shape.tile,
+      fmt::format(".output = DataType::{}, .consumers = {}, .ping_pong = {}, "
+                  ".swapped = {}, .tma_store = {}, .flexible = {}, "
+                  ".exchange = {{{}, {}, {}}}",
+                  to_string(shape.output), shape.consumers, shape.ping_pong, shape.swapped,
+                  shape.tma_store, shape.flexible, shape.exchange.inputs, shape.exchange.outputs,
+                  shape.exchange.buffers),
+      problem);
 }
 
 // The operands are aligned by now.

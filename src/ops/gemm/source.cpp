@@ -41,16 +41,20 @@ std::string epilogue_definition(const plan::Problem& problem) {
   if (const std::vector<int> slots = problem.input_slots(); !slots.empty())
     inputs = fmt::format(",\n    .inputs = {}, .input_slot = {{{}}}", slots.size(),
                          fmt::join(slots, ", "));
+  const plan::EpilogueWork work = problem.epilogue_work();
+  const bool loads = std::max(work.row_loads, work.column_loads) > problem.staged_terms();
   const bool is_scaled_in_loop = problem.scales_change_along_k();
   const kernels::Scaling scaling = is_scaled_in_loop ? kernels::Scaling{} : problem.scaling();
   return fmt::format(
       "{}\nconstexpr EpilogueShape finish = {{\n"
       "    .sum = DataType::{}, .output = DataType::{}, .reads_c = {}, .gated = {},\n"
-      "    .scaling = {{ScaleSpan::{}, ScaleSpan::{}}}, .saves = {}, .has_long_formula = {}{}}};\n"
+      "    .scaling = {{ScaleSpan::{}, ScaleSpan::{}}}, .saves = {}, .has_long_formula = {},\n"
+      "    .loads = {}{}}};\n"
       "using Finish = Epilogue<finish, Formula>;\n",
       formula, to_string(is_scaled_in_loop ? DataType::f32 : detail::sum_type(problem.input())),
       to_string(problem.output), problem.reads_c, problem.gated, plan::to_string(scaling.a),
-      plan::to_string(scaling.b), problem.saves(), has_long_formula(problem), sides + inputs);
+      plan::to_string(scaling.b), problem.saves(), has_long_formula(problem), loads,
+      sides + inputs);
 }
 
 std::string initializer(const kernels::OperandFormat& format) {

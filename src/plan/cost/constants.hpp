@@ -32,10 +32,10 @@ struct Constants {
   double store_bytes_per_cycle = 107.4;
   double burst_slowdown = 0.01694;  // when all blocks store at once into a full L2
   double exposed_store_share = 0.04496;  // when another warpgroup or block multiplies meanwhile
-  // Of an epilogue. A lone warpgroup leaves more of the issue slots empty.
-  double instructions_per_cycle = 211.2;
-  double lone_instructions_per_cycle = 97.33;
-  double instructions_per_load = 30.55;  // with the time that it waits
+  // An epilogue's instructions. A lone warpgroup leaves more of the issue slots empty.
+  double epilogue_per_cycle = 211.2;
+  double epilogue_lone_per_cycle = 97.33;
+  double epilogue_load_instructions = 30.55;  // with the time that it waits
 
   // Device memory.
   double memory_slowdown = 0.973;

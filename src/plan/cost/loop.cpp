@@ -58,9 +58,9 @@ double load_bytes(const Run& run) {
 
 double transfer_time(const Run& run, double slowdown, int loads, bool is_lone) {
   const double instructions_per_cycle =
-      is_lone ? run.fitted.lone_instructions_per_cycle : run.fitted.instructions_per_cycle;
+      is_lone ? run.fitted.epilogue_lone_per_cycle : run.fitted.epilogue_per_cycle;
   const double instructions =
-      run.problem.epilogue_work().instructions + run.fitted.instructions_per_load * loads;
+      run.problem.epilogue_work().instructions + run.fitted.epilogue_load_instructions * loads;
   return slowest({run.tile_output_bytes() * slowdown / run.fitted.store_bytes_per_cycle,
                   1.0 * run.tile.m * run.tile.d_columns() * instructions / instructions_per_cycle},
                  2);

@@ -29,11 +29,6 @@ struct Shares {
   double steps_on_sm;
 };
 
-// For each element of D.
-inline double bytes_per_output(const Problem& problem) {
-  return size_of(problem.output) * (1 + problem.saves() + (problem.reads_c ? 1 : 0));
-}
-
 // If each passes between the device's memory and its SMs once.
 inline double least_bytes(const Problem& problem) {
   const auto bytes_of = [&](const Operand& operand, int lines) {
@@ -41,7 +36,7 @@ inline double least_bytes(const Problem& problem) {
            size_of(problem.input());
   };
   return bytes_of(problem.a, problem.m) + bytes_of(problem.b, problem.n) +
-         bytes_per_output(problem) * problem.batch * problem.m * problem.n;
+         1.0 * problem.bytes_per_output() * problem.batch * problem.m * problem.n;
 }
 
 struct Bounds {

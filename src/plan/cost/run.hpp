@@ -63,8 +63,7 @@ struct Run {
   }
 
   double output_bytes_per_sum() const {
-    return size_of(problem.output) * (1 + problem.saves() + (problem.reads_c ? 1 : 0)) /
-           (problem.gated ? 2.0 : 1);
+    return problem.bytes_per_output() / (problem.gated ? 2.0 : 1);
   }
 
   double tensor_cycles(double multiply_adds) const {

@@ -175,7 +175,8 @@ class Enumerator {
     if (std::ranges::count(seen_, config) > 0) return;
     seen_.push_back(config);
     config.repack = needs_repack(config, problem_);
-    const kernels::HopperShape shape = shape_of(config, problem_);
+    kernels::HopperShape shape = shape_of(config, problem_);
+    shape.exchange = {};
     // A ring of half the size leaves room for a second block, of this kernel or of the next.
     // A deep ring of packed weights holds so much that its first stage is slow to fill.
     const bool is_small_and_packed = problem_.packing() && config.tile_m <= 64;
@@ -196,10 +197,20 @@ class Enumerator {
         // Over several waves, blocks that paired up on one SM would fall far behind the rest.
         const bool is_fixed = cluster.k == problem_.fixed_split;
         if (fits || ((cluster.k == 1 || is_fixed) && share == 1)) menu_.add_schedules(config);
+        if (!fits && cluster.k == 1 && share == 1) add_with_room_for_inputs(config);
         config.blocks_per_sm = share;
         if (share > 1 && (fills_device(config) || (is_small_and_packed && cluster.size() == 1)))
           menu_.add_schedules(config);
       }
+    }
+  }
+
+  // Gives up stages for as long as an epilogue's inputs gain buffers by it.
+  void add_with_room_for_inputs(Config config) {
+    constexpr int least_stages = 3;
+    const auto buffers = [&] { return shape_of(config, problem_).exchange.buffers; };
+    for (int last = buffers(); last > 0 && --config.stages >= least_stages;) {
+      if (std::exchange(last, buffers()) < last) menu_.add(config);
     }
   }
 

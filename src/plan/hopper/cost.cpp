@@ -125,6 +125,29 @@ double small_box_time(const Run& run) {
              (1.0 / staging.row_bytes() - 1.0 / swizzle_bytes);
 }
 
+// What a tile's further outputs, inputs and totals add to its store.
+double exchange_time(const Run& run) {
+  const Calibration& x = run.fitted;
+  const kernels::HopperShape shape = shape_of(run.config, run.problem);
+  const ExchangeRing& ring = shape.exchange;
+  const int chunks = shape.stored_chunks();
+  const double late =
+      ring.inputs > 0 ? 1.0 * (chunks - ring.buffers) / (ring.buffers * ring.buffers) : 0;
+  const auto crossing = std::ranges::count_if(run.problem.epilogue, [&](const FormulaStep& step) {
+    return is_total(step.term) && is_of_rows(step.term) == shape.swapped;
+  });
+  return chunks * (ring.inputs + run.problem.saves()) * x.epilogue_chunk_cycles +
+         late * x.epilogue_late_cycles +
+         1.0 * crossing * run.tile.m * run.tile.d_columns() * x.epilogue_crossing_cycles;
+}
+
+// All blocks move those at once.
+double exchange_burst(const Run& run) {
+  const double bytes = run.problem.bytes_per_output() - size_of(run.problem.output);
+  return run.fitted.epilogue_traffic_share * bytes * run.tile.m * run.tile.d_columns() *
+         run.blocks / run.memory_rate();
+}
+
 double with_stores(const Run& run, double loop) {
   if (run.config.cluster.k > 1 || run.waves == 0) return loop;
   const double transfer =
@@ -132,14 +155,17 @@ double with_stores(const Run& run, double loop) {
                     loads_along_accumulator(run.config, run.problem), is_lone(run)) +
       (run.problem.d.aligned ? 0 : run.fitted.plain_store_sum_cycles * run.tile.m * run.tile.n);
   const bool is_narrow = shape_of(run.config, run.problem).staging().span_bytes < swizzle_bytes;
-  const double tile = run.fitted.store_cycles + small_box_time(run) +
+  const double tile = run.fitted.store_cycles + small_box_time(run) + exchange_time(run) +
                       transfer * (is_narrow ? run.fitted.narrow_store_slowdown : 1);
-  if (options_of(run.config).ping_pong || run.crowd > 1)
-    return with_stores_beside(
-        run, loop, tile, transfer * (run.problem.d.aligned ? 1 : run.fitted.plain_store_turn_share),
-        1);
-  const double unheld = run.problem.epilogue.empty() ? 0 : run.fitted.unheld_share;
-  return with_stores_between(run, loop, tile, transfer) + (run.waves - 1) * transfer * unheld;
+  const bool is_plain = run.problem.epilogue.empty() && !run.problem.reads_c;
+  if (options_of(run.config).ping_pong || run.crowd > 1) {
+    const double turn = transfer * (run.problem.d.aligned ? 1 : run.fitted.plain_store_turn_share);
+    return with_stores_beside(run, loop, tile, turn, 1) +
+           (is_plain ? 0 : (run.waves - 1) * tile * run.fitted.epilogue_beside_share);
+  }
+  const double unheld = is_plain ? 0 : run.fitted.epilogue_unheld_share;
+  return with_stores_between(run, loop, tile, transfer) +
+         (run.waves - 1) * (transfer * unheld + exchange_burst(run));
 }
 
 }  // namespace

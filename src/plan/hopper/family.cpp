@@ -6,6 +6,26 @@
 #include <fmt/core.h>
 
 namespace tegula::plan::hopper {
+namespace {
+
+// The inputs of an epilogue get the shared memory that the stages leave, unless they would keep a
+// second block off the SM.
+ExchangeRing exchange_of(const kernels::HopperShape& shape, const Config& config,
+                         const Problem& problem) {
+  ExchangeRing ring = {problem.input_count(), 1 + problem.saves(), 0};
+  // The configuration may be one that the rules are about to refuse.
+  if (ring.inputs == 0 || shape.consumers < 1 || shape.staging().chunk_bytes() < 1) return {};
+  constexpr int most = kernels::HopperShape::max_shared_bytes;
+  constexpr int half = (most - kernels::HopperShape::barrier_bytes) / 2;
+  const int used = shape.shared_bytes(config.stages);
+  const bool two_fit = used <= half && (shape.blocks_per_sm() > 1 || config.blocks_per_sm > 1);
+  const int room = ((two_fit ? half : most) - used) / shape.consumers + shape.staging().bytes();
+  ring.buffers = std::clamp(room / (ring.width() * shape.staging().chunk_bytes()), 1,
+                            std::max(shape.stored_chunks(), 1));
+  return ring;
+}
+
+}  // namespace
 
 const Family& Options::family() {
   static const auto& family = *new HopperFamily;
@@ -78,13 +98,15 @@ kernels::HopperShape shape_of(const Config& config, const Problem& problem) {
   const Options& own = options_of(config);
   kernels::GemmTile tile = tile_of(config, problem);
   if (own.flexible) tile.m = detail::round_up(tile.m, kernels::row_tile_grain);
-  return {.tile = tile,
-          .output = problem.output,
-          .consumers = own.consumers,
-          .ping_pong = own.ping_pong,
-          .swapped = own.swapped,
-          .tma_store = problem.d.aligned,
-          .flexible = own.flexible};
+  kernels::HopperShape shape = {.tile = tile,
+                                .output = problem.output,
+                                .consumers = own.consumers,
+                                .ping_pong = own.ping_pong,
+                                .swapped = own.swapped,
+                                .tma_store = problem.d.aligned,
+                                .flexible = own.flexible};
+  shape.exchange = exchange_of(shape, config, problem);
+  return shape;
 }
 
 kernels::GemmTile loaded_tile(const Config& config, const Problem& problem) {
@@ -109,8 +131,7 @@ Coordinate HopperFamily::part_size(const Config& config, const Problem& problem)
 
 int loads_along_accumulator(const Config& config, const Problem& problem) {
   const EpilogueWork work = problem.epilogue_work();
-  const int staged = static_cast<int>(problem.input_slots().size()) - (problem.reads_c ? 1 : 0);
-  return (options_of(config).swapped ? work.row_loads : work.column_loads) - staged;
+  return (options_of(config).swapped ? work.row_loads : work.column_loads) - problem.staged_terms();
 }
 
 }  // namespace tegula::plan::hopper

@@ -18,7 +18,7 @@ int working_registers(const Config& config, const Problem& problem) {
   const bool is_plain =
       size_of(problem.output) == 2 && problem.epilogue.empty() && !scales_in_epilogue;
   const bool is_light = size_of(problem.output) == 2 && problem.d.aligned &&
-                        problem.input_slots().empty() && problem.saves() == 0 &&
+                        problem.input_count() == 0 && problem.saves() == 0 &&
                         problem.sides().empty() && problem.epilogue_work().instructions <= 16 &&
                         loads_along_accumulator(config, problem) == 0;
   // A wide C comes in many chunks, each with addresses of its own.

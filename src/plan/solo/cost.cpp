@@ -95,7 +95,7 @@ Estimate SoloFamily::estimate(const Config& config, const Problem& problem,
   };
   const double columns = std::min(tile.n, problem.n);
   const double written = rows / own.slices *
-                         (columns * cost::bytes_per_output(problem) +
+                         (columns * problem.bytes_per_output() +
                           (columns < problem.n ? fitted.solo_written_run_bytes : 0));
   const double load = warps *
                       (busiest.steps_on_sm * (through_l2(a, problem.a, problem.m, own.warps_n) +

@@ -99,9 +99,9 @@ Estimate ThinFamily::estimate(const Config& config, const Problem& problem,
 
   const double memory = fitted.thin_memory_slowdown * cost::least_bytes(problem) /
                         (device.memory_bandwidth / device.clock_rate);
-  const double load = (busiest.steps_on_sm * read +
-                       busiest.tiles_on_sm * outputs * cost::bytes_per_output(problem)) /
-                      fitted.thin_sm_bytes_per_cycle;
+  const double load =
+      (busiest.steps_on_sm * read + busiest.tiles_on_sm * outputs * problem.bytes_per_output()) /
+      fitted.thin_sm_bytes_per_cycle;
   const double extra =
       fitted.thin_launch_cycles +
       (busiest.parts == 0 ? 0

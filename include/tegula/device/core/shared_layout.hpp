@@ -111,6 +111,20 @@ struct StagingLayout {
   }
 };
 
+// The staging of an epilogue that reads matrices. Each buffer holds a chunk of every input, and
+// then of the outputs. Of three outputs, the last waits for the first one's place.
+struct ExchangeRing {
+  int inputs;
+  int outputs;
+  int buffers;
+
+  TEGULA_HOST_DEVICE constexpr int width() const {
+    return detail::max(inputs, detail::min(outputs, 2));
+  }
+
+  TEGULA_HOST_DEVICE constexpr int chunks() const { return buffers * width(); }
+};
+
 // One warp's sums, row-major, on their way to D.
 struct StagedSumsLayout {
   int rows;

@@ -25,57 +25,51 @@ struct ChunkWriter {
     return oriented(fragment::warp_row() + own.row, own.column);
   }
 
-  // This thread's elements, of which there are at most chunk_columns / 2.
-  TEGULA_DEVICE static void read(const Chunk& chunk, T* elements) {
-    constexpr int run = sizeof(T) == 2 ? 8 : Layout.transposed ? 1 : 2;
+  // Calls take(i, this thread's i-th element of the chunk).
+  template <class Take>
+  TEGULA_DEVICE static void read(const Chunk& chunk, Take take) {
     TEGULA_UNROLL
     for (int first = 0; first < chunk_columns / 2; first += run) {
       if (first >= count_in(chunk)) continue;
       Vector<T, run> values;
       if constexpr (sizeof(T) == 2) {
-        values = load_matrices(matrices_at(chunk, first));
+        values = detail::bit_cast<Vector<T, run>>(
+            arch::load_matrices<Layout.transposed>(matrices_at(chunk, first)));
       } else {
         values = arch::load_shared<Vector<T, run>>(chunk.address(in_chunk(first)));
       }
       TEGULA_UNROLL
       for (int i = 0; i < run; ++i) {
-        if (first + i < count_in(chunk)) elements[first + i] = values[i];
+        if (first + i < count_in(chunk)) take(first + i, values[i]);
       }
     }
   }
 
-  // Sets this thread's i-th element of the chunk to value(i, what was there if ReadsOld).
-  template <bool ReadsOld, class Value>
+  // Sets this thread's i-th element of the chunk to value(i).
+  template <class Value>
   TEGULA_DEVICE static void write(const Chunk& chunk, Value value) {
     if constexpr (sizeof(T) == 2) {
-      write_pairs<ReadsOld>(chunk, [&](int i, T first, T second) {
-        return arch::pack<T>(value(i, first), value(i + 1, second));
-      });
+      write_pairs(chunk, [&](int i) { return arch::pack<T>(value(i), value(i + 1)); });
     } else {
-      constexpr int run = Layout.transposed ? 1 : 2;
       TEGULA_UNROLL
       for (int first = 0; first < chunk_columns / 2; first += run) {
         if (first >= count_in(chunk)) continue;
-        const arch::SharedAddress address = chunk.address(in_chunk(first));
-        Vector<T, run> values = {};
-        if constexpr (ReadsOld) values = arch::load_shared<Vector<T, run>>(address);
+        Vector<T, run> values;
         TEGULA_UNROLL
-        for (int i = 0; i < run; ++i) values[i] = T(value(first + i, values[i]));
-        arch::store_shared(address, values);
+        for (int i = 0; i < run; ++i) values[i] = T(value(first + i));
+        arch::store_shared(chunk.address(in_chunk(first)), values);
       }
     }
   }
 
   // The same for two 16-bit elements at a time.
-  template <bool ReadsOld, class Pair>
+  template <class Pair>
   TEGULA_DEVICE static void write_pairs(const Chunk& chunk, Pair pair) {
     TEGULA_UNROLL
     for (int first = 0; first < chunk_columns / 2; first += 8) {
       if (first >= count_in(chunk)) continue;
       const arch::SharedAddress address = matrices_at(chunk, first);
-      Vector<T, 8> old = {};
-      if constexpr (ReadsOld) old = load_matrices(address);
-      const auto of = [&](int i) { return pair(first + i, old[i], old[i + 1]); };
+      const auto of = [&](int i) { return pair(first + i); };
       if (first + 8 <= count_in(chunk)) {
         arch::store_matrices<Layout.transposed>(address,
                                                 Vector<uint32_t, 4>{of(0), of(2), of(4), of(6)});
@@ -86,6 +80,9 @@ struct ChunkWriter {
   }
 
  private:
+  // The elements that a thread moves at once.
+  static constexpr int run = sizeof(T) == 2 ? 8 : Layout.transposed ? 1 : 2;
+
   // A warp moves four 8x8 matrices at once, or its last two, and eight lanes give the rows of each.
   TEGULA_DEVICE static arch::SharedAddress matrices_at(const Chunk& chunk, int first) {
     const int lane = arch::lane_index();
@@ -94,11 +91,6 @@ struct ChunkWriter {
         oriented(fragment::warp_row() + (lane & 8), 2 * first + (four ? (lane >> 4) * 8 : 0));
     at.row += lane & 7;
     return chunk.address(at);
-  }
-
-  TEGULA_DEVICE static auto load_matrices(arch::SharedAddress address) {
-    return detail::bit_cast<Vector<T, 16 / sizeof(T)>>(
-        arch::load_matrices<Layout.transposed>(address));
   }
 };
 

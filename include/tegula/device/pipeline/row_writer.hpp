@@ -12,26 +12,28 @@ struct RowWriter {
 
   TEGULA_DEVICE static Coordinate in_chunk(int index) { return {thread_in_warpgroup(), index}; }
 
-  TEGULA_DEVICE static void read(const StagedChunk<Layout>& chunk, T* elements) {
+  TEGULA_DEVICE static int count_in(const StagedChunk<Layout>& chunk) { return chunk.size.column; }
+
+  // Calls take(i, this thread's i-th element of the chunk).
+  template <class Take>
+  TEGULA_DEVICE static void read(const StagedChunk<Layout>& chunk, Take take) {
     constexpr int columns = Layout.chunk_columns();
     TEGULA_UNROLL
     for (int first = 0; first < columns; first += width) {
       const auto values = arch::load_shared<Vector<T, width>>(chunk.address(in_chunk(first)));
       TEGULA_UNROLL
-      for (int i = 0; i < width; ++i) elements[first + i] = values[i];
+      for (int i = 0; i < width; ++i) take(first + i, values[i]);
     }
   }
 
-  // Sets this thread's i-th element of the chunk to value(i, what was there if ReadsOld).
-  template <bool ReadsOld, class Value>
+  // Sets this thread's i-th element of the chunk to value(i).
+  template <class Value>
   TEGULA_DEVICE static void write(const StagedChunk<Layout>& chunk, Value value) {
     constexpr int columns = Layout.chunk_columns();
     TEGULA_UNROLL
     for (int first = 0; first < columns; first += width) {
       const arch::SharedAddress address = chunk.address(in_chunk(first));
-      Vector<T, width> old = {};
-      if constexpr (ReadsOld) old = arch::load_shared<Vector<T, width>>(address);
-      arch::store_shared(address, packed([&](int i) { return value(first + i, old[i]); }));
+      arch::store_shared(address, packed([&](int i) { return value(first + i); }));
     }
   }
 

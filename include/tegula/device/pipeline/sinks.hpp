@@ -29,8 +29,11 @@ struct TmaSink {
   arch::CachePolicy policy;
   int box_rows = Layout.box_rows();
 
-  // Before the barrier that starts a chunk's writing: the chunk before the last must have left.
-  TEGULA_DEVICE void make_room() const { arch::wait_for_tma_stores<1>(); }
+  // Before the barrier that starts a chunk's writing: all but the last few must have left.
+  template <int Pending>
+  TEGULA_DEVICE void make_room() const {
+    arch::wait_for_tma_stores<Pending>();
+  }
 
   // Before the barrier that ends it.
   TEGULA_DEVICE void prepare() const { arch::fence_async_proxy(); }
@@ -68,6 +71,7 @@ template <class T, StagingLayout Layout>
 struct PlainSink {
   const GlobalMatrix<void>& d;
 
+  template <int Pending>
   TEGULA_DEVICE void make_room() const {}
 
   TEGULA_DEVICE void prepare() const {}

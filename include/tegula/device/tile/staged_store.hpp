@@ -78,11 +78,11 @@ class StagedStore {
   TEGULA_DEVICE static void write(const Box& box, const T* values) {
     using Writer = pipeline::ChunkWriter<T, staging>;
     if constexpr (sizeof(T) == 2) {
-      Writer::template write_pairs<false>(box, [&](int i, T, T) {
+      Writer::write_pairs(box, [&](int i) {
         return bit_cast<uint16_t>(values[i]) | uint32_t{bit_cast<uint16_t>(values[i + 1])} << 16;
       });
     } else {
-      Writer::template write<false>(box, [&](int i, T) { return values[i]; });
+      Writer::write(box, [&](int i) { return values[i]; });
     }
   }
 

@@ -24,7 +24,7 @@ TEGULA_DEVICE void route(const RouteParams& params) {
   constexpr int warps = RouteParams::threads / arch::warp_size;
   constexpr int last_lane = arch::warp_size - 1;
   // Each lane takes so many choices at a time, a warp's width apart.
-  constexpr int run = 8;
+  constexpr int run = 16;
   constexpr int pass = run * arch::warp_size;
   const int expert = arch::block_index();
   const int warp = arch::warp_index();
@@ -87,14 +87,16 @@ TEGULA_DEVICE void route(const RouteParams& params) {
 
 template <class T, class Weight, int Width, int Spread>
 TEGULA_DEVICE void sum_rows(const SumRowsParams& params) {
-  const int sharers = detail::ceil_div(params.d.columns / Width, Spread);  // of a row
-  const int64_t item = int64_t{arch::block_index()} * SumRowsParams::threads + arch::thread_index();
-  const int64_t row = item / sharers;
+  const uint32_t slab = arch::block_index() / params.blocks_per_slab;
+  const int64_t block = arch::block_index() - slab * params.blocks_per_slab;
+  const int64_t item = block * SumRowsParams::threads + arch::thread_index();
+  const int64_t row = item / params.sharers;
+  const int64_t pitch = int64_t{params.sharers} * Width;
+  const int64_t column = slab * Spread * pitch + (item - row * params.sharers) * Width;
   arch::allow_next_kernel();
   arch::wait_for_prior_kernel();
   if (row >= params.d.rows) return;
-  params.sum<T, Weight, Width, Spread>(static_cast<int>(row), (item - row * sharers) * Width,
-                                       int64_t{sharers} * Width);
+  params.sum<T, Weight, Width, Spread>(static_cast<int>(row), column, pitch);
 }
 
 }  // namespace tegula::kernels

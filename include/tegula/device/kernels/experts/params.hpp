@@ -9,7 +9,7 @@
 namespace tegula::kernels {
 
 struct RouteParams {
-  static constexpr int threads = 512;
+  static constexpr int threads = 1024;
 
   GlobalMatrix<const void> choices;
   int count;  // of choices
@@ -42,6 +42,10 @@ struct SumRowsParams {
   GlobalMatrix<const void> indices;
   GlobalMatrix<const void> weights;
   GlobalMatrix<void> d;
+  // The blocks take the columns a slab at a time, so that rows which are used again are still in
+  // L2.
+  int sharers = 1;  // the threads of a row in one slab
+  uint32_t blocks_per_slab = 1;
 
   // A thread has so many loads in flight: of as many rows of x, or of one if there is no sum.
   static constexpr int loads = 4;

@@ -77,6 +77,7 @@ struct EpilogueShape {
   int saves = 0;
   // A copy of it for each of a thread's sums would take minutes to compile, so it is called.
   bool has_long_formula = false;
+  bool loads = false;  // elements of tensors or scales, other than the inputs below
   int sides = 0;
   SideOutput side[EpilogueParams::max_sides] = {};
   // The kernel reads these for the formula. C comes first, and the others are tensors.
@@ -98,6 +99,8 @@ struct Epilogue {
   static constexpr bool is_plain =
       detail::is_same<Formula, void> && !reads_c && !Shape.scaling.any();
   static constexpr int outputs = 1 + Shape.saves;  // D is the last
+  // See StagedStore::store.
+  static constexpr bool is_early = Shape.loads || outputs > 1;
   using Inputs = Vector<Output, detail::max(Shape.inputs, 1)>;
 
   struct Values {

@@ -4,6 +4,7 @@
 #include <tegula/device/fragment/tensor_accumulator.hpp>
 #include <tegula/device/kernels/gemm/blackwell/shape.hpp>
 #include <tegula/device/kernels/gemm/fused_params.hpp>
+#include <tegula/device/pipeline/exchanging_store.hpp>
 #include <tegula/device/pipeline/row_writer.hpp>
 #include <tegula/device/pipeline/staged_store.hpp>
 
@@ -62,16 +63,24 @@ class BlackwellStore {
   static constexpr int chunk_columns = Shape.chunk_columns;
   static_assert(chunk_columns == arch::tensor_load_columns);
 
+  static constexpr ExchangeRing exchange = {Epilogue::shape.inputs, Epilogue::outputs, 1};
+
   TEGULA_DEVICE void store_chunk(const Row& sums, const Row& gates, TileOrigin chunk) {
-    staged_.template store<Epilogue::shape.inputs, Epilogue::outputs>(
-        [&](int index) {
-          return pipeline::StagedInput{epilogue_.input(index), epilogue_.is_input_aligned(index),
-                                       params_.output.d.columns};
-        },
-        [&](int index) { return sink(index); }, chunk,
-        [&](int /*slab*/, int i, const typename Epilogue::Inputs& inputs, Coordinate at) {
-          return epilogue_.finish(sums[i], gates[i], inputs, chunk.batch, at);
-        });
+    const auto sinks = [&](int index) { return sink(index); };
+    const auto value = [&](int /*slab*/, int i, Coordinate at, const auto&... inputs) {
+      return epilogue_.finish(sums[i], gates[i], {inputs...}, chunk.batch, at);
+    };
+    const auto take = [](auto&&... /*no side outputs*/) {};
+    if constexpr (exchange.inputs > 0) {
+      const auto inputs = [&](int index) -> pipeline::StagedInput<Output, Shape.staging()> {
+        return {epilogue_.input(index), epilogue_.is_input_aligned(index),
+                params_.output.d.columns};
+      };
+      staged_.fill(inputs, sinks, chunk);
+      staged_.store(inputs, sinks, chunk, value, take);
+    } else {
+      staged_.template store<Epilogue::outputs, Epilogue::is_early>(sinks, chunk, value, take);
+    }
   }
 
   TEGULA_DEVICE auto sink(int index) const {
@@ -86,7 +95,11 @@ class BlackwellStore {
 
   const BlackwellParams& params_;
   Epilogue epilogue_;
-  pipeline::StagedStore<Output, Shape.staging(), 1, 0, pipeline::RowWriter> staged_;
+  detail::conditional<
+      (exchange.inputs > 0),
+      pipeline::ExchangingStore<Output, Shape.staging(), 1, exchange, pipeline::RowWriter>,
+      pipeline::StagedStore<Output, Shape.staging(), 1, 0, pipeline::RowWriter>>
+      staged_;
 };
 
 }  // namespace tegula::kernels

@@ -113,16 +113,18 @@ class HopperGemm {
         reader.skip(job.steps);
         continue;
       }
-      store.prefetch(tile, first_row);
+      const bool is_streamed = !is_grouped && jobs.is_streamed(job.work);
+      const bool is_split = !Shape.ping_pong && place_.shape.k > 1;
+      if (!is_streamed && !is_split) store.expect(tile, first_row);
       Accumulator accumulator(first_row);
       multiply(accumulator, job, reader, turns, store);
 
-      if (!is_grouped && jobs.is_streamed(job.work)) {
+      if (is_streamed) {
         store_partial<Shape.tile.n>(
             accumulator,
             jobs.template partial_tile<SumsOf<Shape.tile>>(job.work, tile_rows() * Shape.tile.n),
             tile.end_row - tile.row);
-      } else if (!Shape.ping_pong && place_.shape.k > 1) {
+      } else if (is_split) {
         // Such a cluster has only this tile, so the ring is free once every consumer is done.
         arch::sync_named(all_consumers_barrier, threads_per_tile);
         SplitSums(stage_address(0), place_, tile, epilogue).add_and_store(accumulator);

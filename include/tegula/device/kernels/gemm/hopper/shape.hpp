@@ -28,6 +28,8 @@ struct HopperShape {
   bool tma_store;
   // One swapped kernel serves the tile's height and the lower ones down to least_width().
   bool flexible = false;
+  // For an epilogue that reads matrices.
+  ExchangeRing exchange = {};
 
   static constexpr int barrier_bytes = 1024;  // keeps what follows aligned for the swizzle
   static constexpr int max_stages = 16;
@@ -144,6 +146,16 @@ struct HopperShape {
     return narrow.bytes() <= room && room < wide.bytes() ? narrow : wide;
   }
 
+  // Of one consumer's part of D.
+  TEGULA_HOST_DEVICE constexpr int stored_slabs() const {
+    return accumulator_rows() / wgmma_rows / (tile.gated && swapped ? 2 : 1);
+  }
+
+  TEGULA_HOST_DEVICE constexpr int stored_chunks() const {
+    return stored_slabs() *
+           detail::ceil_div(staging().accumulator_columns, staging().chunk_columns());
+  }
+
   // The padding spreads a warp's writes over the banks.
   TEGULA_HOST_DEVICE constexpr PartialLayout shared_partial() const {
     return {tile.m, tile.n, tile.n + (swapped ? 4 : 8)};
@@ -151,7 +163,8 @@ struct HopperShape {
 
   // Shared memory holds the barriers, each consumer's staging, then the ring.
   TEGULA_HOST_DEVICE constexpr int staging_offset(int consumer) const {
-    return barrier_bytes + consumer * staging().bytes();
+    return barrier_bytes +
+           consumer * detail::max(staging().bytes(), exchange.chunks() * staging().chunk_bytes());
   }
 
   TEGULA_HOST_DEVICE constexpr int ring_offset() const { return staging_offset(consumers); }

@@ -4,6 +4,7 @@
 #include <tegula/device/kernels/gemm/fused_params.hpp>
 #include <tegula/device/kernels/gemm/hopper/shape.hpp>
 #include <tegula/device/kernels/gemm/hopper/side_outputs.hpp>
+#include <tegula/device/pipeline/exchanging_store.hpp>
 #include <tegula/device/pipeline/staged_store.hpp>
 
 namespace tegula::kernels {
@@ -21,46 +22,65 @@ class HopperStore {
     if (Shape.tma_store && arch::thread_index() == 0) arch::prefetch_tensor_map(params.d_map);
   }
 
-  // Before the tile is multiplied.
-  TEGULA_DEVICE void prefetch(TileOrigin tile, int first_row) const {
-    constexpr Coordinate size = fragment::oriented<Shape.swapped>(
-        (slabs - gate_slab) * wgmma_rows, Shape.staging().accumulator_columns);
-    TEGULA_UNROLL
-    for (int index = 0; index < Epilogue::shape.inputs; ++index)
-      input(index).template prefetch<Output>(own_part(tile, first_row), size);
+  // Before a tile is multiplied that will be stored. Its inputs start on their way.
+  TEGULA_DEVICE void expect(TileOrigin tile, int first_row) {
+    if constexpr (has_inputs) {
+      expected_ = own_part(tile, first_row);
+      is_expecting_ = true;
+      // A consumer that waits for its turn has time to wait for its last stores.
+      if constexpr (Shape.ping_pong) fill();
+      constexpr bool fits = Shape.exchange.buffers >= Shape.stored_chunks();
+      constexpr Coordinate size = fragment::oriented<Shape.swapped>(
+          slabs * wgmma_rows, Shape.staging().accumulator_columns);
+      TEGULA_UNROLL
+      for (int index = 0; index < Shape.exchange.inputs; ++index) {
+        if (!(Shape.ping_pong && fits) || !input(index).is_aligned)
+          input(index).prefetch(expected_, size);
+      }
+    }
   }
 
   template <class Accumulator>
   TEGULA_DEVICE void store(const Accumulator& accumulator, TileOrigin tile) {
     const TileOrigin own = own_part(tile, accumulator.first_row);
-    SideOutputs<Epilogue, Shape.swapped, slabs - gate_slab> sides(epilogue_, own);
-    staged_.template store<Epilogue::shape.inputs, Epilogue::outputs>(
-        [&](int index) { return input(index); }, [&](int index) { return sink(index); }, own,
-        [&](int slab, int i, const typename Epilogue::Inputs& inputs, Coordinate at) {
-          const auto gate = accumulator.sums[slab + gate_slab][i + gate_index];
-          const auto values =
-              epilogue_.finish(accumulator.sums[slab][i], gate, inputs, tile.batch, at);
-          sides.take(values, slab, i, at);
-          return values;
-        });
+    SideOutputs<Epilogue, Shape.swapped, slabs> sides(epilogue_, own);
+    const auto value = [&](int slab, int i, Coordinate at, const auto&... inputs) {
+      const auto gate = accumulator.sums[slab + gate_slab][i + gate_index];
+      return epilogue_.finish(accumulator.sums[slab][i], gate, {inputs...}, tile.batch, at);
+    };
+    const auto take = [&](int slab, int i, Coordinate at, const typename Epilogue::Values& values) {
+      sides.take(values, slab, i, at);
+    };
+    if constexpr (has_inputs) {
+      staged_.store(inputs(), sinks(), own, value, take);
+    } else {
+      staged_.template store<Epilogue::outputs, Epilogue::is_early>(sinks(), own, value, take);
+    }
     sides.finish();
   }
 
-  // Sends off what the last store held back.
-  TEGULA_DEVICE void flush() { staged_.flush(sink(d_index)); }
+  // Once the last store has left shared memory: sends off what it held back, or fetches inputs.
+  TEGULA_DEVICE void flush() {
+    if constexpr (!has_inputs) {
+      staged_.flush(sink(d_index));
+    } else if constexpr (!Shape.ping_pong) {
+      fill();
+    }
+  }
 
   // Before the block exits.
   TEGULA_DEVICE void finish() {
-    flush();
+    if constexpr (!has_inputs) flush();
     sink(d_index).finish();
   }
 
  private:
   using Output = typename Epilogue::Output;
   static constexpr int d_index = Epilogue::outputs - 1;
-  static constexpr int slabs = Shape.accumulator_rows() / wgmma_rows;
+  static constexpr bool has_inputs = Shape.exchange.inputs > 0;
+  static constexpr int slabs = Shape.stored_slabs();
   // How far the gate's sum lies from B's.
-  static constexpr int gate_slab = Shape.tile.gated && Shape.swapped ? slabs / 2 : 0;
+  static constexpr int gate_slab = Shape.tile.gated && Shape.swapped ? slabs : 0;
   static constexpr int gate_index = Shape.tile.gated && !Shape.swapped ? Shape.tile.n / 4 : 0;
 
   // Staging has room for two chunks. A consumer that waited for them to leave would keep the tensor
@@ -72,8 +92,7 @@ class HopperStore {
       return 0;
     }
     const StagingLayout staging = Shape.staging();
-    const int chunks =
-        slabs * detail::ceil_div(staging.accumulator_columns, staging.chunk_columns());
+    const int chunks = Shape.stored_chunks();
     const int spare =
         Shape.consumer_registers() - Shape.accumulator_registers() - working_registers;
     return detail::clamp(detail::min(chunks - 2, spare / (staging.chunk_columns() / 4)), 0, 2);
@@ -84,7 +103,12 @@ class HopperStore {
     return tile;
   }
 
-  TEGULA_DEVICE pipeline::StagedInput input(int index) const {
+  TEGULA_DEVICE void fill() {
+    if (is_expecting_) staged_.fill(inputs(), sinks(), expected_);
+    is_expecting_ = false;
+  }
+
+  TEGULA_DEVICE pipeline::StagedInput<Output, Shape.staging()> input(int index) const {
     return {epilogue_.input(index), epilogue_.is_input_aligned(index), params_.output.d.columns};
   }
 
@@ -98,9 +122,22 @@ class HopperStore {
     }
   }
 
+  TEGULA_DEVICE auto inputs() const {
+    return [this](int index) { return input(index); };
+  }
+
+  TEGULA_DEVICE auto sinks() const {
+    return [this](int index) { return sink(index); };
+  }
+
   const HopperParams& params_;
   const Epilogue& epilogue_;
-  pipeline::StagedStore<Output, Shape.staging(), slabs - gate_slab, held_chunks()> staged_;
+  detail::conditional<has_inputs,
+                      pipeline::ExchangingStore<Output, Shape.staging(), slabs, Shape.exchange>,
+                      pipeline::StagedStore<Output, Shape.staging(), slabs, held_chunks()>>
+      staged_;
+  TileOrigin expected_ = {};
+  bool is_expecting_ = false;
 };
 
 }  // namespace tegula::kernels

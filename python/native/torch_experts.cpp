@@ -1,0 +1,137 @@
+// A whole expert layer with no gradient, in one call from Python.
+#include <tegula/experts.hpp>
+
+#include "framework_memory.hpp"
+#include "operand.hpp"
+#include "torch_shortcut.hpp"
+
+namespace tegula::python {
+namespace {
+
+namespace nb = nanobind;
+
+ConstMatrix stack_of(const Array& array, DataType type) {
+  const Dimension batch = array.from_end(2);
+  return matrix_of(array, type, array.from_end(1), array.from_end(0))
+      .batched(batch.extent, batch.stride);
+}
+
+// The low halves of int64 serve as they lie.
+ConstMatrix choices_of(const Array& array) {
+  ConstMatrix choices = stack_of(array, DataType::i32);
+  const int words = array.element_bytes() / size_of(DataType::i32);
+  choices.row_stride *= words;
+  choices.column_stride *= words;
+  return choices;
+}
+
+// Where the parts of a layer's one scratch tensor start, in elements.
+struct Scratch {
+  Scratch(int64_t choices, int64_t experts, int64_t width, int64_t depth, int element_bytes)
+      : hidden(padded(choices * width)),
+        indices(hidden + padded(choices * depth)),
+        size(indices + (3 * choices + experts) * int64_t{sizeof(int32_t)} / element_bytes + 1) {}
+
+  static int64_t padded(int64_t count) {
+    return detail::round_up(count, int64_t{alignment_that_counts});
+  }
+
+  int64_t hidden;  // after the rows, which are first the tokens and then the experts' results
+  int64_t indices;
+  int64_t size;
+};
+
+struct Layer {
+  ConstMatrix x;
+  ConstMatrix choices;
+  ConstMatrix weights;
+  ConstMatrix first;
+  ConstMatrix down;
+
+  bool is_well_formed() const {
+    return choices.rows == x.rows && weights.rows == x.rows && weights.columns == choices.columns &&
+           first.rows == x.columns && first.columns == 2 * down.rows && down.batch == first.batch &&
+           down.columns == x.columns;
+  }
+};
+
+}  // namespace
+
+nb::object TorchShortcut::mix_experts(nb::handle x, nb::handle choices, nb::handle weights,
+                                      nb::handle first, nb::handle down,
+                                      const std::string& activation, bool waits) const {
+  if (is_watched()) return nb::none();
+  const std::array given = {view(x), view(choices), view(weights), view(first), view(down)};
+  constexpr std::array ranks = {2, 2, 2, 3, 3};
+  for (size_t i = 0; i < given.size(); ++i) {
+    if (!given[i] || given[i]->rank() != ranks[i] || given[i]->gpu() != given[0]->gpu())
+      return nb::none();
+  }
+  const std::optional<DataType> type = given[0]->type();
+  const std::optional<DataType> weight_type = given[2]->type();
+  const bool has_indices =
+      given[1]->element() == nb::dtype<int32_t>() || given[1]->element() == nb::dtype<int64_t>();
+  if (!type || !weight_type || !has_indices || given[3]->type() != type || given[4]->type() != type)
+    return nb::none();
+  const Layer layer = {stack_of(*given[0], *type), choices_of(*given[1]),
+                       stack_of(*given[2], *weight_type), stack_of(*given[3], *type),
+                       stack_of(*given[4], *type)};
+  if (!layer.is_well_formed()) return nb::none();
+
+  const int64_t count = layer.choices.rows * layer.choices.columns;
+  const int64_t experts = layer.down.batch;
+  const int64_t width = layer.down.columns;
+  const int64_t depth = layer.down.rows;
+  const Scratch parts(count, experts, width, depth, size_of(*type));
+  const nb::object result = new_empty(x, {layer.x.rows, width});
+  const nb::object scratch = new_empty(x, {parts.size});
+  const std::optional<Array> out = exported(result);
+  const std::optional<Array> memory = exported(scratch);
+  if (!out || !memory) return nb::none();
+  const auto at = [&](const void* start, int64_t elements) {
+    return const_cast<std::byte*>(static_cast<const std::byte*>(start)) + elements * size_of(*type);
+  };
+  const Matrix rows = {at(memory->data(), 0), *type, count, width, width, 1};
+  const Matrix hidden = {at(memory->data(), parts.hidden), *type, count, depth, depth, 1};
+  auto* const places = reinterpret_cast<int32_t*>(at(memory->data(), parts.indices));
+  int32_t* const tokens = places + 2 * count;
+  const Groups groups = {.offsets = tokens + count, .count = experts};
+  ConstMatrix gate = layer.first;
+  gate.columns = depth;
+  ConstMatrix up = gate;
+  up.data = at(gate.data, depth * gate.column_stride);
+
+  const Stream stream = exchange_.current_stream(*out);
+  const Device device = out->gpu() ? *out->gpu() : Device::for_host_data();
+  FrameworkMemory allocator(framework_, result);
+  const auto sum = [&](const SumRowsArgs& args) {
+    if (waits) sum_rows(args);
+    return waits || try_sum_rows(args);
+  };
+  const auto multiply = [&](GemmArgs args) {
+    args.groups = groups;
+    args.stream = stream;
+    args.options.device = device;
+    return allocator.gemm(args, waits);
+  };
+  const auto run = [&] {
+    const nb::gil_scoped_release unlocked;
+    const RouteArgs routing = {layer.choices,  experts, tokens + count, places,
+                               places + count, tokens,  stream,         device};
+    if (waits) route(routing);
+    return (waits || try_route(routing)) &&
+           sum({layer.x, row_major(tokens, count, 1), rows, {}, stream, device}) &&
+           multiply(
+               {.a = rows,
+                .b = up,
+                .d = hidden,
+                .epilogue = epilogue::Expression(activation, epilogue::gate_acc) * epilogue::acc,
+                .gate = gate}) &&
+           multiply({.a = hidden, .b = layer.down, .d = rows}) &&
+           sum({rows, row_major(places, layer.x.rows, layer.choices.columns),
+                writable(stack_of(*out, *type)), layer.weights, stream, device});
+  };
+  return run() ? result : nb::none();
+}
+
+}  // namespace tegula::python

@@ -1,0 +1,52 @@
+"""An expert layer whose gate an epilogue can do, and which has no biases.
+
+`first` is (experts, K, 2N), with the gate before the up projection, and `down` is (experts, N, K).
+"""
+
+import torch
+from torch import Tensor
+
+from tegula import _torch_offered
+from tegula._background import compiler
+from tegula._frameworks import framework_of
+from tegula._torch_mlp import Mlp, gated_mlp
+from tegula._torch_operator import define
+from tegula._torch_routing import combine, dispatch, in_rows, route
+
+
+def _compute(
+    x: Tensor, choices: Tensor, weights: Tensor, first: Tensor, down: Tensor, activation: str
+) -> Tensor:
+    waits = _torch_offered.must_wait(x)
+    if waits or not compiler.unavailable:
+        shortcut = framework_of("x", x).experts_shortcut
+        result: Tensor | None = shortcut(x, choices, weights, first, down, activation, waits)
+        if result is not None:
+            return result
+    # These steps ask for the kernels that are missing, and PyTorch stands in for them.
+    with torch.no_grad():
+        routing = route(choices, len(first))
+        hidden = _torch_offered.gated_matmul(
+            dispatch(x, routing), *first.chunk(2, -1), routing.offsets, activation, False, None
+        )[0]
+        rows = _torch_offered.grouped_matmul(hidden.to(down.dtype), down, routing.offsets, None)
+        return combine(rows, routing, weights)
+
+
+_inferred = define(
+    "mix_experts(Tensor x, Tensor choices, Tensor weights, Tensor first, Tensor down, "
+    "str activation) -> Tensor",
+    _compute,
+    lambda x, choices, weights, first, down, activation: x.new_empty(x.shape[0], down.shape[2]),
+)
+
+
+def mix(
+    x: Tensor, choices: Tensor, weights: Tensor, first: Tensor, down: Tensor, activation: str
+) -> Tensor:
+    if not (torch.is_grad_enabled() and any(y.requires_grad for y in (x, weights, first, down))):
+        result: Tensor = _inferred(x, choices, weights, first, down, activation)
+        return result
+    routing = route(choices, first.shape[0])
+    mlp = Mlp(first, None, down, routing.offsets, in_rows(weights, routing), activation, None)
+    return combine(gated_mlp(dispatch(x, routing), mlp), routing, None)
