@@ -170,7 +170,8 @@ void define_products(nb::module_& module) {
       .def(nb::init<nb::handle, nb::handle, Exchange>())
       .def("multiply", &TorchShortcut::multiply, nb::arg(), nb::arg().none(), nb::arg().none(),
            nb::arg(), nb::arg() = true, nb::arg().none() = nb::none())
-      .def("mix_experts", &TorchShortcut::mix_experts);
+      .def("mix_experts", &TorchShortcut::mix_experts)
+      .def("plain_view", &TorchShortcut::plain_view, nb::arg().none());
 
   module.def("result_shape", result_shape, "a"_a, "b"_a, "offsets"_a.none(), "a_rows"_a.none());
   module.def("warm", warm_products, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg());

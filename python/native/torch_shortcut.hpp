@@ -28,6 +28,11 @@ class TorchShortcut {
                                nanobind::handle down, const std::string& activation,
                                bool waits) const;
 
+  // Nothing for a tensor that needs more care.
+  std::optional<Array> plain_view(nanobind::handle tensor) const {
+    return is_watched() ? std::nullopt : view(tensor);
+  }
+
  private:
   bool is_watched() const;
   std::optional<Array> exported(nanobind::handle tensor) const;

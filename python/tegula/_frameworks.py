@@ -158,9 +158,11 @@ class PyTorch(Framework):
         table = getattr(array_class, "__dlpack_c_exchange_api__", None)  # since PyTorch 2.10
         exchange = _native.Exchange.find(table)
         self._export = self._export_by_capsule if exchange is None else exchange.view
+        self._plain_view: Callable[[Any], _native.Array | None] = lambda _: None
         if exchange is not None:
             shortcuts = _native.TorchShortcut(module, self, exchange)
             self.shortcut, self.experts_shortcut = shortcuts.multiply, shortcuts.mix_experts
+            self._plain_view = shortcuts.plain_view
         self._plain_classes = array_class, module.nn.Parameter
 
     def _export_by_capsule(self, array: Any, /) -> _native.Array:
@@ -177,6 +179,8 @@ class PyTorch(Framework):
             )
 
     def view(self, name: str, array: Any) -> _native.Array:
+        if (plain := self._plain_view(array)) is not None:
+            return plain
         if type(array) not in self._plain_classes:
             self._check_class(name, array)
         if array.requires_grad and self.module.is_grad_enabled():

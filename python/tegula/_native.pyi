@@ -76,6 +76,7 @@ class NumPyShortcut:
 
 class TorchShortcut:
     def __init__(self, torch: object, framework: object, exchange: Exchange, /) -> None: ...
+    def plain_view(self, tensor: object, /) -> Array | None: ...
     def mix_experts(
         self,
         x: object,

@@ -133,12 +133,18 @@ def input_gradient(
     return total
 
 
+def _attempt(a: Tensor, b: Tensor, **keywords: Any) -> Tensor | None:
+    return _torch_offered.attempt(compute, a, b, **keywords)
+
+
 def _plainly(function: Callable[..., Any]) -> Callable[..., Any]:
     """A backward pass may be called under autocast, which must not change the stand-ins' types."""
 
     def call(first: Tensor, *rest: Any) -> Any:
+        if not (torch.is_grad_enabled() or torch._C._is_any_autocast_enabled()):
+            return function(_attempt, first, *rest)
         with torch.no_grad(), torch.autocast(first.device.type, enabled=False):
-            return function(partial(_torch_offered.attempt, compute), first, *rest)
+            return function(_attempt, first, *rest)
 
     return call
 
@@ -174,8 +180,8 @@ def _differentiate(ctx: Any, grad: Tensor | None, *_: Any) -> Gradients:
     sums, hidden, x, *tensors = ctx.saved_tensors
     mlp = Mlp(*tensors, *ctx.names)
     needs_x, needs_first, needs_up, needs_down, _, needs_weights = ctx.needs_input_grad[:6]
-    multiply = partial(_torch_offered.multiply, mlp.precision)
     is_fused = not torch.is_grad_enabled() and (takes(grad) or is_fake(grad))
+    multiply = partial(_torch_offered.offer if is_fused else _torch_offered.multiply, mlp.precision)
     if torch.is_grad_enabled():  # for a second derivative, to which those saved are constants
         sums = torch.cat([multiply(x, b, mlp.offsets) for b in mlp.firsts()], 1)
         hidden = _hidden_of(sums, mlp)

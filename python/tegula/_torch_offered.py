@@ -76,6 +76,11 @@ def multiply(precision: str | None, a: Tensor, b: Tensor, offsets: Tensor | None
         or _torch_speed.objection(a.device, a.dtype, precision, False)
     ):
         return a @ b
+    return offer(precision, a, b, offsets)
+
+
+def offer(precision: str | None, a: Tensor, b: Tensor, offsets: Tensor | None) -> Tensor:
+    """The same, where Tegula is known to take it."""
     result: Tensor = (
         matmul(a, b, None, precision) if offsets is None else grouped_matmul(a, b, offsets, None)
     )

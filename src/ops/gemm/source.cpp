@@ -1,5 +1,6 @@
 #include "ops/gemm/source.hpp"
 
+#include <algorithm>
 #include <array>
 
 #include <fmt/format.h>
@@ -22,6 +23,14 @@ bool has_long_formula(const plan::Problem& problem) {
   return (instructions + 2 * (row_loads + column_loads)) * factor > most_inlined;
 }
 
+std::string initializers(const plan::Formula& steps) {
+  std::string text;
+  for (const plan::FormulaStep& step : steps)
+    text +=
+        fmt::format("{{Term::{}, DataType::{}}}, ", facts_of(step.term).name, to_string(step.type));
+  return text;
+}
+
 std::string epilogue_definition(const plan::Problem& problem) {
   const std::string formula =
       problem.epilogue.empty()
@@ -31,12 +40,12 @@ std::string epilogue_definition(const plan::Problem& problem) {
                 "  TEGULA_DEVICE Value operator()([[maybe_unused]] Value acc, [[maybe_unused]] "
                 "Value gate_acc) {{\n    return {};\n  }}\n}};",
                 to_string(problem.output), formula_source(problem));
-  std::string sides;
-  for (const plan::FormulaStep& step : problem.sides())
-    sides +=
-        fmt::format("{{Term::{}, DataType::{}}}, ", facts_of(step.term).name, to_string(step.type));
-  if (!sides.empty())
-    sides = fmt::format(",\n    .sides = {}, .side = {{{}}}", problem.sides().size(), sides);
+  plan::Formula tensors;
+  std::ranges::copy_if(problem.epilogue, std::back_inserter(tensors), kernels::reads_tensor,
+                       &plan::FormulaStep::term);
+  const std::string terms =
+      fmt::format(", .tensor = {{{}}},\n    .sides = {}, .side = {{{}}}", initializers(tensors),
+                  problem.sides().size(), initializers(problem.sides()));
   std::string inputs;
   if (const std::vector<int> slots = problem.input_slots(); !slots.empty())
     inputs = fmt::format(",\n    .inputs = {}, .input_slot = {{{}}}", slots.size(),
@@ -54,7 +63,7 @@ std::string epilogue_definition(const plan::Problem& problem) {
       formula, to_string(is_scaled_in_loop ? DataType::f32 : detail::sum_type(problem.input())),
       to_string(problem.output), problem.reads_c, problem.gated, plan::to_string(scaling.a),
       plan::to_string(scaling.b), problem.saves(), has_long_formula(problem), loads,
-      sides + inputs);
+      terms + inputs);
 }
 
 std::string initializer(const kernels::OperandFormat& format) {

@@ -33,9 +33,9 @@ struct Constants {
   double burst_slowdown = 0.01694;  // when all blocks store at once into a full L2
   double exposed_store_share = 0.04496;  // when another warpgroup or block multiplies meanwhile
   // An epilogue's instructions. A lone warpgroup leaves more of the issue slots empty.
-  double epilogue_per_cycle = 211.2;
-  double epilogue_lone_per_cycle = 97.33;
-  double epilogue_load_instructions = 30.55;  // with the time that it waits
+  double epilogue_per_cycle = 148.6;
+  double epilogue_lone_per_cycle = 102.7;
+  double epilogue_load_instructions = 24.55;  // with the time that it waits
 
   // Device memory.
   double memory_slowdown = 0.973;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tegula/device/arch/hints.hpp>
 #include <tegula/device/core/data_type.hpp>
 #include <tegula/device/kernels/gemm/fused_params.hpp>
 #include <tegula/device/kernels/gemm/jobs.hpp>
@@ -62,7 +63,8 @@ struct FormulaInputs {
   }
 };
 
-struct SideOutput {
+// A tensor that a formula reads, or a side output.
+struct TypedTerm {
   Term term;
   DataType type;
 };
@@ -78,8 +80,9 @@ struct EpilogueShape {
   // A copy of it for each of a thread's sums would take minutes to compile, so it is called.
   bool has_long_formula = false;
   bool loads = false;  // elements of tensors or scales, other than the inputs below
+  TypedTerm tensor[EpilogueParams::max_tensors] = {};
   int sides = 0;
-  SideOutput side[EpilogueParams::max_sides] = {};
+  TypedTerm side[EpilogueParams::max_sides] = {};
   // The kernel reads these for the formula. C comes first, and the others are tensors.
   int inputs = 0;
   int input_slot[EpilogueParams::max_inputs] = {};
@@ -121,6 +124,30 @@ struct Epilogue {
 
   TEGULA_DEVICE bool is_input_aligned(int index) const {
     return is_c(index) ? params.c_is_aligned : fused->epilogue.tensor_is_aligned[slot_of(index)];
+  }
+
+  // Has so many threads bring into L1 the vectors and scales that this part of D will load.
+  template <int Slot = 0>
+  TEGULA_DEVICE void prefetch_vectors(const TileOrigin& at, Coordinate size, int thread,
+                                      int threads) const {
+    const int row = at.row + thread * size.row / threads;
+    const int column = at.column + thread * size.column / threads;
+    if constexpr (Slot < EpilogueParams::max_tensors) {
+      constexpr TypedTerm own = Shape.tensor[Slot];
+      if constexpr (own.term == Term::per_row || own.term == Term::per_column) {
+        const GlobalMatrix<const void>& vector = fused->epilogue.tensors[Slot];
+        arch::prefetch_nearby(vector.address<const Element<own.type>>(at.batch, 0, 0) +
+                              (own.term == Term::per_row
+                                   ? detail::min(row, params.d.rows - 1)
+                                   : detail::min(column, params.d.columns - 1)));
+      }
+      prefetch_vectors<Slot + 1>(at, size, thread, threads);
+    } else {
+      if constexpr (Shape.scaling.a == ScaleSpan::line)
+        arch::prefetch_nearby(fused->scales.a.address<ScaleSpan::line>(at.batch, row));
+      if constexpr (Shape.scaling.b == ScaleSpan::line)
+        arch::prefetch_nearby(fused->scales.b.address<ScaleSpan::line>(at.batch, column));
+    }
   }
 
   // Finishes N sums of one row, from a column of the tile that is a multiple of N, and writes those

@@ -158,7 +158,7 @@ class HopperGemm {
       steps.template multiply<Width>(fragment::SharedOperand<Shape.tile.a()>{stage},
                                      fragment::SharedOperand<Shape.tile.b()>{stage + a_bytes},
                                      step <= 0);
-      if (step == detail::min(job.steps - 1, +Store::steps_to_leave)) store.flush();
+      if (step == Store::step_to_flush(job.steps)) store.flush();
     } while (++step < job.steps);
     if constexpr (Shape.ping_pong) turns.pass();
     steps.finish();

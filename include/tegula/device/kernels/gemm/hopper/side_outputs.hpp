@@ -23,12 +23,15 @@ class SideOutputs {
     const float value = values.side[Index];
     if constexpr (!is_total(side.term)) {
       if (is_inside(at)) epilogue_.template store_side<Index>(value, origin_.batch, at);
+    } else if constexpr (is_along_accumulator) {
+      // The total of a line outside D is not stored.
+      const bool counts =
+          Swapped ? at.row < origin_.end_row : at.column < epilogue_.params.d.columns;
+      float& total = running_[slab][i / 2 % 2];
+      if (counts) total = joined(is_maximum, total, value);
     } else {
       const float counted = is_inside(at) ? value : start_of_total<float>(is_maximum);
-      if constexpr (is_along_accumulator) {
-        float& total = running_[slab][i / 2 % 2];
-        total = joined(is_maximum, total, counted);
-      } else if (i / 2 % 2 == 0) {
+      if (i / 2 % 2 == 0) {
         running_[0][i % 2] = counted;
       } else {
         const float total = over_lanes<4, 32>(joined(is_maximum, running_[0][i % 2], counted));
@@ -54,7 +57,7 @@ class SideOutputs {
   }
 
  private:
-  static constexpr SideOutput side = Epilogue::shape.side[Index];
+  static constexpr TypedTerm side = Epilogue::shape.side[Index];
   static constexpr bool is_maximum = takes_maximum(side.term);
   static constexpr bool is_along_accumulator = is_of_rows(side.term) != Swapped;
 

@@ -12,9 +12,6 @@ namespace tegula::kernels {
 template <HopperShape Shape, class Epilogue>
 class HopperStore {
  public:
-  // By this step of the next tile, the staged chunks have left shared memory.
-  static constexpr int steps_to_leave = 4;
-
   // `barrier` is a named barrier of this consumer's own.
   TEGULA_DEVICE HopperStore(const HopperParams& params, const Epilogue& epilogue,
                             arch::SharedAddress staging, int barrier)
@@ -22,22 +19,26 @@ class HopperStore {
     if (Shape.tma_store && arch::thread_index() == 0) arch::prefetch_tensor_map(params.d_map);
   }
 
-  // Before a tile is multiplied that will be stored. Its inputs start on their way.
+  // Before a tile is multiplied that will be stored.
   TEGULA_DEVICE void expect(TileOrigin tile, int first_row) {
+    const TileOrigin own = own_part(tile, first_row);
+    epilogue_.prefetch_vectors(own, own_size(), pipeline::thread_in_warpgroup(), warpgroup_threads);
     if constexpr (has_inputs) {
-      expected_ = own_part(tile, first_row);
+      expected_ = own;
       is_expecting_ = true;
       // A consumer that waits for its turn has time to wait for its last stores.
-      if constexpr (Shape.ping_pong) fill();
-      constexpr bool fits = Shape.exchange.buffers >= Shape.stored_chunks();
-      constexpr Coordinate size = fragment::oriented<Shape.swapped>(
-          slabs * wgmma_rows, Shape.staging().accumulator_columns);
-      TEGULA_UNROLL
-      for (int index = 0; index < Shape.exchange.inputs; ++index) {
-        if (!(Shape.ping_pong && fits) || !input(index).is_aligned)
-          input(index).prefetch(expected_, size);
-      }
+      if constexpr (Shape.ping_pong) staged_.fill(inputs(), sinks(), own);
     }
+  }
+
+  // The step of a tile's main loop after which flush() is due.
+  TEGULA_DEVICE static int step_to_flush(int steps) {
+    // By then, the last tile's chunks have left shared memory.
+    constexpr int steps_to_leave = 4;
+    // Inputs that came into L2 any sooner might be gone again.
+    constexpr int steps_ahead = 12;
+    return detail::min(
+        steps - 1, has_inputs ? detail::max(steps - steps_ahead, steps_to_leave) : steps_to_leave);
   }
 
   template <class Accumulator>
@@ -59,12 +60,19 @@ class HopperStore {
     sides.finish();
   }
 
-  // Once the last store has left shared memory: sends off what it held back, or fetches inputs.
+  // Sends off what the last store held back, or starts the next one's inputs on their way.
   TEGULA_DEVICE void flush() {
-    if constexpr (!has_inputs) {
+    if constexpr (has_inputs) {
+      if (!is_expecting_) return;
+      is_expecting_ = false;
+      if constexpr (!Shape.ping_pong) staged_.fill(inputs(), sinks(), expected_);
+      constexpr bool fits = Shape.exchange.buffers >= Shape.stored_chunks();
+      TEGULA_UNROLL
+      for (int index = 0; index < Shape.exchange.inputs; ++index) {
+        if (!fits || !input(index).is_aligned) input(index).prefetch(expected_, own_size());
+      }
+    } else {
       staged_.flush(sink(d_index));
-    } else if constexpr (!Shape.ping_pong) {
-      fill();
     }
   }
 
@@ -103,9 +111,9 @@ class HopperStore {
     return tile;
   }
 
-  TEGULA_DEVICE void fill() {
-    if (is_expecting_) staged_.fill(inputs(), sinks(), expected_);
-    is_expecting_ = false;
+  TEGULA_DEVICE static constexpr Coordinate own_size() {
+    return fragment::oriented<Shape.swapped>(slabs * wgmma_rows,
+                                             Shape.staging().accumulator_columns);
   }
 
   TEGULA_DEVICE pipeline::StagedInput<Output, Shape.staging()> input(int index) const {
