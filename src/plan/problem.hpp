@@ -89,6 +89,8 @@ struct Problem {
 
   bool scales_change_along_k() const { return a_format.scale_depth > 0; }
 
+  bool has_plain_store() const { return epilogue.empty() && !reads_c; }
+
   int saves() const;  // of D's type
   Formula sides() const;
   // Of the tensors that the kernel reads for the epilogue, after -1 for C. See EpilogueShape.

@@ -42,6 +42,11 @@ double step_roundoff(DataType output) {
   return 4 * unit_roundoff(output == DataType::f64 ? output : DataType::f32);
 }
 
+double largest_step(DataType output) {
+  // Just below the largest float, bf16 rounds to infinity.
+  return output == DataType::f64 ? DBL_MAX : FLT_MAX / 2;
+}
+
 // Each addition errs by at most a unit in the last place of a partial sum. The textbook bound, K
 // such errors on the sum of the terms' magnitudes, exceeds the result itself at a long K and would
 // pass anything. This one uses what is known of the data.

@@ -14,6 +14,9 @@ detail::checking::Rounding rounding_to(DataType type);
 // The relative error of one step of the arithmetic that follows the sums.
 double step_roundoff(DataType output);
 
+// A step whose value is larger may overflow.
+double largest_step(DataType output);
+
 // The absolute error of a sum. `extra_roundoff` is for a contender that gives up more precision
 // than the options say: the relative error that it adds to its partial sums.
 double sum_error(const GemmArgs& args, double extra_roundoff);

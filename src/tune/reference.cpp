@@ -76,7 +76,8 @@ void Reference::compute(const GemmArgs& args, std::span<const int32_t> offsets) 
   expected_.batch = args.d.batch;
   expected_.m = args.d.rows;
   expected_.n = args.d.columns;
-  expected_.formula = {steps_.hold(steps), 0, step_roundoff(args.d.type)};
+  expected_.formula = {steps_.hold(steps), 0, step_roundoff(args.d.type),
+                       largest_step(args.d.type)};
   if (ops::is_grouped(args, Groups::Axis::m)) {
     expected_.groups_of_rows = groups_of_rows_.hold(groups_of_rows(offsets));
   }

@@ -116,6 +116,13 @@ TEST_P(Checking, AllowsForOutputsThatSaturateOrOverflow) {
 
 TEGULA_TEST_ON(Checking, "cpu", "emulated:sm_80", "cuda:0");
 
+TEST_P(Checking, AllowsForStepsThatOverflow) {
+  GemmArgs model = product("out_dtype,dtype", "bf16,bf16");
+  model.epilogue = exp(acc * 20);
+  load(model);
+  EXPECT_TRUE(finds([](GemmArgs& args) { args.epilogue = -args.epilogue; }));
+}
+
 TEST(UnevenOffsets, ShareEveryRowUnevenly) {
   std::vector<int32_t> sizes = uneven_offsets(128, 32768);
   EXPECT_EQ(sizes.back(), 32768);

@@ -33,9 +33,9 @@ struct Constants {
   double burst_slowdown = 0.01694;  // when all blocks store at once into a full L2
   double exposed_store_share = 0.04496;  // when another warpgroup or block multiplies meanwhile
   // An epilogue's instructions. A lone warpgroup leaves more of the issue slots empty.
-  double epilogue_per_cycle = 148.6;
-  double epilogue_lone_per_cycle = 102.7;
-  double epilogue_load_instructions = 24.55;  // with the time that it waits
+  double epilogue_per_cycle = 150.6;
+  double epilogue_lone_per_cycle = 101.6;
+  double epilogue_load_instructions = 21.21;  // with the time that it waits
 
   // Device memory.
   double memory_slowdown = 0.973;
@@ -86,6 +86,7 @@ struct Constants {
   // How sharply the slowest of several limits takes over: the exponents of their norms.
   double power_sharpness = 22.13;
   double store_sharpness = 1.379;
+  double epilogue_sharpness = 1.516;
   double loop_sharpness = 1.954;
   double memory_sharpness = 4.53;
   double in_flight_sharpness = 3.865;

@@ -72,7 +72,9 @@ double with_stores_between(const Run& run, double loop, double tile, double tran
 
 double with_stores_beside(const Run& run, double loop, double tile, double transfer, double last) {
   const double hidden = run.crowd * run.waves - last;
-  return slowest({loop, hidden * std::max(transfer, tile / 2)}, run.fitted.store_sharpness) +
+  const double sharpness =
+      run.problem.has_plain_store() ? run.fitted.store_sharpness : run.fitted.epilogue_sharpness;
+  return slowest({loop, hidden * std::max(transfer, tile / 2)}, sharpness) +
          tile * (last + hidden * run.fitted.exposed_store_share);
 }
 

@@ -134,6 +134,12 @@ class Enumerator {
     // Such sizes are there to fill a last wave.
     if (options_of(config).consumers == 3 || (config.tile_m > 128 && config.tile_m % 32 != 0))
       return false;
+    // A tile that narrows still takes all its sums through the epilogue.
+    constexpr int most_instructions = 20;
+    if (shape.narrows() &&
+        (problem_.input_count() > 0 || problem_.epilogue_work().instructions > most_instructions) &&
+        !problem_.packing())
+      return false;
     // Tiles of many heights drift apart, and a large group's would each read B from memory.
     if (shape.narrows()) return problem_.m / problem_.batch <= 2 * config.tile_m;
     return config.cluster.sharing_operands() == 1;

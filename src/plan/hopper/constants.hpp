@@ -25,11 +25,11 @@ struct Constants {
   double memory_idle_set_up_cycles = 38.63;
   double plain_store_sum_cycles = 0.3045;  // for each sum of the tile, even one outside D
   double plain_store_turn_share = 0.429;  // of such stores' time, for which two consumers take turns
-  double epilogue_unheld_share = 0.2895;  // of a store with an epilogue, which holds no chunks back
-  double epilogue_chunk_cycles = 254.1;  // for each chunk of an input, or of a further output
-  double epilogue_late_cycles = 1320;  // for a chunk of inputs that one buffer could not fetch ahead
-  double epilogue_traffic_share = 0.3029;  // of memory's time for those, if no warpgroup multiplies
-  double epilogue_beside_share = 0.0833;  // of the whole epilogue, if one does
+  double epilogue_unheld_share = 0.2853;  // of a store with an epilogue, which holds no chunks back
+  double epilogue_chunk_cycles = 238.5;  // for each chunk of an input, or of a further output
+  double epilogue_late_cycles = 1177;  // for a chunk of inputs that one buffer could not fetch ahead
+  double epilogue_traffic_share = 0.2904;  // of memory's time for those, if no warpgroup multiplies
+  double epilogue_beside_share = 0.07173;  // of the whole epilogue, if one does
   double epilogue_crossing_cycles = 0.1;  // for each sum of a total that runs across the lanes
   double gathering_bytes_per_cycle = 136;  // of shared memory, for transposed tf32
   // Promoting sums. Columns that do not share a scale pass theirs from lane to lane.

@@ -157,7 +157,7 @@ double with_stores(const Run& run, double loop) {
   const bool is_narrow = shape_of(run.config, run.problem).staging().span_bytes < swizzle_bytes;
   const double tile = run.fitted.store_cycles + small_box_time(run) + exchange_time(run) +
                       transfer * (is_narrow ? run.fitted.narrow_store_slowdown : 1);
-  const bool is_plain = run.problem.epilogue.empty() && !run.problem.reads_c;
+  const bool is_plain = run.problem.has_plain_store();
   if (options_of(run.config).ping_pong || run.crowd > 1) {
     const double turn = transfer * (run.problem.d.aligned ? 1 : run.fitted.plain_store_turn_share);
     return with_stores_beside(run, loop, tile, turn, 1) +

@@ -80,7 +80,7 @@ Estimate ThinFamily::estimate(const Config& config, const Problem& problem,
   const double passes = own.m * bank_passes(block, block.a, block.threads.rows, element) +
                         own.n * bank_passes(block, block.b, block.threads.columns, element);
   const double multiply = warp_turns * slowest({turn, passes * fitted.thin_bank_cycles}, 4);
-  const bool is_flat = busiest.parts == 0 && problem.epilogue.empty() && !problem.reads_c &&
+  const bool is_flat = busiest.parts == 0 && problem.has_plain_store() &&
                        !problem.scaling().any() &&
                        (block.tile.columns == problem.n || block.tile.rows == 1);
   const double finish = std::ceil(outputs / lanes) *

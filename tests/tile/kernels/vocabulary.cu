@@ -81,6 +81,7 @@ __tile_global__ void names(const float* __restrict__ in, float* __restrict__ out
   const tile<int, shape<>> total = reshape<shape<>>(sum<0>(x));
   const std::conditional_t<std::is_same_v<int, float>, void, std::size_t> count = total;
   const auto square = reshape<shape<2, 2>>(element_cast<__half>(x));
+  static_assert(requires(double wide) { __nv_bfloat16{wide}; });
   Results<float>{out}.append_all(
       ceildiv(x, 2), floordiv(x, -2_ic), remainder(f, 2), mulhi(x, 0x7fffffff), add(x, 1),
       sub(1, x), mul(x, x), div(x, 2), fma(f, 2, x), max(with_nan, 1, propagate_nan_t{}),

@@ -12,9 +12,19 @@ struct __hip_bfloat16;
 #if defined(TEGULA_FREESTANDING) && !defined(__CUDA_FP16_H__)
 #define TEGULA_STANDS_IN_FOR_VENDOR 1
 
+namespace tegula::detail {
+
+// The vendor's types take one in braces too.
+template <class T>
+concept Double = is_same<T, double>;
+
+}  // namespace tegula::detail
+
 #ifndef __HIPCC_RTC__  // which has its own
 struct __half : tegula::half_t {
   using tegula::half_t::half_t;
+
+  TEGULA_DEVICE __half(tegula::detail::Double auto value) : half_t(static_cast<float>(value)) {}
 };
 
 TEGULA_DEVICE __half __float2half(float value) { return value; }
@@ -24,6 +34,9 @@ TEGULA_DEVICE float __half2float(__half value) { return value; }
 
 struct __nv_bfloat16 : tegula::bfloat16_t {
   using tegula::bfloat16_t::bfloat16_t;
+
+  TEGULA_DEVICE __nv_bfloat16(tegula::detail::Double auto value)
+      : bfloat16_t(static_cast<float>(value)) {}
 };
 
 TEGULA_DEVICE __nv_bfloat16 __float2bfloat16(float value) { return value; }

@@ -8,6 +8,8 @@ namespace tegula::detail::checking {
 
 TEGULA_DEVICE double magnitude(double x) { return max(x, -x); }
 
+TEGULA_DEVICE double unbounded() { return bit_cast<float>(0x7f800000); }
+
 struct Bounded {
   double value;
   // Infinite or NaN where any value may be right, as after a division by what may be 0.
@@ -24,8 +26,7 @@ struct Step {
 // What the errors of its operands do to an operation's value.
 TEGULA_DEVICE Bounded propagated(kernels::Term term, Bounded x, Bounded y) {
   const double value = kernels::apply(term, x.value, y.value);
-  if (term == kernels::Term::divide && magnitude(y.value) <= y.error)
-    return {value, bit_cast<float>(0x7f800000)};
+  if (term == kernels::Term::divide && magnitude(y.value) <= y.error) return {value, unbounded()};
   // Over so small a range, every operation is furthest off at a corner.
   double error = 0;
   for (int corner = 0; corner < 4; ++corner) {
@@ -41,6 +42,8 @@ struct Formula {
   int count;
   // The relative error of one step in a kernel's arithmetic.
   double roundoff;
+  // Beyond this, that arithmetic may overflow.
+  double largest;
 
   // The value of the last step, so that the steps up to a save give what it stores.
   TEGULA_DEVICE Bounded evaluate(Bounded acc, Bounded gate_acc, int64_t entry, int64_t row,
@@ -60,6 +63,7 @@ struct Formula {
       if (facts.arity == 1 && facts.instructions > 1)
         result.error += roundings * roundoff * max(magnitude(x.value), magnitude(result.value));
       result.error += roundoff * magnitude(result.value);
+      if (magnitude(result.value) + result.error > largest) result.error = unbounded();
       return result;
     });
   }

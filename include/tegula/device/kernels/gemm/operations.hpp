@@ -171,7 +171,7 @@ TEGULA_DEVICE T gelu_tanh_derivative(T x) {
   X(silu, "", 1, 14)                 \
   X(sigmoid, "", 1, 14)              \
   X(tanh, "", 1, 20)                 \
-  X(exp, "", 1, 10)                  \
+  X(exp, "", 1, 14)                  \
   X(min, "", 2, 2)                   \
   X(max, "", 2, 2)                   \
   X(then, "", 2, 0)                  \
