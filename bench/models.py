@@ -10,12 +10,11 @@ The two share their weights, and take turns. A time is the median over the round
 """
 
 import argparse
-import fcntl
 import json
-import subprocess
+import multiprocessing
 import sys
-import tempfile
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from multiprocessing.connection import Connection
 
 import torch
 import transformers
@@ -39,33 +38,69 @@ def show(row: Row) -> None:
     print(f"{line(row['name'], *times, *others)}  {row.get('note', '')}".rstrip(), flush=True)
 
 
-def run_here(workload: str, lock_path: str, json_path: str | None) -> None:
-    """Processes prepare side by side, but one measures only while the others stand still."""
+def run_here(workload: str, options: argparse.Namespace, parent: Connection) -> None:
+    """It prepares beside the others, and measures when the parent says that they stand still."""
+    settings.is_tiny = options.tiny
+    _torch_speed.SHORTEST_PRODUCT_US = options.shortest_product_us
     transformers.logging.set_verbosity_error()
-    with open(lock_path) as lock:
-        fcntl.flock(lock, fcntl.LOCK_SH)
-        for case in WORKLOADS[workload]():
-            row = {"workload": workload, **case.prepare()}
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            row |= case.measure()
-            row["ratio"] = row["stock_ms"] / row["patched_ms"]
-            show(row)
+    for case in WORKLOADS[workload]():
+        row = {"workload": workload, **case.prepare()}
+        parent.send(None)
+        parent.recv()
+        row |= case.measure()
+        parent.send(row | {"ratio": row["stock_ms"] / row["patched_ms"]})
+        parent.recv()
+
+
+class Child:
+    """A process for one workload, so that none inherits kernels or settings."""
+
+    def __init__(self, workload: str, options: argparse.Namespace) -> None:
+        context = multiprocessing.get_context("spawn")
+        self.workload, (self.pipe, other) = workload, context.Pipe()
+        self.process = context.Process(target=run_here, args=(workload, options, other))
+        self.process.start()
+        other.close()
+
+    def is_ready(self) -> bool:
+        """Waits until it has prepared its next case, or has ended."""
+        with suppress(EOFError):
+            self.pipe.recv()
+            return True
+        self.process.join()
+        return False
+
+    def measure(self, json_path: str | None) -> None:
+        with suppress(EOFError):
+            self.pipe.send(None)
+            show(row := self.pipe.recv())
             if json_path:
                 with open(json_path, "a") as file:
                     file.write(json.dumps(row) + "\n")
-            fcntl.flock(lock, fcntl.LOCK_SH)
+
+    def go_on(self) -> None:
+        with suppress(BrokenPipeError):
+            self.pipe.send(None)
 
 
-def run_apart(workloads: list[str], jobs: int) -> list[str]:
-    """A process each, so that none inherits kernels or settings. Returns those that failed."""
+def run_apart(workloads: list[str], options: argparse.Namespace) -> list[str]:
+    """Returns those that failed."""
     card = torch.cuda.get_device_name() if DEVICE == "cuda" else "the CPU"
     print(f"PyTorch {torch.__version__} and transformers {transformers.__version__} on {card}")
     headings = "stock ms", "patched ms", "ratio", "products", "GPU time", "apart"
     print(line("", *headings), flush=True)
-    with tempfile.NamedTemporaryFile() as lock, ThreadPoolExecutor(jobs) as pool:
-        commands = [[sys.executable, *sys.argv, "--child", name, lock.name] for name in workloads]
-        statuses = list(pool.map(subprocess.call, commands))
-    return [name for name, status in zip(workloads, statuses, strict=True) if status != 0]
+    started: list[Child] = []
+    running: list[Child] = []
+    while running or len(started) < len(workloads):
+        new = workloads[len(started) :][: options.jobs - len(running)]
+        children = [Child(name, options) for name in new]
+        started += children
+        running = [child for child in running + children if child.is_ready()]
+        for child in running:
+            child.measure(options.json)
+        for child in running:
+            child.go_on()
+    return [child.workload for child in started if child.process.exitcode != 0]
 
 
 def main() -> None:
@@ -83,17 +118,12 @@ def main() -> None:
         default=_torch_speed.SHORTEST_PRODUCT_US,
         help="tries another threshold below which patch leaves a product to PyTorch",
     )
-    parser.add_argument("--child", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if unknown := set(options.workloads) - set(WORKLOADS):
         parser.error(f"there is no workload {', '.join(sorted(unknown))}; there are {names}")
     if options.jobs < 1:
         parser.error(f"--jobs is {options.jobs}; it must be at least 1")
-    settings.is_tiny = options.tiny
-    _torch_speed.SHORTEST_PRODUCT_US = options.shortest_product_us
-    if options.child:
-        run_here(options.child[0], options.child[1], options.json)
-    elif failed := run_apart(options.workloads or list(WORKLOADS), options.jobs):
+    if failed := run_apart(options.workloads or list(WORKLOADS), options):
         sys.exit(f"failed: {', '.join(failed)}")
 
 

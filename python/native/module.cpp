@@ -170,6 +170,7 @@ void define_products(nb::module_& module) {
       .def(nb::init<nb::handle, nb::handle, Exchange>())
       .def("multiply", &TorchShortcut::multiply, nb::arg(), nb::arg().none(), nb::arg().none(),
            nb::arg(), nb::arg() = true, nb::arg().none() = nb::none())
+      .def("multiply_gated", &TorchShortcut::multiply_gated)
       .def("mix_experts", &TorchShortcut::mix_experts)
       .def("plain_view", &TorchShortcut::plain_view, nb::arg().none());
 

@@ -2,8 +2,6 @@
 
 #include <array>
 
-#include "product.hpp"
-
 namespace tegula::python {
 
 namespace nb = nanobind;
@@ -43,15 +41,33 @@ nb::object TorchShortcut::multiply(nb::handle a, nb::handle b, nb::handle bias,
     static const std::array terms = {term_number("acc"), term_number("matrix"), term_number("add")};
     steps = {{terms[0], {}}, {terms[1], &*added}, {terms[2], {}}};
   }
+  return run(a, *left, *right, nullptr, steps, options, waits);
+}
 
-  nb::object result = new_empty(a, result_shape(*left, *right, nullptr));
+nb::object TorchShortcut::multiply_gated(nb::handle a, nb::handle gate, nb::handle up,
+                                         const std::string& activation, const GemmOptions& options,
+                                         bool waits) const {
+  if (is_watched()) return nb::none();
+  const std::optional<Array> left = view(a);
+  const std::optional<Array> of_gate = view(gate);
+  const std::optional<Array> of_up = view(up);
+  if (!left || !of_gate || !of_up || left->element_bytes() < 2) return nb::none();
+  static const std::array terms = {term_number("gate_acc"), term_number("acc"),
+                                   term_number("multiply")};
+  const Steps steps = {
+      {terms[0], {}}, {term_number(activation), {}}, {terms[1], {}}, {terms[2], {}}};
+  return run(a, *left, *of_up, &*of_gate, steps, options, waits);
+}
+
+nb::object TorchShortcut::run(nb::handle like, const Array& a, const Array& b, const Array* gate,
+                              const Steps& steps, const GemmOptions& options, bool waits) const {
+  nb::object result = new_empty(like, result_shape(a, b, nullptr));
   // A mode or a transform may make a tensor of its own.
-  const std::optional<Array> target = exported(result);
-  if (!target) return nb::none();
-  const Array& out = *target;
-  const Product product(*left, *right, out, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr,
-                        steps, 1, 0, options);
-  if (!product.run(exchange_.current_stream(out), framework_, result, waits)) return nb::none();
+  const std::optional<Array> out = exported(result);
+  if (!out) return nb::none();
+  const Product product(a, b, *out, nullptr, gate, nullptr, nullptr, nullptr, nullptr, steps, 1, 0,
+                        options);
+  if (!product.run(exchange_.current_stream(*out), framework_, result, waits)) return nb::none();
   return result;
 }
 

@@ -7,6 +7,7 @@
 #include <tegula/gemm.hpp>
 
 #include "dlpack.hpp"
+#include "product.hpp"
 
 namespace tegula::python {
 
@@ -21,6 +22,11 @@ class TorchShortcut {
                             const GemmOptions& options, bool waits,
                             const std::optional<WeightKind>& kind) const;
 
+  // activation(a @ gate) * (a @ up), on the same terms.
+  nanobind::object multiply_gated(nanobind::handle a, nanobind::handle gate, nanobind::handle up,
+                                  const std::string& activation, const GemmOptions& options,
+                                  bool waits) const;
+
   // An expert layer with no gradient, on the same terms. `first` is (experts, K, 2N), with the gate
   // before the up projection, and `down` is (experts, N, K).
   nanobind::object mix_experts(nanobind::handle x, nanobind::handle choices,
@@ -34,6 +40,8 @@ class TorchShortcut {
   }
 
  private:
+  nanobind::object run(nanobind::handle like, const Array& a, const Array& b, const Array* gate,
+                       const Steps& steps, const GemmOptions& options, bool waits) const;
   bool is_watched() const;
   std::optional<Array> exported(nanobind::handle tensor) const;
   std::optional<Array> view(nanobind::handle tensor) const;

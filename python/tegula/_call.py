@@ -209,3 +209,14 @@ def compute_plain(
         max_sms=max_sms,
         waits=waits,
     )
+
+
+def compute_gated(
+    a: Any, up: Any, gate: Any, activation: str, precision: str | None, waits: bool = True
+) -> Any:
+    """`activation(a @ gate) * (a @ up)`, by the framework's shortcut if it can."""
+    options = _options(precision, False, None)
+    result = framework_of("a", a).gated_shortcut(a, gate, up, activation, options, waits)
+    if result is not None:
+        return result
+    return compute(a, up, gate=gate, activation=activation, precision=precision, waits=waits)

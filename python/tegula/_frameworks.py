@@ -23,7 +23,7 @@ class Framework(ABC):
         self.array_class = array_class
         # Computes `a @ b + bias` with less host time, or declines by returning None.
         self.shortcut: Callable[..., Any] = lambda *_: None
-        self.experts_shortcut = self.shortcut
+        self.gated_shortcut = self.experts_shortcut = self.shortcut
 
     @abstractmethod
     def view(self, name: str, array: Any) -> _native.Array:
@@ -162,7 +162,7 @@ class PyTorch(Framework):
         if exchange is not None:
             shortcuts = _native.TorchShortcut(module, self, exchange)
             self.shortcut, self.experts_shortcut = shortcuts.multiply, shortcuts.mix_experts
-            self._plain_view = shortcuts.plain_view
+            self.gated_shortcut, self._plain_view = shortcuts.multiply_gated, shortcuts.plain_view
         self._plain_classes = array_class, module.nn.Parameter
 
     def _export_by_capsule(self, array: Any, /) -> _native.Array:

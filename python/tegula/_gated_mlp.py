@@ -105,7 +105,7 @@ def __getattr__(qualified_name: str) -> type:
 
 def _fused(mlp: Any, form: GatedForm, x: Tensor) -> tuple[Tensor, tuple[str, ...]] | None:
     """What Tegula computes, and the layers that are still to be applied to it."""
-    layer, precision = getattr(mlp, form.gate), mlp._tegula_precision
+    layer, precision = mlp._modules.get(form.gate), mlp._tegula_precision
     if type(layer) is PackedLinear:
         packed = _packed_hidden(mlp, form, x)
         return None if packed is None else (packed, form.tail)
@@ -114,6 +114,8 @@ def _fused(mlp: Any, form: GatedForm, x: Tensor) -> tuple[Tensor, tuple[str, ...
     # Training takes in the down projection too.
     halves = 3 if torch.is_grad_enabled() else 2
     weights = halves / 2 if form.gate == form.up else halves
+    if _torch_speed.is_surely_short(x, layer.in_features, int(layer.out_features * weights)):
+        return None
     if not _torch_speed.pays(x, layer.weight, 0, precision, weights, is_fused=True):
         return None
     if not mlp._tegula_is_on or _why_apart(mlp, form):

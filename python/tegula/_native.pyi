@@ -76,6 +76,9 @@ class NumPyShortcut:
 
 class TorchShortcut:
     def __init__(self, torch: object, framework: object, exchange: Exchange, /) -> None: ...
+    def multiply_gated(
+        self, a: object, gate: object, up: object, activation: str, options: Options, waits: bool, /
+    ) -> object: ...
     def plain_view(self, tensor: object, /) -> Array | None: ...
     def mix_experts(
         self,

@@ -8,11 +8,13 @@ from types import MethodType
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn import functional
 
 from tegula import _torch_offered, _torch_speed
 from tegula._torch_autocast import autocast
 from tegula._torch_rule import PLAIN_CLASSES, SHARDED_CLASSES, takes, takes_layer
+from tegula._torch_speed import is_surely_short
 
 
 @dataclass(frozen=True)
@@ -121,19 +123,22 @@ class Linear(Patched, torch.nn.Linear):  # type: ignore[misc, unused-ignore]
 
 
 _STOCK_FORWARD = own_forward(torch.nn.Linear)
+_STOCK_LINEAR = torch._C._nn.linear
 
 
 def is_stock_linear() -> bool:
     """Whether nothing has replaced what a `torch.nn.Linear` computes."""
-    return (
-        torch.nn.Linear.forward is _STOCK_FORWARD
-        and torch.nn.functional.linear is torch._C._nn.linear
-    )
+    return nn.Linear.forward is _STOCK_FORWARD and functional.linear is _STOCK_LINEAR
 
 
 def _forward_of_linear(layer: Linear, x: Tensor) -> Tensor:
     if not is_stock_linear():
         return torch.nn.Linear.forward(layer, x)
+    if type(layer) is Linear and is_surely_short(x, layer.in_features, layer.out_features):
+        # Finding them here makes up for the time of the tests, since a module's attributes are slow.
+        own = layer._parameters
+        if "weight" in own and "bias" in own:
+            return _STOCK_LINEAR(x, own["weight"], own["bias"])
     # A parametrization computes them anew at each access.
     weight, bias = layer.weight, layer.bias
     result = linear(layer, x, weight, 1, bias)

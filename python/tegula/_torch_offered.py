@@ -16,7 +16,7 @@ from tegula import _torch_products as products
 from tegula import _torch_speed
 from tegula import _torch_stand_ins as stand_ins
 from tegula._background import compiler
-from tegula._call import compute, compute_plain
+from tegula._call import compute, compute_gated, compute_plain
 from tegula._planning import description_of
 from tegula._torch_operator import define
 from tegula._torch_rule import takes
@@ -139,17 +139,13 @@ def _compute_gated(
     sums = [
         products.result_like(a, up, offsets) if keeps_sums else a.new_empty(0) for _ in range(2)
     ]
-    saves = {"save_gate": sums[0], "save_up": sums[1], "saves_are_new": True} if keeps_sums else {}
-    result = attempt(
-        compute,
-        a,
-        up,
-        gate=gate,
-        offsets=offsets,
-        activation=activation,
-        precision=precision,
-        **saves,
-    )
+    keywords: dict[str, Any] = {"gate": gate, "activation": activation, "precision": precision}
+    if keeps_sums:
+        keywords |= {"save_gate": sums[0], "save_up": sums[1], "saves_are_new": True}
+    if keeps_sums or offsets is not None:
+        result = attempt(compute, a, up, offsets=offsets, **keywords)
+    else:
+        result = attempt(compute_gated, a, up, **keywords)
     if result is None:
         gate_sum, up_sum = (stand_ins.product(a, b, None, offsets) for b in (gate, up))
         result = products.ACTIVATIONS[activation][0](gate_sum) * up_sum

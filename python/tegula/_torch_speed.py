@@ -3,6 +3,7 @@
 import functools
 import math
 import os
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -17,11 +18,31 @@ _MULTIPLY_ADDS_PER_US = 350_000_000  # of 16-bit numbers
 _BYTES_PER_US = 4_000_000
 
 # A layer costs the host 25 us on Tegula, and 18 us on PyTorch. Unless its product keeps the GPU
-# busy for longer than that and the small operators around it, the GPU waits for the host.
-# This is an estimate. `bench/models.py --shortest-product-us` tries others.
-SHORTEST_PRODUCT_US = 50
+# busy for longer than that and the small operators around it, the GPU waits for the host. It does
+# while Llama-3-8B decodes, whose longest products take 60 us.
+# `bench/models.py --shortest-product-us` tries other limits.
+SHORTEST_PRODUCT_US = 100
 # A backward pass goes through Python too, where PyTorch's does not. Products of 130 us lose by it.
-_TRAINING_FACTOR = 6
+_TRAINING_FACTOR = 3
+
+_is_compiling = torch.compiler.is_dynamo_compiling  # other compilers have tensors of other classes
+_is_stream_capturing = torch._C._cuda_isCurrentStreamCapturing
+
+
+def is_surely_short(x: Any, rows: int, columns: int) -> bool:
+    """Part of `pays`, for weights of so many rows and columns, in a fraction of a microsecond.
+
+    A model that is bound by the host pays for this at every layer.
+    """
+    return (
+        not _is_compiling()
+        and type(x) is Tensor
+        and x.is_cuda
+        # A tracer's sizes are tensors.
+        and (x.numel() * columns < SHORTEST_PRODUCT_US * _MULTIPLY_ADDS_PER_US) is True
+        and rows * columns * x.element_size() < SHORTEST_PRODUCT_US * _BYTES_PER_US
+        and not _is_stream_capturing()
+    )
 
 
 def pays(

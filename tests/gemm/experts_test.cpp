@@ -22,7 +22,7 @@ TEST_P(Experts, RouteIsAStableSortThatLeavesOutChoicesOfNoExpert) {
   constexpr int experts = 5;
   constexpr int k = 3;
   std::mt19937 random;
-  for (const auto& [tokens, pitch] : {std::pair{0, k}, {1, k}, {77, 7}, {2900, k}}) {
+  for (const auto& [tokens, pitch] : {std::pair{0, k}, {1, k}, {77, 7}, {6100, k}}) {
     std::vector<int32_t> stored(static_cast<size_t>(tokens) * pitch);
     for (int32_t& expert : stored) expert = std::array{0, 0, 1, 3, 4, 4, 5, -1}.at(random() % 8);
     const int count = tokens * k;
@@ -72,6 +72,32 @@ TEST_P(Experts, SumRowsWeighsAndSkips) {
       EXPECT_EQ(found[column], 1.5F * at(2) - 2 * at(0) + 4 * at(1));
       EXPECT_EQ(found[n + column], 2 * at(1) - at(0));
     }
+  }
+}
+
+// Rows that are used several times are taken a slab of columns at a time.
+TEST_P(Experts, SumRowsCoversEverySlab) {
+  constexpr int height = 4100;
+  constexpr int n = 132;
+  std::vector<double> values(size_t{height} * n);
+  std::iota(values.begin(), values.end(), 0);
+  std::vector<int32_t> picks(height + 20);
+  for (size_t i = 0; i < picks.size(); ++i) picks[i] = static_cast<int32_t>(i * 7 % height);
+  const Buffer x(device(), values);
+  const Buffer indices(device(), picks);
+  for (const int k : {1, 20}) {
+    const int rows = static_cast<int>(picks.size()) / k;
+    const Buffer<double> d(device(), static_cast<size_t>(rows) * n);
+    sum_rows({row_major(x.data(), height, n),
+              row_major(indices.data(), rows, k),
+              row_major(d.data(), rows, n),
+              {},
+              nullptr,
+              device()});
+    std::vector<double> expected(d.size());
+    for (size_t i = 0; i < picks.size() * n; ++i)
+      expected[i / n / k * n + i % n] += values[picks[i / n] * size_t{n} + i % n];
+    EXPECT_EQ(d.read(), expected);
   }
 }
 

@@ -18,6 +18,7 @@ from torch_cases import (
 )
 
 import tegula.torch  # isort: skip
+from tegula._frameworks import framework_of  # isort: skip
 
 pytestmark = pytest.mark.usefixtures("all_on_tegula")
 
@@ -91,6 +92,21 @@ def test_checkpointing_changes_no_gradient(weights):
     layer = layer_of(tegula.torch.patch(tiny_model("gpt_oss"), weights=weights))
     run = partial(torch.utils.checkpoint.checkpoint, layer, use_reentrant=False)
     assert_equal(results(layer, *inputs("cpu"), run), results(layer, *inputs("cpu")))
+
+
+@on_each_device
+@pytest.mark.parametrize("index_type", [torch.int32, torch.int64])
+def test_the_one_call_gives_the_bits_of_the_steps(device, index_type, monkeypatch):
+    layer = layer_of(tegula.torch.patch(tiny_model("mixtral").to(device)))
+    x, choices, weights = inputs(device)
+    choices = choices.masked_fill(choices == 1, -1).to(index_type)
+    given = x.T.contiguous().T, choices.T.contiguous().T, weights.float()
+    with torch.no_grad():
+        with monkeypatch.context() as patch:
+            patch.setattr("tegula._torch_mixture.route", None)
+            at_once = layer(*given)
+        monkeypatch.setattr(framework_of("x", x), "experts_shortcut", lambda *_: None)
+        assert_equal(at_once, layer(*given))
 
 
 def test_experts_have_second_derivatives():

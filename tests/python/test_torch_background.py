@@ -222,6 +222,7 @@ def test_only_a_product_that_cannot_be_compiled_stays_unavailable():
 
 if __name__ == "__main__":
     _torch_speed.is_bound_by_host = lambda *_: False
+    _torch_speed.SHORTEST_PRODUCT_US = 0
     if sys.argv[2] == "cuda":
         _torch_speed.MEASURED_CARDS = ("",)
     globals()[sys.argv[1]](sys.argv[2])

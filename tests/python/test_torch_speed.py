@@ -1,10 +1,13 @@
 """What `patch` leaves to PyTorch because it would be no faster, and what `report` says of it."""
 
+import copy
+
 import pytest
 from torch_cases import needs_gpu, pytorchs_products, runs_on_tegula, small_model, tensor, torch
 
 import tegula.torch  # isort: skip
 from tegula import _torch_speed  # isort: skip
+from torch.nn.utils import prune  # isort: skip
 
 
 def test_the_cpu_is_left_to_pytorch_unless_an_emulator_is_named(monkeypatch):
@@ -77,6 +80,19 @@ def test_a_measured_card_takes_long_products_only(monkeypatch):
     layer.requires_grad_(False)
     assert not pytorchs_products(lambda: layer(x)) and pytorchs_products(lambda: layer(x[1:]))
     assert f"from {rows} rows" in tegula.torch.report(layer)
+
+
+@needs_gpu
+def test_the_quick_way_out_gives_what_the_stock_layer_gives():
+    stock = torch.nn.Linear(8, 4).cuda()
+    patched, x = tegula.torch.patch(copy.deepcopy(stock)), torch.randn(3, 8, device="cuda")
+    assert _torch_speed.is_surely_short(x, 8, 4) and not _torch_speed.is_surely_short(x, 8, 10**10)
+    assert torch.equal(patched(x), stock(x))
+    assert torch.equal(torch.jit.trace(patched, x)(x), stock(x))
+    assert torch.equal(torch.compile(patched, fullgraph=True, backend="eager")(x), stock(x))
+    for layer in (stock, patched):
+        prune.l1_unstructured(layer, "weight", 0.5)
+    assert torch.equal(patched(x), stock(x))
 
 
 def test_one_compiled_graph_holds_layers_of_both_kinds(monkeypatch):

@@ -24,7 +24,8 @@ concept Double = is_same<T, double>;
 struct __half : tegula::half_t {
   using tegula::half_t::half_t;
 
-  TEGULA_DEVICE __half(tegula::detail::Double auto value) : half_t(static_cast<float>(value)) {}
+  TEGULA_DEVICE __half(tegula::detail::Double auto value)
+      : tegula::half_t(static_cast<float>(value)) {}
 };
 
 TEGULA_DEVICE __half __float2half(float value) { return value; }
@@ -36,7 +37,7 @@ struct __nv_bfloat16 : tegula::bfloat16_t {
   using tegula::bfloat16_t::bfloat16_t;
 
   TEGULA_DEVICE __nv_bfloat16(tegula::detail::Double auto value)
-      : bfloat16_t(static_cast<float>(value)) {}
+      : tegula::bfloat16_t(static_cast<float>(value)) {}
 };
 
 TEGULA_DEVICE __nv_bfloat16 __float2bfloat16(float value) { return value; }
