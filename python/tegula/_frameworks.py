@@ -23,7 +23,8 @@ class Framework(ABC):
         self.array_class = array_class
         # Computes `a @ b + bias` with less host time, or declines by returning None.
         self.shortcut: Callable[..., Any] = lambda *_: None
-        self.gated_shortcut = self.experts_shortcut = self.shortcut
+        self.gated_shortcut: Callable[..., Any] = self.shortcut
+        self.experts_shortcut: Callable[..., Any] = self.shortcut
 
     @abstractmethod
     def view(self, name: str, array: Any) -> _native.Array:

@@ -134,7 +134,8 @@ def _fused(mlp: Any, form: GatedForm, x: Tensor) -> tuple[Tensor, tuple[str, ...
     whole = _whole(mlp, form, first, second) if is_plain else None
     if whole is not None:
         y = gated_mlp(x.reshape(math.prod(x.shape[:-1]), x.shape[-1]), whole)
-        return y.view(*x.shape[:-1], y.shape[1]), form.tail[1:]
+        # As a linear layer's, the result is no view.
+        return torch.ops.aten._unsafe_view.default(y, (*x.shape[:-1], y.shape[1])), form.tail[1:]
     rows = x if x.ndim > 1 else x.unsqueeze(0)
     activation = _activation_of(mlp, form)
     hidden = _torch_offered.gated_matmul(rows, gate, up, None, activation, trains, precision)[0]

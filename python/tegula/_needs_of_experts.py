@@ -9,6 +9,7 @@ from torch import Tensor
 from tegula import _experts, _torch_packed
 from tegula._needs import Needs, blank
 from tegula._needs_of_mlp import add_mlp_training
+from tegula._torch_mixture import weighs_early
 from tegula._torch_mlp import Mlp
 from tegula._torch_routing import route_kernel
 from tegula._weights import PackedWeights
@@ -86,7 +87,8 @@ class _FloatProducts(_Products):
     def add_training(self, rows: int) -> None:
         if self.activation is not None:
             for dtype in {self.dtype, torch.float32}:
-                first, down, weights = self.first[0], self.down[0], blank(rows, 1, dtype=dtype)
+                weights = blank(rows, 1, dtype=dtype) if weighs_early(self.dtype) else None
+                first, down = self.first[0], self.down[0]
                 mlp = Mlp(first, None, down, self.offsets, weights, self.activation, None)
                 add_mlp_training(self.needs, mlp, rows)
             return

@@ -21,7 +21,7 @@ def add_mlp_training(needs: Needs, mlp: _torch_mlp.Mlp, rows: int) -> None:
 
     x = blank(rows, mlp.first.shape[-2], dtype=mlp.first.dtype)
     y, sums, hidden = _torch_mlp.forward(run, x, *mlp)
-    _torch_mlp.gate_gradient(run, y, sums, *mlp)
+    _torch_mlp.gate_gradient(run, y, sums, *mlp.tail())
     if mlp.up is None:
         multiply(sums, mlp.first.mT, mlp.offsets)
     else:

@@ -135,7 +135,7 @@ def _forward_of_linear(layer: Linear, x: Tensor) -> Tensor:
     if not is_stock_linear():
         return torch.nn.Linear.forward(layer, x)
     if type(layer) is Linear and is_surely_short(x, layer.in_features, layer.out_features):
-        # Finding them here makes up for the time of the tests, since a module's attributes are slow.
+        # A module's attributes are slow to find, so this makes up for the time of those tests.
         own = layer._parameters
         if "weight" in own and "bias" in own:
             return _STOCK_LINEAR(x, own["weight"], own["bias"])

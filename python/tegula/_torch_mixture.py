@@ -41,6 +41,11 @@ _inferred = define(
 )
 
 
+def weighs_early(dtype: torch.dtype) -> bool:
+    """Whether training applies the routing weights before the down projection. f16 lacks range."""
+    return dtype is not torch.float16
+
+
 def mix(
     x: Tensor, choices: Tensor, weights: Tensor, first: Tensor, down: Tensor, activation: str
 ) -> Tensor:
@@ -48,5 +53,8 @@ def mix(
         result: Tensor = _inferred(x, choices, weights, first, down, activation)
         return result
     routing = route(choices, first.shape[0])
-    mlp = Mlp(first, None, down, routing.offsets, in_rows(weights, routing), activation, None)
-    return combine(gated_mlp(dispatch(x, routing), mlp), routing, None)
+    early = in_rows(weights, routing) if weighs_early(x.dtype) else None
+    mlp = Mlp(first, None, down, routing.offsets, early, activation, None)
+    return combine(
+        gated_mlp(dispatch(x, routing), mlp), routing, weights if early is None else None
+    )

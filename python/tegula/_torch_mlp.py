@@ -16,7 +16,7 @@ from tegula import _torch_offered, epilogue
 from tegula import _torch_stand_ins as stand_ins
 from tegula._call import compute
 from tegula._torch_operator import define
-from tegula._torch_products import ACTIVATIONS, Gradients, Operands
+from tegula._torch_products import ACTIVATIONS, Gradients, Multiply, Operands
 from tegula._torch_rule import takes
 from tegula._torch_softmax import wide_type
 from tegula.epilogue import Expression, row_sum, save
@@ -39,8 +39,21 @@ class Mlp(NamedTuple):
     def firsts(self) -> tuple[Tensor, ...]:
         return (self.first,) if self.up is None else (self.first, self.up)
 
+    def tail(self) -> "Tail":
+        return Tail(*self[2:])
 
-def _weighted(hidden: Expression, weights: Tensor) -> Expression:
+
+class Tail(NamedTuple):
+    """What of an `Mlp` follows the two sums."""
+
+    down: Tensor
+    offsets: Tensor | None
+    weights: Tensor | None
+    activation: str
+    precision: str | None
+
+
+def _weighted(hidden: Expression, weights: object) -> Expression:
     return hidden * weights
 
 
@@ -60,15 +73,15 @@ def forward(run: Run, x: Tensor, *fields: Any) -> tuple[Tensor, Tensor, Tensor]:
     )
     if run(x, up, gate=gate, out=hidden, activation=mlp.activation, **saves, **scaling) is None:
         sums = torch.cat([stand_ins.product(x, b, None, mlp.offsets) for b in mlp.firsts()], 1)
-        hidden = _hidden_of(sums, mlp)
+        hidden = _hidden_of(sums, mlp.tail())
     y = run(hidden, mlp.down)
     return stand_ins.product(hidden, mlp.down, None, mlp.offsets) if y is None else y, sums, hidden
 
 
-def _hidden_of(sums: Tensor, mlp: Mlp) -> Tensor:
+def _hidden_of(sums: Tensor, tail: Tail) -> Tensor:
     gate, up = sums.chunk(2, 1)
-    hidden: Tensor = ACTIVATIONS[mlp.activation][0](gate) * up
-    return hidden if mlp.weights is None else (hidden * mlp.weights).to(sums.dtype)
+    hidden: Tensor = ACTIVATIONS[tail.activation][0](gate) * up
+    return hidden if tail.weights is None else (hidden * tail.weights).to(sums.dtype)
 
 
 def _gate_derivatives(
@@ -85,39 +98,39 @@ def _gate_derivatives(
 
 
 def _gate_derivatives_by_pytorch(
-    of_hidden: Tensor, sums: Tensor, mlp: Mlp
+    of_hidden: Tensor, sums: Tensor, tail: Tail
 ) -> tuple[Tensor, Tensor]:
     """They can be differentiated again."""
-    (gate, up), (activate, differentiate) = sums.chunk(2, 1), ACTIVATIONS[mlp.activation]
+    (gate, up), (activate, differentiate) = sums.chunk(2, 1), ACTIVATIONS[tail.activation]
     active, of_weights = activate(gate), sums.new_empty(0, dtype=wide_type(sums))
-    if mlp.weights is not None:
+    if tail.weights is not None:
         of_weights = (of_hidden * (active * up).to(of_weights.dtype)).sum(1, keepdim=True)
-        of_hidden = (of_hidden * mlp.weights).to(sums.dtype)
+        of_hidden = (of_hidden * tail.weights).to(sums.dtype)
     return torch.cat((differentiate(of_hidden * up, gate), of_hidden * active), 1), of_weights
 
 
 def _trace_gate_gradient(grad: Tensor, sums: Tensor, *fields: Any) -> tuple[Tensor, Tensor]:
-    shape = (0,) if Mlp(*fields).weights is None else (sums.shape[0], 1)
+    shape = (0,) if Tail(*fields).weights is None else (sums.shape[0], 1)
     return sums.new_empty(sums.shape), sums.new_zeros(shape, dtype=wide_type(sums))
 
 
 def gate_gradient(run: Run, grad: Tensor, sums: Tensor, *fields: Any) -> tuple[Tensor, Tensor]:
-    mlp = Mlp(*fields)
+    tail = Tail(*fields)
     of_sums, of_weights = _trace_gate_gradient(grad, sums, *fields)
     of_gate, of_up = of_sums.chunk(2, 1)
     has_run = run(
         grad,
-        mlp.down.mT,
-        offsets=mlp.offsets,
-        precision=mlp.precision,
+        tail.down.mT,
+        offsets=tail.offsets,
+        precision=tail.precision,
         out=of_gate,
         epilogue=_gate_derivatives,
-        epilogue_args=(mlp.activation, sums.chunk(2, 1), of_up, mlp.weights, of_weights),
+        epilogue_args=(tail.activation, sums.chunk(2, 1), of_up, tail.weights, of_weights),
     )
     if has_run is not None:
         return of_sums, of_weights
-    of_hidden = stand_ins.product(grad, mlp.down.mT, None, mlp.offsets)
-    return _gate_derivatives_by_pytorch(of_hidden, sums, mlp)
+    of_hidden = stand_ins.product(grad, tail.down.mT, None, tail.offsets)
+    return _gate_derivatives_by_pytorch(of_hidden, sums, tail)
 
 
 def input_gradient(
@@ -149,13 +162,10 @@ def _plainly(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-_FIELDS = (
-    "Tensor first, Tensor? up, Tensor down, Tensor? offsets, Tensor? weights, str activation, "
-    "str? precision"
-)
+_TAIL = "Tensor down, Tensor? offsets, Tensor? weights, str activation, str? precision"
 # Gives the gradients of the two sums, side by side, and that of the rows' weights.
 _gate_gradient = define(
-    f"gate_gradient(Tensor grad, Tensor sums, {_FIELDS}) -> (Tensor, Tensor)",
+    f"gate_gradient(Tensor grad, Tensor sums, {_TAIL}) -> (Tensor, Tensor)",
     _plainly(gate_gradient),
     _trace_gate_gradient,
 )
@@ -167,51 +177,68 @@ _input_gradient = define(
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
-    (_, sums, hidden), ctx.names = output, inputs[-2:]
-    ctx.mark_non_differentiable(sums, hidden)
+    x, mlp, (_, sums, hidden) = inputs[0], Mlp(*inputs[1:]), output
+    ctx.names = mlp.activation, mlp.precision
+    multiply = partial(_torch_offered.multiply, mlp.precision)
+    ctx.operands = [Operands(x, b, multiply) for b in mlp.firsts()]
+    ctx.down_operands = Operands(hidden, mlp.down, multiply)
+    ctx.mark_non_differentiable(hidden)
     ctx.set_materialize_grads(False)
-    needs_hidden = Mlp(*inputs[1:]).down.requires_grad
-    ctx.save_for_backward(sums, hidden if needs_hidden else None, *inputs[:-2])
+    # Each operand serves only the other's gradient, so a frozen layer need not keep its input.
+    ctx.save_for_backward(
+        x if any(b.requires_grad for b in mlp.firsts()) else None,
+        *(b if x.requires_grad else None for b in (mlp.first, mlp.up)),
+        sums,
+        hidden if mlp.down.requires_grad else None,
+        *mlp.tail()[:3],
+    )
 
 
-def _differentiate(ctx: Any, grad: Tensor | None, *_: Any) -> Gradients:
+def _differentiate(ctx: Any, grad: Tensor | None, own: Tensor | None, _: None) -> Gradients:
+    """The sums have a gradient of their `own` in a second derivative."""
+    x, first, up, sums, hidden, *tensors = ctx.saved_tensors
+    tail = Tail(*tensors, *ctx.names)
+    needs_x, *needs_firsts, needs_down, _, needs_weights = ctx.needs_input_grad[:6]
     if grad is None:
-        return (None,) * len(ctx.needs_input_grad)
-    sums, hidden, x, *tensors = ctx.saved_tensors
-    mlp = Mlp(*tensors, *ctx.names)
-    needs_x, needs_first, needs_up, needs_down, _, needs_weights = ctx.needs_input_grad[:6]
-    is_fused = not torch.is_grad_enabled() and (takes(grad) or is_fake(grad))
-    multiply = partial(_torch_offered.offer if is_fused else _torch_offered.multiply, mlp.precision)
-    if torch.is_grad_enabled():  # for a second derivative, to which those saved are constants
-        sums = torch.cat([multiply(x, b, mlp.offsets) for b in mlp.firsts()], 1)
-        hidden = _hidden_of(sums, mlp)
+        grad = sums.new_zeros(len(sums), tail.down.shape[-1])
+    is_fused = own is None and not torch.is_grad_enabled() and (takes(grad) or is_fake(grad))
+    multiply = partial(
+        _torch_offered.offer if is_fused else _torch_offered.multiply, tail.precision
+    )
+    for operands in (*ctx.operands, ctx.down_operands):
+        operands.multiply = multiply
 
-    def gradient_of(b: Tensor, a: Tensor, of_product: Tensor) -> Tensor:
-        return Operands(a, b, multiply).grad_of_b(of_product, a, mlp.offsets)
+    of_x = of_down = of_weights = None
+    of_firsts = [None, None]
+    if needs_down:
+        hidden = _hidden_of(sums, tail) if torch.is_grad_enabled() else hidden
+        of_down = ctx.down_operands.grad_of_b(grad, hidden, tail.offsets)
+    if needs_x or any(needs_firsts) or needs_weights:
+        of_sums, of_weights = _through_gate(grad, sums, tail, None if is_fused else multiply)
+        of_sums = of_sums if own is None else of_sums + own
+        parts = of_sums.chunk(len(ctx.operands), 1)
+        if needs_x and is_fused and up is not None:
+            of_x = _input_gradient(of_sums, first, up, tail.precision)
+        elif needs_x:
+            of_x = multiply(parts[0], first.mT, tail.offsets)
+            of_x = of_x if up is None else of_x + multiply(parts[1], up.mT, None)
+        for i, operands in enumerate(ctx.operands):
+            if needs_firsts[i]:
+                of_firsts[i] = operands.grad_of_b(parts[i], x, tail.offsets)
+        of_weights = of_weights.to(tensors[-1].dtype) if needs_weights else None
+    return of_x, *of_firsts, of_down, None, of_weights, None, None
 
-    of_down = gradient_of(mlp.down, hidden, grad) if needs_down else None
-    if is_fused:
-        of_sums, of_weights = _gate_gradient(grad, sums, *mlp)
-    else:
-        of_hidden = multiply(grad, mlp.down.mT, mlp.offsets)
-        of_sums, of_weights = _gate_derivatives_by_pytorch(of_hidden, sums, mlp)
-    parts = of_sums.chunk(len(mlp.firsts()), 1)
-    of_x = of_up = None
-    if needs_x and is_fused and mlp.up is not None:
-        of_x = _input_gradient(of_sums, mlp.first, mlp.up, mlp.precision)
-    elif needs_x:
-        of_x = multiply(parts[0], mlp.first.mT, mlp.offsets)
-        of_x = of_x if mlp.up is None else of_x + multiply(parts[1], mlp.up.mT, None)
-    of_first = gradient_of(mlp.first, x, parts[0]) if needs_first else None
-    if needs_up and mlp.up is not None:
-        of_up = gradient_of(mlp.up, x, parts[1])
-    of_weights = of_weights.to(tensors[-1].dtype) if needs_weights else None
-    return of_x, of_first, of_up, of_down, None, of_weights, None, None
+
+def _through_gate(grad: Tensor, sums: Tensor, tail: Tail, multiply: Multiply | None) -> Any:
+    """By an epilogue, unless there is a `multiply` for the product alone."""
+    if multiply is None:
+        return _gate_gradient(grad, sums, *tail)
+    return _gate_derivatives_by_pytorch(multiply(grad, tail.down.mT, tail.offsets), sums, tail)
 
 
 # Also gives the two sums and the hidden values. With offsets, there is no `up`.
 _gated_mlp = define(
-    f"gated_mlp(Tensor x, {_FIELDS}) -> (Tensor, Tensor, Tensor)",
+    f"gated_mlp(Tensor x, Tensor first, Tensor? up, {_TAIL}) -> (Tensor, Tensor, Tensor)",
     _plainly(forward),
     _trace,
     _save,

@@ -22,6 +22,11 @@ def _is_watched() -> bool:
     )
 
 
+def _has_own_memory(tensor: Tensor) -> bool:
+    """Batched gradients come in tensors that have none, under no transform that shows."""
+    return not (tensor.is_meta or torch._C._functorch.is_legacy_batchedtensor(tensor))
+
+
 def define(
     schema: str,
     compute: Callable[..., Any],
@@ -58,7 +63,7 @@ def define(
 
         def call_without_gradients(*arguments: Any) -> Any:
             is_plain = not _is_watched() and all(
-                type(argument) in PLAIN_CLASSES and not argument.is_meta
+                type(argument) in PLAIN_CLASSES and _has_own_memory(argument)
                 for argument in arguments
                 if isinstance(argument, Tensor)
             )
@@ -82,7 +87,7 @@ def define(
             return operator(*arguments)
         requires_grad = False
         for argument in arguments:
-            if type(argument) in PLAIN_CLASSES and not argument.is_meta:
+            if type(argument) in PLAIN_CLASSES and _has_own_memory(argument):
                 requires_grad = requires_grad or argument.requires_grad
             elif argument is not None and isinstance(argument, Tensor):
                 return operator(*arguments)

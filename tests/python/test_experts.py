@@ -109,14 +109,30 @@ def test_the_one_call_gives_the_bits_of_the_steps(device, index_type, monkeypatc
         assert_equal(at_once, layer(*given))
 
 
-def test_experts_have_second_derivatives():
+@pytest.mark.parametrize(("value", "weight", "down"), [(180, 2.5, 2**-10), (2**-6, 2**-13, 16)])
+def test_routing_weights_keep_f16_in_range(value, weight, down):
+    model = tiny_model("mixtral").half()
+    with torch.no_grad():
+        layer_of(model).gate_up_proj.fill_(1 / 64), layer_of(model).down_proj.fill_(down)
+    x = torch.full((1, 64), value, dtype=torch.float16)
+    given = x, torch.tensor([[1]]), torch.full((1, 1), weight, dtype=torch.float16)
+    expected = layer_of(eager(model))(*given)
+    assert expected.isfinite().all() and expected.all()
+    torch.testing.assert_close(
+        layer_of(tegula.torch.patch(model))(*given), expected, atol=0, rtol=0.01
+    )
+
+
+def test_experts_have_second_and_batched_derivatives():
     def second(layer):
         x, choices, weights = inputs("cpu", 5)
         leaves = [x.double().requires_grad_(), weights.double().requires_grad_()]
         y = layer(leaves[0], choices, leaves[1])
         leaves += layer.parameters()
+        twice = torch.stack((y, 2 - y)).detach()
+        batched = torch.autograd.grad(y, leaves, twice, retain_graph=True, is_grads_batched=True)
         first = torch.autograd.grad(y.square().sum(), leaves, create_graph=True)
-        return torch.autograd.grad(sum(grad.square().sum() for grad in first), leaves)
+        return batched, torch.autograd.grad(sum(grad.square().sum() for grad in first), leaves)
 
     model = tiny_model("mixtral").double()
     expected = second(layer_of(eager(model)))

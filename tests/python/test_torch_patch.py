@@ -211,6 +211,19 @@ def test_an_mlp_has_second_and_batched_derivatives(kind, frozen):
     torch.testing.assert_close(derivatives(patched), derivatives(stock))
 
 
+@pytest.mark.parametrize("kind", ["llama", "phi3"])
+def test_a_frozen_mlp_keeps_no_input_and_gives_no_view(kind):
+    def gradient(mlp):
+        x = tensor(3, 16, dtype=torch.float64).requires_grad_()
+        residual = x * 1
+        residual += mlp.requires_grad_(False)(residual)
+        assert not mlp(residual)._is_view()
+        return torch.autograd.grad(residual.square().sum(), x)
+
+    stock = small_mlp(kind)
+    torch.testing.assert_close(gradient(tegula.torch.patch(copy.deepcopy(stock))), gradient(stock))
+
+
 @on_each_device
 @pytest.mark.parametrize("kind", ["llama", "phi3"])
 def test_pytorch_stands_in_for_an_mlp(device, kind, lose_kernels):
