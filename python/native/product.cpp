@@ -57,9 +57,11 @@ Product::Product(const Array& a, const Array& b, const Array& out, const Array* 
   }
   if (offsets != nullptr) offsets_ = *offsets;
   if (a_rows != nullptr) a_rows_ = *a_rows;
-  const auto placed = std::ranges::find(
-      operands_, false, [](const Operand& operand) { return operand.array.is_nowhere(); });
-  if (placed != operands_.end()) gpu_ = placed->array.gpu();
+  const auto found = std::ranges::find(operands_, false,
+                                       [](const Operand& one) { return one.array.is_nowhere(); });
+  const Array* placed = found != operands_.end() ? &found->array : offsets;
+  if (placed != nullptr && placed->is_nowhere()) placed = nullptr;
+  if (placed != nullptr) gpu_ = placed->gpu();
 
   for (const Operand& operand : operands_) check(operand, shape);
   if (gate != nullptr && gate->shape() != b.shape()) {
@@ -87,7 +89,7 @@ Product::Product(const Array& a, const Array& b, const Array& out, const Array* 
     first.alpha = alpha;
     first.beta = beta;
     first.options = options;
-    if (placed != operands_.end()) first.options.device = gpu_ ? *gpu_ : Device::for_host_data();
+    if (placed != nullptr) first.options.device = gpu_ ? *gpu_ : Device::for_host_data();
     if (a_rows_)
       first.a_rows.emplace(static_cast<const int32_t*>(a_rows_->data()),
                            a_rows_->from_end(0).extent);

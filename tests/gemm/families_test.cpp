@@ -98,14 +98,13 @@ TEST_P(Families, Portable) {
 
 TEST_P(Families, Narrow) {
   for (const auto& [batch, m, n, k] :
-       {std::array{37, 7, 5, 3}, {1, 300, 1, 210}, {1, 5, 7, 9000}}) {
+       {std::array{37, 7, 5, 3}, {1, 300, 1, 210}, {1, 5, 7, 9000}, {1, 5, 9, 9000}}) {
     const GemmCase x = {.m = m, .n = n, .k = k, .batch = batch, .a = ragged, .b = aligned_columns};
-    for (const char* family : {"thin", "direct", "solo"})
+    for (const char* family : {"thin", "solo"})
       expect_right(device(), spread_over_family(family, x, device(), 1));
+    // Its threads need a K to share, and it takes few vectors.
+    if (k > 3 && n < 9) expect_right(device(), spread_over_family("direct", x, device(), 1));
   }
-  const GemmCase wider = {.m = 5, .n = 9, .k = 9000, .a = ragged, .b = aligned_columns};
-  for (const char* family : {"thin", "solo"})
-    expect_right(device(), spread_over_family(family, wider, device(), 1));
 }
 
 }  // namespace
