@@ -50,7 +50,7 @@ const char* broken_schedule_rule(const Config& config, const Problem& whole,
     return "stream-K or the totals need too much workspace";
   // Batch invariance cannot turn to another kernel, so there the smallest piece has to do.
   if (workspace.scratch_offset() >
-      (problem.fixed_split > 0 ? max_count * vector_bytes : problem.limits.repack_bytes)) {
+      (problem.fixed_split > 0 ? max_count * vector_bytes : repack_limit(config, problem))) {
     return "an operand is too large to repack";
   }
   return nullptr;

@@ -39,10 +39,20 @@ void cut(int& extent, int step, Fits fits) {
   extent = static_cast<int>(std::min<int64_t>(even * step, whole));
 }
 
+int64_t repack_limit(const Problem& problem, bool streams) {
+  const bool holds_more =
+      streams || problem.has_totals() || problem.grouping == kernels::Grouping::m;
+  return problem.limits.repack_bytes / 5 * (holds_more ? 4 : 5);
+}
+
 }  // namespace
 
-Problem piece_of(const Problem& problem) {
-  const int64_t limit = problem.limits.repack_bytes;
+int64_t repack_limit(const Config& config, const Problem& problem) {
+  return repack_limit(problem, config.stream > 1);
+}
+
+Problem repacked_piece(const Problem& problem, bool streams) {
+  const int64_t limit = repack_limit(problem, streams);
   Problem piece = problem;
   const auto fits = [&] { return largest_copies(piece).bytes() <= limit; };
   if (problem.k == 0 || fits()) return piece;
@@ -62,7 +72,7 @@ Problem piece_of(const Problem& problem) {
 }
 
 Problem piece_of(const Config& config, const Problem& problem) {
-  Problem piece = config.repack ? piece_of(problem) : problem;
+  Problem piece = config.repack ? repacked_piece(problem, config.stream > 1) : problem;
   const auto fits = [&] { return total_bytes(config, piece) <= most_total_bytes; };
   if (!fits() && problem.grouping == kernels::Grouping::none) cut(piece.batch, 1, fits);
   // A few thousand rows keep a piece from being bound by reading B.

@@ -7,9 +7,12 @@
 
 namespace tegula::plan {
 
+// The bytes that the copies may take.
+int64_t repack_limit(const Config& config, const Problem& problem);
+
 // The first piece, which no other exceeds. It is the whole problem if that fits or has no repack.
 // A very long K may leave even the smallest piece too large.
-Problem piece_of(const Problem& problem);
+Problem repacked_piece(const Problem& problem, bool streams);
 
 Problem piece_of(const Config& config, const Problem& problem);
 

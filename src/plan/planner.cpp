@@ -1,5 +1,7 @@
 #include "plan/planner.hpp"
 
+#include <algorithm>
+#include <array>
 #include <map>
 #include <set>
 #include <utility>
@@ -47,18 +49,18 @@ double handicap(const Config& config, const Problem& problem, const DeviceDescri
 
 std::vector<Candidate> rank(const Problem& problem, const DeviceDescription& device) {
   std::multimap<double, Candidate> by_merit;
-  const auto add = [&](const Config& config, const Problem& piece) {
-    const Estimate time = estimate(config, problem, device);
-    by_merit.emplace(time.seconds * handicap(config, piece, device, time),
-                     Candidate{config, time.seconds});
-  };
-  const Problem piece = piece_of(problem);
-  const bool is_cut = piece != problem;
-  for (const Config& config : candidates(problem, device)) {
-    if (!is_cut || !config.repack) add(config, problem);
-  }
-  for (const Config& config : is_cut ? candidates(piece, device) : std::vector<Config>()) {
-    if (config.repack && broken_rule(config, problem, device) == nullptr) add(config, piece);
+  // What one launch computes: without a repack, with one, and with one beside partial sums.
+  const std::array pieces = {problem, repacked_piece(problem, false),
+                             repacked_piece(problem, true)};
+  for (const Problem& piece : pieces) {
+    if (&piece != &*std::ranges::find(pieces, piece)) continue;
+    for (const Config& config : candidates(piece, device)) {
+      if (pieces.at(!config.repack ? 0 : config.stream > 1 ? 2 : 1) != piece) continue;
+      if (piece != problem && broken_rule(config, problem, device) != nullptr) continue;
+      const Estimate time = estimate(config, problem, device);
+      by_merit.emplace(time.seconds * handicap(config, piece, device, time),
+                       Candidate{config, time.seconds});
+    }
   }
   if (by_merit.empty()) fail_for_lack_of_candidates(problem, device);
   std::vector<Candidate> ranked;

@@ -39,11 +39,11 @@ struct EpilogueWork {
 
 // What a device may turn out to lack only when a configuration is tried on it.
 struct Limits {
-  bool has_workspace = true;    // beyond the few bytes that list the tiles of groups
-  bool has_tensor_maps = true;  // for this product's strides
-  int cluster_size = 8;         // the most that every whole GPU with clusters allows
-  // With the most partial sums, that makes 256 MiB.
-  int64_t repack_bytes = int64_t{192} << 20;
+  bool has_workspace = true;                  // beyond the few bytes that list the tiles of groups
+  bool has_tensor_maps = true;                // for this product's strides
+  int cluster_size = 8;                       // the most that every whole GPU with clusters allows
+  // Less a fifth beside partial sums. Either way, a workspace stays within 256 MiB.
+  int64_t repack_bytes = int64_t{240} << 20;
 
   bool operator==(const Limits&) const = default;
 };

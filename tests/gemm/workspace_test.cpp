@@ -100,7 +100,7 @@ TEST_P(Workspace, EveryFeatureRunsInPieces) {
       cut.push_back(x);
     }
     EXPECT_GT(cut.size(), before) << to_string(x);
-    EXPECT_GT(plan::piece_count(plan::piece_of(problem), problem), 1) << to_string(x);
+    EXPECT_GT(plan::piece_count(plan::repacked_piece(problem, false), problem), 1) << to_string(x);
   }
   expect_right(device(), cut);
 }
