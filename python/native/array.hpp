@@ -77,6 +77,9 @@ class Array {
   // Nothing for host memory.
   const std::optional<Device>& gpu() const { return gpu_; }
 
+  // Where its products run.
+  Device device() const { return gpu_ ? *gpu_ : Device::for_host_data(); }
+
   // Whether the producer allows writes, and would see them.
   bool is_writable() const { return is_writable_; }
 

@@ -172,6 +172,11 @@ void define_products(nb::module_& module) {
            nb::arg(), nb::arg() = true, nb::arg().none() = nb::none())
       .def("multiply_gated", &TorchShortcut::multiply_gated)
       .def("mix_experts", &TorchShortcut::mix_experts)
+      .def("run_mlp", &TorchShortcut::run_mlp, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),
+           nb::arg(), nb::arg(), nb::arg(), nb::arg())
+      .def("differentiate_mlp", &TorchShortcut::differentiate_mlp, nb::arg(), nb::arg().none(),
+           nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),
+           nb::arg(), nb::arg(), nb::arg())
       .def("plain_view", &TorchShortcut::plain_view, nb::arg().none());
 
   module.def("result_shape", result_shape, "a"_a, "b"_a, "offsets"_a.none(), "a_rows"_a.none());

@@ -1,20 +1,13 @@
 // A whole expert layer with no gradient, in one call from Python.
 #include <tegula/experts.hpp>
 
-#include "framework_memory.hpp"
-#include "operand.hpp"
+#include "torch_layer.hpp"
 #include "torch_shortcut.hpp"
 
 namespace tegula::python {
 namespace {
 
 namespace nb = nanobind;
-
-ConstMatrix stack_of(const Array& array, DataType type) {
-  const Dimension batch = array.from_end(2);
-  return matrix_of(array, type, array.from_end(1), array.from_end(0))
-      .batched(batch.extent, batch.stride);
-}
 
 // The low halves of int64 serve as they lie.
 ConstMatrix choices_of(const Array& array) {
@@ -96,23 +89,17 @@ nb::object TorchShortcut::mix_experts(nb::handle x, nb::handle choices, nb::hand
   auto* const places = reinterpret_cast<int32_t*>(at(memory->data(), parts.indices));
   int32_t* const tokens = places + 2 * count;
   const Groups groups = {.offsets = tokens + count, .count = experts};
-  ConstMatrix gate = layer.first;
-  gate.columns = depth;
-  ConstMatrix up = gate;
-  up.data = at(gate.data, depth * gate.column_stride);
 
-  const Stream stream = exchange_.current_stream(*out);
-  const Device device = out->gpu() ? *out->gpu() : Device::for_host_data();
-  FrameworkMemory allocator(framework_, result);
+  LayerLaunches launches(framework_, exchange_, result, *out, {}, waits);
+  const Stream stream = launches.stream();
+  const Device device = out->device();
   const auto sum = [&](const SumRowsArgs& args) {
     if (waits) sum_rows(args);
     return waits || try_sum_rows(args);
   };
   const auto multiply = [&](GemmArgs args) {
     args.groups = groups;
-    args.stream = stream;
-    args.options.device = device;
-    return allocator.gemm(args, waits);
+    return launches.multiply(std::move(args));
   };
   const auto run = [&] {
     const nb::gil_scoped_release unlocked;
@@ -123,10 +110,10 @@ nb::object TorchShortcut::mix_experts(nb::handle x, nb::handle choices, nb::hand
            sum({layer.x, row_major(tokens, count, 1), rows, {}, stream, device}) &&
            multiply(
                {.a = rows,
-                .b = up,
+                .b = half_of(layer.first, 1),
                 .d = hidden,
                 .epilogue = epilogue::Expression(activation, epilogue::gate_acc) * epilogue::acc,
-                .gate = gate}) &&
+                .gate = half_of(layer.first, 0)}) &&
            multiply({.a = hidden, .b = layer.down, .d = rows}) &&
            sum({rows, row_major(places, layer.x.rows, layer.choices.columns),
                 writable(stack_of(*out, *type)), layer.weights, stream, device});

@@ -34,17 +34,34 @@ class TorchShortcut {
                                nanobind::handle down, const std::string& activation,
                                bool waits) const;
 
+  // A gated MLP, whose weights have a row for each output. Without `up`, `first` has the gate's
+  // rows and then the up projection's. Gives the result, the two sums side by side if it keeps
+  // them, and the hidden values. Gives an empty tuple where a kernel is missing.
+  nanobind::object run_mlp(nanobind::handle x, nanobind::handle first, nanobind::handle up,
+                           nanobind::handle down, const std::string& activation, bool keeps_sums,
+                           const GemmOptions& options, bool waits) const;
+
+  // The gradients of that call's four tensors, on the same terms. Where `first` is None it leaves
+  // out x's; where `x` is, those of the `first_count` first weights; where `hidden` is, down's.
+  nanobind::object differentiate_mlp(nanobind::handle grad, nanobind::handle x,
+                                     nanobind::handle first, nanobind::handle up,
+                                     nanobind::handle down, nanobind::handle sums,
+                                     nanobind::handle hidden, const std::string& activation,
+                                     int first_count, const GemmOptions& options, bool waits) const;
+
   // Nothing for a tensor that needs more care.
   std::optional<Array> plain_view(nanobind::handle tensor) const {
     return is_watched() ? std::nullopt : view(tensor);
   }
 
+  // The same, within a call that has asked is_watched(). The second is for a tensor that it made.
+  std::optional<Array> view(nanobind::handle tensor) const;
+  std::optional<Array> exported(nanobind::handle tensor) const;
+
  private:
   nanobind::object run(nanobind::handle like, const Array& a, const Array& b, const Array* gate,
                        const Steps& steps, const GemmOptions& options, bool waits) const;
   bool is_watched() const;
-  std::optional<Array> exported(nanobind::handle tensor) const;
-  std::optional<Array> view(nanobind::handle tensor) const;
   nanobind::object new_empty(nanobind::handle like, const Shape& shape) const;
 
   nanobind::object framework_;
@@ -55,6 +72,7 @@ class TorchShortcut {
   nanobind::object is_grad_enabled_;
   nanobind::object requires_grad_;
   nanobind::object is_neg_;
+  nanobind::object has_names_;  // None since PyTorch dropped named tensors
   nanobind::object new_empty_;
   nanobind::object storage_of_;
   nanobind::object storage_start_;

@@ -31,10 +31,6 @@ Matrix matrix_of(const char* name, const Array* array) {
                       .batched(array->from_end(2).extent, array->from_end(2).stride));
 }
 
-Device device_of(const Array& array) {
-  return array.gpu() ? *array.gpu() : Device::for_host_data();
-}
-
 SumRowsArgs sum_of(const Array& x, const Array& indices, const Array* weights, const Array& out,
                    uintptr_t stream) {
   return {matrix_of("x", &x),
@@ -42,12 +38,12 @@ SumRowsArgs sum_of(const Array& x, const Array& indices, const Array* weights, c
           matrix_of("out", &out),
           matrix_of("weights", weights),
           reinterpret_cast<Stream>(stream),
-          device_of(x)};
+          x.device()};
 }
 
 // `allocate` is given a number of bytes, and returns an Array that it keeps alive.
 WeightOptions options_of(const Array& beside, uintptr_t stream, nb::handle allocate = {}) {
-  return {reinterpret_cast<Stream>(stream), device_of(beside), [allocate](size_t bytes) {
+  return {reinterpret_cast<Stream>(stream), beside.device(), [allocate](size_t bytes) {
             const nb::gil_scoped_acquire locked;
             const void* const data = nb::cast<const Array&>(allocate(bytes)).data();
             return std::shared_ptr<void>(const_cast<void*>(data), [](void*) {});
@@ -123,7 +119,7 @@ void define_routing(nb::module_& module) {
                             start(sources),
                             start(tokens),
                             reinterpret_cast<Stream>(stream),
-                            device_of(choices)};
+                            choices.device()};
     if (waits) route(args);
     return waits || try_route(args);
   };
@@ -132,7 +128,7 @@ void define_routing(nb::module_& module) {
   module.def(
       "warm_route",
       [](const Array& choices) {
-        warm_route({.choices = matrix_of("choices", &choices), .device = device_of(choices)});
+        warm_route({.choices = matrix_of("choices", &choices), .device = choices.device()});
       },
       unlocked);
   module.def(

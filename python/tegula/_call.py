@@ -18,7 +18,9 @@ _NUMBERS = (int, float, numbers.Real)  # the last is slow to test
 
 
 @functools.lru_cache(typed=True)
-def _options(precision: str | None, batch_invariant: bool, max_sms: int | None) -> _native.Options:
+def options_of(
+    precision: str | None, batch_invariant: bool = False, max_sms: int | None = None
+) -> _native.Options:
     options = _native.Options()
     options.batch_invariant = bool(batch_invariant)
     if precision == "fast_accumulation":
@@ -143,7 +145,7 @@ def prepare(
 
     for array in written:
         framework.check_writable(array)
-    options = _options(precision, batch_invariant, max_sms)
+    options = options_of(precision, batch_invariant, max_sms)
     product = _native.Product(
         left,
         right,
@@ -195,7 +197,7 @@ def compute_plain(
     waits: bool = True,
 ) -> Any:
     """`a @ b + bias`, by the framework's shortcut if it can."""
-    options = _options(precision, batch_invariant, max_sms)
+    options = options_of(precision, batch_invariant, max_sms)
     data, kind = (b.data, b._kind) if type(b) is PackedWeights else (b, None)
     result = framework_of("a", a).shortcut(a, data, bias, options, waits, kind)
     if result is not None:
@@ -215,7 +217,7 @@ def compute_gated(
     a: Any, up: Any, gate: Any, activation: str, precision: str | None, waits: bool = True
 ) -> Any:
     """`activation(a @ gate) * (a @ up)`, by the framework's shortcut if it can."""
-    options = _options(precision, False, None)
+    options = options_of(precision)
     result = framework_of("a", a).gated_shortcut(a, gate, up, activation, options, waits)
     if result is not None:
         return result

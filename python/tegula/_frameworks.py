@@ -25,6 +25,8 @@ class Framework(ABC):
         self.shortcut: Callable[..., Any] = lambda *_: None
         self.gated_shortcut: Callable[..., Any] = self.shortcut
         self.experts_shortcut: Callable[..., Any] = self.shortcut
+        self.mlp_shortcut: Callable[..., Any] = self.shortcut
+        self.mlp_gradient_shortcut: Callable[..., Any] = self.shortcut
 
     @abstractmethod
     def view(self, name: str, array: Any) -> _native.Array:
@@ -164,6 +166,8 @@ class PyTorch(Framework):
             shortcuts = _native.TorchShortcut(module, self, exchange)
             self.shortcut, self.experts_shortcut = shortcuts.multiply, shortcuts.mix_experts
             self.gated_shortcut, self._plain_view = shortcuts.multiply_gated, shortcuts.plain_view
+            self.mlp_shortcut = shortcuts.run_mlp
+            self.mlp_gradient_shortcut = shortcuts.differentiate_mlp
         self._plain_classes = array_class, module.nn.Parameter
 
     def _export_by_capsule(self, array: Any, /) -> _native.Array:

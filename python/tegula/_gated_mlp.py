@@ -1,10 +1,11 @@
 """Runs the gate, the activation and the up projection of transformers' MLPs as one kernel.
 
-In training, the down projection joins them in one operator.
+The down projection joins them in one operator for training, and in one native call for inference.
 """
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -26,8 +27,8 @@ from tegula._torch_layers import (
     pickled_name,
     stock_class_named,
 )
-from tegula._torch_mlp import Mlp, gated_mlp
-from tegula._torch_rule import PLAIN_CLASSES, takes, takes_layer
+from tegula._torch_mlp import Mlp, gated_mlp, infer
+from tegula._torch_rule import PLAIN_CLASSES, takes, takes_eager_call, takes_layer
 
 _KNOWN_ACTIVATIONS: list[tuple[type | None, Activation]] = [
     (getattr(activations, "SiLUActivation", None), "silu"),
@@ -62,8 +63,8 @@ class GatedMlp(Patched):
         return LayerProduct(up.t(), None, gate.t(), _activation_of(self, form), fused)
 
     def _tegula_whole(self) -> Mlp | None:
-        """What it trains as, once `_tegula_product` has given float weights."""
-        return _whole(self, self._tegula_form, *_first_weights(self, self._tegula_form))
+        form = self._tegula_form
+        return _whole(self, form, *_first_weights(self, form, autocast))
 
 
 @functools.cache
@@ -111,59 +112,85 @@ def _fused(mlp: Any, form: GatedForm, x: Tensor) -> tuple[Tensor, tuple[str, ...
         return None if packed is None else (packed, form.tail)
     if type(layer) is not Linear:
         return None
+    if (y := _inferred(mlp, form, x)) is not None:
+        return y, form.tail[1:]
     # Training takes in the down projection too.
     halves = 3 if torch.is_grad_enabled() else 2
     weights = halves / 2 if form.gate == form.up else halves
-    if _torch_speed.is_surely_short(x, layer.in_features, int(layer.out_features * weights)):
+    if _torch_speed.is_surely_short(x, layer, weights):
         return None
     if not _torch_speed.pays(x, layer.weight, 0, precision, weights, is_fused=True):
         return None
     if not mlp._tegula_is_on or _why_apart(mlp, form):
         return None
-    if not takes(x, layer.weight, getattr(mlp, form.up).weight):
+    if not takes(x, *_first_weights(mlp, form)):
         return None
-    x, first, second = autocast(x), *_first_weights(mlp, form)
-    gate, up = first.chunk(2, 1) if second is None else (first, second)
-    if (
-        not (takes_layer(x, gate, 0, None) and takes_layer(x, up, 0, None))
-        or gate.shape != up.shape
-    ):
+    x, (first, second) = autocast(x), _first_weights(mlp, form, autocast)
+    if not (takes_layer(x, first, 1, None) and _pair_up(first, second)):
         return None
-    trains = torch.is_grad_enabled() and (x.requires_grad or gate.requires_grad or up.requires_grad)
-    is_plain = trains and type(x) in PLAIN_CLASSES
-    whole = _whole(mlp, form, first, second) if is_plain else None
+    trains = torch.is_grad_enabled() and (
+        x.requires_grad or first.requires_grad or (second is not None and second.requires_grad)
+    )
+    whole = _whole(mlp, form, first, second) if trains and type(x) in PLAIN_CLASSES else None
     if whole is not None:
         y = gated_mlp(x.reshape(math.prod(x.shape[:-1]), x.shape[-1]), whole)
         # As a linear layer's, the result is no view.
         return torch.ops.aten._unsafe_view.default(y, (*x.shape[:-1], y.shape[1])), form.tail[1:]
     rows = x if x.ndim > 1 else x.unsqueeze(0)
+    gate, up = first.chunk(2) if second is None else (first, second)
     activation = _activation_of(mlp, form)
-    hidden = _torch_offered.gated_matmul(rows, gate, up, None, activation, trains, precision)[0]
+    hidden = _torch_offered.gated_matmul(
+        rows, gate.t(), up.t(), None, activation, trains, precision
+    )[0]
     return hidden if x.ndim > 1 else hidden.squeeze(0), form.tail
 
 
-def _first_weights(mlp: Any, form: GatedForm) -> tuple[Tensor, Tensor | None]:
+def _inferred(mlp: Any, form: GatedForm, x: Tensor) -> Tensor | None:
+    """One native call costs the host less than the stock layers do, so it pays at any size."""
+    if not (_torch_speed.is_plain_inference(x) and mlp._tegula_is_on and takes_eager_call()):
+        return None
+    down = None if _why_apart(mlp, form) else _down_weight(mlp, form)
+    if down is None:
+        return None
+    activation = _activation_of(mlp, form) or ""
+    return infer(x, Mlp(*_first_weights(mlp, form), down, None, None, activation, None))
+
+
+def _first_weights(
+    mlp: Any, form: GatedForm, cast: Callable[[Tensor], Tensor] | None = None
+) -> tuple[Tensor, Tensor | None]:
     """As `Mlp` holds them."""
-    first = autocast(getattr(mlp, form.gate).weight).t()
+    first, up = (mlp._modules[name]._parameters["weight"] for name in (form.gate, form.up))
     if form.gate != form.up:
-        return first, autocast(getattr(mlp, form.up).weight).t()
-    return (*first.chunk(2, 1)[::-1],) if form.is_gate_second else (first, None)  # type: ignore[return-value, unused-ignore]
+        return (first, up) if cast is None else (cast(first), cast(up))
+    first = first if cast is None else cast(first)
+    return (*first.chunk(2)[::-1],) if form.is_gate_second else (first, None)
+
+
+def _pair_up(first: Tensor, up: Tensor | None) -> bool:
+    if up is None:
+        return bool(first.shape[0] % 2 == 0)
+    return bool((up.dtype, up.device, up.shape) == (first.dtype, first.device, first.shape))
+
+
+def _down_weight(mlp: Any, form: GatedForm) -> Tensor | None:
+    """That of the down projection, if it is a bare product with the MLP's own settings."""
+    layer = mlp._modules.get(form.tail[0]) if form.tail else None
+    if type(layer) is not Linear or _why_not_bare(layer) or not layer._tegula_is_on:
+        return None
+    weight: Tensor | None = layer._parameters["weight"]
+    return weight if layer._tegula_precision == mlp._tegula_precision else None
 
 
 def _whole(mlp: Any, form: GatedForm, first: Tensor, up: Tensor | None) -> Mlp | None:
-    """The MLP with its down projection, if that is a bare product which Tegula would run."""
-    layer, precision = getattr(mlp, form.tail[0]) if form.tail else None, mlp._tegula_precision
-    if type(layer) is not Linear or _why_not_bare(layer) or not layer._tegula_is_on:
-        return None
-    if not (
-        layer._tegula_precision == precision
-        and _torch_speed.has_no_objection(first.device, first.dtype, precision, False)
-        and takes(layer.weight)
+    """The MLP with its down projection, if Tegula would run that too."""
+    down, precision = _down_weight(mlp, form), mlp._tegula_precision
+    if down is None or not (
+        _torch_speed.has_no_objection(first.device, first.dtype, precision, False) and takes(down)
     ):
         return None
-    down = autocast(layer.weight).t()
-    depth = first.shape[1] if up is not None else first.shape[1] // 2
-    if (down.dtype, down.device, down.shape[:-1]) != (first.dtype, first.device, (depth,)):
+    down, depth = autocast(down), first.shape[0] // (2 if up is None else 1)
+    if (down.dtype, down.device, down.shape[1:]) != (first.dtype, first.device, (depth,)):
         return None
     return Mlp(first, up, down, None, None, _activation_of(mlp, form) or "", precision)
 
@@ -190,7 +217,7 @@ def _halves(form: GatedForm, gate: Tensor, up: Tensor) -> tuple[Tensor, ...]:
 def _why_apart(mlp: Any, form: GatedForm) -> str | None:
     if mlp._tegula_stock.forward is not mlp._tegula_own_forward or not is_stock_linear():
         return "something has replaced its forward, or that of its layers"
-    gate, up = getattr(mlp, form.gate), getattr(mlp, form.up)
+    gate, up = mlp._modules.get(form.gate), mlp._modules.get(form.up)
     is_packed = type(gate) is type(up) is PackedLinear
     if is_packed and (gate is up or gate.kind_with(up) is None):
         return "its packed weights are one matrix, differ in kind, or have activation order"
@@ -204,9 +231,10 @@ def _why_apart(mlp: Any, form: GatedForm) -> str | None:
 
 
 def _why_not_bare(layer: Any) -> str | None:
-    if type(layer.weight) is not nn.Parameter:
+    # A module's attributes are slow to find.
+    if type(layer._parameters.get("weight")) is not nn.Parameter:
         return _ADAPTED
-    if layer.bias is not None:
+    if layer._parameters.get("bias", True) is not None:
         return "has a bias"
     return "has a hook" if is_hooked(layer) or is_every_layer_hooked() else None
 
@@ -214,7 +242,7 @@ def _why_not_bare(layer: Any) -> str | None:
 def _activation_of(mlp: Any, form: GatedForm) -> Activation | None:
     if form.activation is None:
         return "silu" if nn.functional.silu is _STOCK_SILU else None
-    return activation_of_layer(getattr(mlp, form.activation))
+    return activation_of_layer(mlp._modules.get(form.activation))
 
 
 def activation_of_layer(layer: Any) -> Activation | None:

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from tegula import _torch_mlp
 from tegula._needs import Needs, blank
-from tegula._torch_products import Operands, result_like
+from tegula._torch_products import result_like
 
 
 def add_mlp_training(needs: Needs, mlp: _torch_mlp.Mlp, rows: int) -> None:
@@ -19,13 +19,12 @@ def add_mlp_training(needs: Needs, mlp: _torch_mlp.Mlp, rows: int) -> None:
     def multiply(a: Tensor, b: Tensor, offsets: Tensor | None) -> Tensor:
         return run(a, b, offsets=offsets)
 
-    x = blank(rows, mlp.first.shape[-2], dtype=mlp.first.dtype)
+    x = blank(rows, mlp.first.shape[-1], dtype=mlp.first.dtype)
     y, sums, hidden = _torch_mlp.forward(run, x, *mlp)
-    _torch_mlp.gate_gradient(run, y, sums, *mlp.tail())
+    _torch_mlp.gate_gradient(run, y, sums, *mlp[2:])
     if mlp.up is None:
-        multiply(sums, mlp.first.mT, mlp.offsets)
+        multiply(sums, mlp.first, mlp.offsets)
     else:
         _torch_mlp.input_gradient(run, sums, mlp.first, mlp.up, mlp.precision)
-    parts = sums.chunk(len(mlp.firsts()), 1)
-    for a, b, grad in (hidden, mlp.down, y), (x, mlp.first, parts[0]):
-        Operands(a, b, multiply).grad_of_b(grad, a, mlp.offsets)
+    for grad, a in (y, hidden), (sums.chunk(len(mlp.firsts()), 1)[0], x):
+        _torch_mlp.gradient_of_weight(multiply, grad, a, mlp.offsets, mlp.first.stride(-1) != 1)

@@ -1,5 +1,6 @@
 """The linear layer that `patch` puts in place of PyTorch's, and what it shares with the others."""
 
+import functools
 import importlib
 import sys
 from collections.abc import Callable
@@ -8,11 +9,12 @@ from types import MethodType
 from typing import Any
 
 import torch
+import torch.nn.functional as F  # noqa: N812
 from torch import Tensor, nn
-from torch.nn import functional
 
 from tegula import _torch_offered, _torch_speed
 from tegula._torch_autocast import autocast
+from tegula._torch_mlp import Mlp
 from tegula._torch_rule import PLAIN_CLASSES, SHARDED_CLASSES, takes, takes_layer
 from tegula._torch_speed import is_surely_short
 
@@ -46,6 +48,10 @@ class Patched:
     def _tegula_product(self) -> LayerProduct | str:
         """Or else the reason why the layer has none for Tegula."""
         raise NotImplementedError
+
+    def _tegula_whole(self) -> Mlp | None:
+        """The MLP that it is as a whole, once `_tegula_product` has given float weights."""
+        return None
 
 
 def change_class(layer: torch.nn.Module, new: Any) -> None:
@@ -103,11 +109,15 @@ def linear(
 class Linear(Patched, torch.nn.Linear):  # type: ignore[misc, unused-ignore]
     """A `torch.nn.Linear` whose products run on Tegula where that is expected to be faster."""
 
+    # TorchScript reads the stock source, and looks up its `F` in this file.
+    @functools.wraps(nn.Linear.forward)
     def forward(self, input: Tensor) -> Tensor:
-        if torch.jit.is_scripting():
-            return torch.nn.functional.linear(input, self.weight, self.bias)
-        else:
-            return _forward_of_linear(self, input)
+        own = self._parameters
+        is_stock = type(self) is Linear and nn.Linear.forward is _STOCK_FORWARD
+        if is_surely_short(input, self) and is_stock and "weight" in own and "bias" in own:
+            # A module's attributes are slow to find, so this makes up for the time of those tests.
+            return F.linear(input, own["weight"], own["bias"])
+        return _forward_of_linear(self, input)
 
     def _tegula_product(self) -> LayerProduct | str:
         if not is_stock_linear():
@@ -128,18 +138,13 @@ _STOCK_LINEAR = torch._C._nn.linear
 
 def is_stock_linear() -> bool:
     """Whether nothing has replaced what a `torch.nn.Linear` computes."""
-    return nn.Linear.forward is _STOCK_FORWARD and functional.linear is _STOCK_LINEAR
+    return nn.Linear.forward is _STOCK_FORWARD and F.linear is _STOCK_LINEAR
 
 
 def _forward_of_linear(layer: Linear, x: Tensor) -> Tensor:
     if not is_stock_linear():
         return torch.nn.Linear.forward(layer, x)
-    if type(layer) is Linear and is_surely_short(x, layer.in_features, layer.out_features):
-        # A module's attributes are slow to find, so this makes up for the time of those tests.
-        own = layer._parameters
-        if "weight" in own and "bias" in own:
-            return _STOCK_LINEAR(x, own["weight"], own["bias"])
     # A parametrization computes them anew at each access.
     weight, bias = layer.weight, layer.bias
     result = linear(layer, x, weight, 1, bias)
-    return torch.nn.functional.linear(x, weight, bias) if result is None else result
+    return F.linear(x, weight, bias) if result is None else result

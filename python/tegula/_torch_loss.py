@@ -12,14 +12,14 @@ from torch import Tensor
 from torch.nn import functional
 from torch.utils.flop_counter import register_flop_formula
 
-from tegula import _torch_offered
 from tegula._call import compute
 from tegula._torch_autocast import autocast
+from tegula._torch_offered import Run, attempt_product
 from tegula._torch_operator import define
 from tegula._torch_products import Gradients, precision_for
 from tegula._torch_routing import sum_rows
 from tegula._torch_rule import SHARDED_CLASSES, TYPES, is_transformed
-from tegula._torch_softmax import Multiply, softmax_of_run, wide_type
+from tegula._torch_softmax import softmax_of_run, wide_type
 
 Reduction = Literal["mean", "sum", "none"]
 
@@ -102,11 +102,10 @@ def _compute(
 
 
 def _multiply(waits: bool, a: Tensor, b: Tensor, **keywords: Any) -> Any:
-    keywords["precision"] = precision_for(a)
-    return compute(a, b, **keywords) if waits else _torch_offered.attempt(compute, a, b, **keywords)
+    return (compute if waits else attempt_product)(a, b, **keywords, precision=precision_for(a))
 
 
-def _multiply_into(multiply: Multiply, out: Tensor, a: Tensor, b: Tensor, adds: bool) -> None:
+def _multiply_into(multiply: Run, out: Tensor, a: Tensor, b: Tensor, adds: bool) -> None:
     if multiply(a, b, out=out, c=out, beta=int(adds)) is not None:
         return
     if a.dtype is torch.float16:  # in which a sum over the tokens might overflow

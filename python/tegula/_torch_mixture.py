@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from tegula import _torch_offered
-from tegula._background import compiler
 from tegula._frameworks import framework_of
 from tegula._torch_mlp import Mlp, gated_mlp
+from tegula._torch_offered import by_shortcut
 from tegula._torch_operator import define
 from tegula._torch_routing import combine, dispatch, in_rows, route
 
@@ -17,12 +17,10 @@ from tegula._torch_routing import combine, dispatch, in_rows, route
 def _compute(
     x: Tensor, choices: Tensor, weights: Tensor, first: Tensor, down: Tensor, activation: str
 ) -> Tensor:
-    waits = _torch_offered.must_wait(x)
-    if waits or not compiler.unavailable:
-        shortcut = framework_of("x", x).experts_shortcut
-        result: Tensor | None = shortcut(x, choices, weights, first, down, activation, waits)
-        if result is not None:
-            return result
+    shortcut = framework_of("x", x).experts_shortcut
+    result: Tensor | None = by_shortcut(shortcut, x, choices, weights, first, down, activation)
+    if result is not None:
+        return result
     # These steps ask for the kernels that are missing, and PyTorch stands in for them.
     with torch.no_grad():
         routing = route(choices, len(first))
@@ -54,7 +52,7 @@ def mix(
         return result
     routing = route(choices, first.shape[0])
     early = in_rows(weights, routing) if weighs_early(x.dtype) else None
-    mlp = Mlp(first, None, down, routing.offsets, early, activation, None)
+    mlp = Mlp(first.mT, None, down.mT, routing.offsets, early, activation, None)
     return combine(
         gated_mlp(dispatch(x, routing), mlp), routing, weights if early is None else None
     )

@@ -1,7 +1,8 @@
 """A gated MLP, or a mixture of them, as one operator for training.
 
 Its backward pass then needs no element-wise kernel: the gate's derivatives are the epilogue of the
-down projection's. While a kernel compiles, PyTorch stands in.
+down projection's. While a kernel compiles, PyTorch stands in. Once none is missing, each pass of a
+single MLP is one native call.
 """
 
 from collections.abc import Callable
@@ -14,21 +15,20 @@ from torch._subclasses.fake_tensor import is_fake
 
 from tegula import _torch_offered, epilogue
 from tegula import _torch_stand_ins as stand_ins
-from tegula._call import compute
+from tegula._call import options_of
+from tegula._frameworks import framework_of
+from tegula._torch_offered import Run, attempt_product, by_shortcut
 from tegula._torch_operator import define
-from tegula._torch_products import ACTIVATIONS, Gradients, Multiply, Operands
+from tegula._torch_products import ACTIVATIONS, Gradients
 from tegula._torch_rule import takes
 from tegula._torch_softmax import wide_type
 from tegula.epilogue import Expression, row_sum, save
 
-# Takes the arguments of `compute`, and gives None where its kernel is not there yet.
-Run = Callable[..., Tensor | None]
-
 
 class Mlp(NamedTuple):
-    """`(activation(x @ gate) * (x @ up) * weights) @ down`."""
+    """`(activation(x @ gate.mT) * (x @ up.mT) * weights) @ down.mT`."""
 
-    first: Tensor  # the gate, and then the up projection if there is no `up`
+    first: Any  # the gate's rows, and then the up projection's if there is no `up`
     up: Tensor | None
     down: Tensor
     offsets: Tensor | None  # the end of each expert's rows
@@ -39,18 +39,28 @@ class Mlp(NamedTuple):
     def firsts(self) -> tuple[Tensor, ...]:
         return (self.first,) if self.up is None else (self.first, self.up)
 
-    def tail(self) -> "Tail":
-        return Tail(*self[2:])
+    def gate_and_up(self) -> tuple[Tensor, ...]:
+        """As the right operands of their products."""
+        both = self.first.chunk(2, -2) if self.up is None else self.firsts()
+        return both[0].mT, both[1].mT
 
 
-class Tail(NamedTuple):
-    """What of an `Mlp` follows the two sums."""
-
-    down: Tensor
-    offsets: Tensor | None
-    weights: Tensor | None
-    activation: str
-    precision: str | None
+def infer(x: Tensor, mlp: Mlp) -> Tensor | None:
+    """A single MLP in eager mode, with no gradient. None for tensors that need more care."""
+    shortcut = framework_of("x", x).mlp_shortcut
+    waits = _torch_offered.must_wait(x)
+    done = shortcut(x, *mlp[:3], mlp.activation, False, options_of(None), waits)
+    if done is None:
+        return None
+    if done:
+        return done[0]  # type: ignore[no-any-return]
+    # These ask for the kernels that are missing.
+    rows = x.reshape(-1, x.shape[-1])
+    hidden = _torch_offered.gated_matmul(
+        rows, *mlp.gate_and_up(), None, mlp.activation, False, None
+    )[0]
+    y: Tensor = _torch_offered.matmul(hidden, mlp.down.mT, None, None)
+    return y.view(*x.shape[:-1], y.shape[1])
 
 
 def _weighted(hidden: Expression, weights: object) -> Expression:
@@ -58,30 +68,37 @@ def _weighted(hidden: Expression, weights: object) -> Expression:
 
 
 def _trace(x: Tensor, *fields: Any) -> tuple[Tensor, Tensor, Tensor]:
-    rows, (depth, width) = x.shape[0], Mlp(*fields).down.shape[-2:]
+    rows, (width, depth) = x.shape[0], Mlp(*fields).down.shape[-2:]
     return x.new_empty(rows, width), x.new_empty(rows, 2 * depth), x.new_empty(rows, depth)
 
 
 def forward(run: Run, x: Tensor, *fields: Any) -> tuple[Tensor, Tensor, Tensor]:
     mlp = Mlp(*fields)
     run = partial(run, offsets=mlp.offsets, precision=mlp.precision)
-    gate, up = mlp.first.chunk(2, -1) if mlp.up is None else (mlp.first, mlp.up)
+    (gate, up), down = mlp.gate_and_up(), mlp.down.mT
     sums, hidden = x.new_empty(len(x), 2 * up.shape[-1]), x.new_empty(len(x), up.shape[-1])
     saves = dict(zip(("save_gate", "save_up"), sums.chunk(2, 1), strict=True))
     scaling = (
         {} if mlp.weights is None else {"epilogue": _weighted, "epilogue_args": (mlp.weights,)}
     )
     if run(x, up, gate=gate, out=hidden, activation=mlp.activation, **saves, **scaling) is None:
-        sums = torch.cat([stand_ins.product(x, b, None, mlp.offsets) for b in mlp.firsts()], 1)
-        hidden = _hidden_of(sums, mlp.tail())
-    y = run(hidden, mlp.down)
-    return stand_ins.product(hidden, mlp.down, None, mlp.offsets) if y is None else y, sums, hidden
+        sums = torch.cat([stand_ins.product(x, b.mT, None, mlp.offsets) for b in mlp.firsts()], 1)
+        hidden = _hidden_of(sums, mlp)
+    y = run(hidden, down)
+    return stand_ins.product(hidden, down, None, mlp.offsets) if y is None else y, sums, hidden
 
 
-def _hidden_of(sums: Tensor, tail: Tail) -> Tensor:
+def _compute(x: Tensor, *fields: Any) -> Any:
+    first, up, down, offsets, _, activation, precision = fields
+    shortcut = framework_of("x", x).mlp_shortcut
+    arguments = x, first, up, down, activation, True, options_of(precision)
+    return (offsets is None and by_shortcut(shortcut, *arguments)) or _plainly(forward)(x, *fields)
+
+
+def _hidden_of(sums: Tensor, mlp: Mlp) -> Tensor:
     gate, up = sums.chunk(2, 1)
-    hidden: Tensor = ACTIVATIONS[tail.activation][0](gate) * up
-    return hidden if tail.weights is None else (hidden * tail.weights).to(sums.dtype)
+    hidden: Tensor = ACTIVATIONS[mlp.activation][0](gate) * up
+    return hidden if mlp.weights is None else (hidden * mlp.weights).to(sums.dtype)
 
 
 def _gate_derivatives(
@@ -98,39 +115,40 @@ def _gate_derivatives(
 
 
 def _gate_derivatives_by_pytorch(
-    of_hidden: Tensor, sums: Tensor, tail: Tail
+    of_hidden: Tensor, sums: Tensor, mlp: Mlp
 ) -> tuple[Tensor, Tensor]:
     """They can be differentiated again."""
-    (gate, up), (activate, differentiate) = sums.chunk(2, 1), ACTIVATIONS[tail.activation]
+    (gate, up), (activate, differentiate) = sums.chunk(2, 1), ACTIVATIONS[mlp.activation]
     active, of_weights = activate(gate), sums.new_empty(0, dtype=wide_type(sums))
-    if tail.weights is not None:
+    if mlp.weights is not None:
         of_weights = (of_hidden * (active * up).to(of_weights.dtype)).sum(1, keepdim=True)
-        of_hidden = (of_hidden * tail.weights).to(sums.dtype)
+        of_hidden = (of_hidden * mlp.weights).to(sums.dtype)
     return torch.cat((differentiate(of_hidden * up, gate), of_hidden * active), 1), of_weights
 
 
-def _trace_gate_gradient(grad: Tensor, sums: Tensor, *fields: Any) -> tuple[Tensor, Tensor]:
-    shape = (0,) if Tail(*fields).weights is None else (sums.shape[0], 1)
+def _trace_gate_gradient(grad: Tensor, sums: Tensor, *tail: Any) -> tuple[Tensor, Tensor]:
+    shape = (0,) if Mlp(None, None, *tail).weights is None else (sums.shape[0], 1)
     return sums.new_empty(sums.shape), sums.new_zeros(shape, dtype=wide_type(sums))
 
 
-def gate_gradient(run: Run, grad: Tensor, sums: Tensor, *fields: Any) -> tuple[Tensor, Tensor]:
-    tail = Tail(*fields)
-    of_sums, of_weights = _trace_gate_gradient(grad, sums, *fields)
+def gate_gradient(run: Run, grad: Tensor, sums: Tensor, *tail: Any) -> tuple[Tensor, Tensor]:
+    """`tail` is the fields of an `Mlp` from `down` on."""
+    mlp = Mlp(None, None, *tail)
+    of_sums, of_weights = _trace_gate_gradient(grad, sums, *tail)
     of_gate, of_up = of_sums.chunk(2, 1)
     has_run = run(
         grad,
-        tail.down.mT,
-        offsets=tail.offsets,
-        precision=tail.precision,
+        mlp.down,
+        offsets=mlp.offsets,
+        precision=mlp.precision,
         out=of_gate,
         epilogue=_gate_derivatives,
-        epilogue_args=(tail.activation, sums.chunk(2, 1), of_up, tail.weights, of_weights),
+        epilogue_args=(mlp.activation, sums.chunk(2, 1), of_up, mlp.weights, of_weights),
     )
     if has_run is not None:
         return of_sums, of_weights
-    of_hidden = stand_ins.product(grad, tail.down.mT, None, tail.offsets)
-    return _gate_derivatives_by_pytorch(of_hidden, sums, tail)
+    of_hidden = stand_ins.product(grad, mlp.down, None, mlp.offsets)
+    return _gate_derivatives_by_pytorch(of_hidden, sums, mlp)
 
 
 def input_gradient(
@@ -138,16 +156,12 @@ def input_gradient(
 ) -> Tensor:
     """Where the two weights lie apart, the second product adds to the first."""
     (of_gate, of_up), run = of_sums.chunk(2, 1), partial(run, precision=precision)
-    total = run(of_gate, gate.mT)
+    total = run(of_gate, gate)
     if total is None:
-        total = stand_ins.product(of_gate, gate.mT)
-    if run(of_up, up.mT, out=total, c=total, beta=1) is None:
-        total.addmm_(of_up, up.mT)
+        total = stand_ins.product(of_gate, gate)
+    if run(of_up, up, out=total, c=total, beta=1) is None:
+        total.addmm_(of_up, up)
     return total
-
-
-def _attempt(a: Tensor, b: Tensor, **keywords: Any) -> Tensor | None:
-    return _torch_offered.attempt(compute, a, b, **keywords)
 
 
 def _plainly(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -155,9 +169,9 @@ def _plainly(function: Callable[..., Any]) -> Callable[..., Any]:
 
     def call(first: Tensor, *rest: Any) -> Any:
         if not (torch.is_grad_enabled() or torch._C._is_any_autocast_enabled()):
-            return function(_attempt, first, *rest)
+            return function(attempt_product, first, *rest)
         with torch.no_grad(), torch.autocast(first.device.type, enabled=False):
-            return function(_attempt, first, *rest)
+            return function(attempt_product, first, *rest)
 
     return call
 
@@ -172,74 +186,84 @@ _gate_gradient = define(
 _input_gradient = define(
     "gate_input_gradient(Tensor of_sums, Tensor gate, Tensor up, str? precision) -> Tensor",
     _plainly(input_gradient),
-    lambda of_sums, gate, *_: of_sums.new_empty(of_sums.shape[0], gate.shape[0]),
+    lambda of_sums, gate, *_: of_sums.new_empty(of_sums.shape[0], gate.shape[1]),
 )
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
-    x, mlp, (_, sums, hidden) = inputs[0], Mlp(*inputs[1:]), output
-    ctx.names = mlp.activation, mlp.precision
-    multiply = partial(_torch_offered.multiply, mlp.precision)
-    ctx.operands = [Operands(x, b, multiply) for b in mlp.firsts()]
-    ctx.down_operands = Operands(hidden, mlp.down, multiply)
+    x, first, up, down, offsets, weights, *ctx.names = inputs
+    _, sums, hidden = output
+    ctx.first_count = 1 if up is None else 2
+    ctx.is_by_columns = first.stride(-1) != 1
     ctx.mark_non_differentiable(hidden)
     ctx.set_materialize_grads(False)
     # Each operand serves only the other's gradient, so a frozen layer need not keep its input.
     ctx.save_for_backward(
-        x if any(b.requires_grad for b in mlp.firsts()) else None,
-        *(b if x.requires_grad else None for b in (mlp.first, mlp.up)),
+        x if first.requires_grad or (up is not None and up.requires_grad) else None,
+        *((first, up) if x.requires_grad else (None, None)),
+        down,
         sums,
-        hidden if mlp.down.requires_grad else None,
-        *mlp.tail()[:3],
+        hidden if down.requires_grad else None,
+        offsets,
+        weights,
     )
+
+
+def gradient_of_weight(
+    multiply: Any, grad: Tensor, a: Tensor, offsets: Tensor | None, is_by_columns: bool
+) -> Any:
+    """In the weight's own layout, which spares autograd a copy."""
+    return multiply(a.mT, grad, offsets).mT if is_by_columns else multiply(grad.mT, a, offsets)
 
 
 def _differentiate(ctx: Any, grad: Tensor | None, own: Tensor | None, _: None) -> Gradients:
     """The sums have a gradient of their `own` in a second derivative."""
-    x, first, up, sums, hidden, *tensors = ctx.saved_tensors
-    tail = Tail(*tensors, *ctx.names)
-    needs_x, *needs_firsts, needs_down, _, needs_weights = ctx.needs_input_grad[:6]
+    *tensors, offsets, weights = ctx.saved_tensors
+    x, first, up, down, sums, hidden = tensors
+    mlp = Mlp(first, up, down, offsets, weights, *ctx.names)
     if grad is None:
-        grad = sums.new_zeros(len(sums), tail.down.shape[-1])
-    is_fused = own is None and not torch.is_grad_enabled() and (takes(grad) or is_fake(grad))
-    multiply = partial(
-        _torch_offered.offer if is_fused else _torch_offered.multiply, tail.precision
+        grad = sums.new_zeros(len(sums), down.shape[-2])
+    is_first = own is None and not torch.is_grad_enabled()
+    is_plain = is_first and takes(grad)
+    if is_plain and offsets is None and not ctx.is_by_columns:
+        shortcut = framework_of("grad", grad).mlp_gradient_shortcut
+        settings = mlp.activation, ctx.first_count, options_of(mlp.precision)
+        if done := by_shortcut(shortcut, grad, *tensors, *settings):
+            return *done, None, None, None, None
+    is_fused = is_plain or (is_first and is_fake(grad))
+    multiply = partial(_torch_offered.offer if is_fused else _torch_offered.multiply, mlp.precision)
+    of_weight = partial(
+        gradient_of_weight, multiply, offsets=offsets, is_by_columns=ctx.is_by_columns
     )
-    for operands in (*ctx.operands, ctx.down_operands):
-        operands.multiply = multiply
 
+    needs_x, *needs_firsts, needs_down, _, needs_weights = ctx.needs_input_grad[:6]
     of_x = of_down = of_weights = None
     of_firsts = [None, None]
     if needs_down:
-        hidden = _hidden_of(sums, tail) if torch.is_grad_enabled() else hidden
-        of_down = ctx.down_operands.grad_of_b(grad, hidden, tail.offsets)
+        of_down = of_weight(grad, _hidden_of(sums, mlp) if torch.is_grad_enabled() else hidden)
     if needs_x or any(needs_firsts) or needs_weights:
-        of_sums, of_weights = _through_gate(grad, sums, tail, None if is_fused else multiply)
+        if is_fused:
+            of_sums, of_weights = _gate_gradient(grad, sums, *mlp[2:])
+        else:
+            of_hidden = multiply(grad, down, offsets)
+            of_sums, of_weights = _gate_derivatives_by_pytorch(of_hidden, sums, mlp)
         of_sums = of_sums if own is None else of_sums + own
-        parts = of_sums.chunk(len(ctx.operands), 1)
+        parts = of_sums.chunk(ctx.first_count, 1)
         if needs_x and is_fused and up is not None:
-            of_x = _input_gradient(of_sums, first, up, tail.precision)
+            of_x = _input_gradient(of_sums, first, up, mlp.precision)
         elif needs_x:
-            of_x = multiply(parts[0], first.mT, tail.offsets)
-            of_x = of_x if up is None else of_x + multiply(parts[1], up.mT, None)
-        for i, operands in enumerate(ctx.operands):
-            if needs_firsts[i]:
-                of_firsts[i] = operands.grad_of_b(parts[i], x, tail.offsets)
-        of_weights = of_weights.to(tensors[-1].dtype) if needs_weights else None
+            of_x = multiply(parts[0], first, offsets)
+            of_x = of_x if up is None else of_x + multiply(parts[1], up, None)
+        for i, part in enumerate(parts):
+            of_firsts[i] = of_weight(part, x) if needs_firsts[i] else None
+        of_weights = of_weights.to(weights.dtype) if needs_weights else None
     return of_x, *of_firsts, of_down, None, of_weights, None, None
-
-
-def _through_gate(grad: Tensor, sums: Tensor, tail: Tail, multiply: Multiply | None) -> Any:
-    """By an epilogue, unless there is a `multiply` for the product alone."""
-    if multiply is None:
-        return _gate_gradient(grad, sums, *tail)
-    return _gate_derivatives_by_pytorch(multiply(grad, tail.down.mT, tail.offsets), sums, tail)
 
 
 # Also gives the two sums and the hidden values. With offsets, there is no `up`.
 _gated_mlp = define(
     f"gated_mlp(Tensor x, Tensor first, Tensor? up, {_TAIL}) -> (Tensor, Tensor, Tensor)",
-    _plainly(forward),
+    _compute,
     _trace,
     _save,
     _differentiate,

@@ -4,7 +4,7 @@ While a kernel compiles in the background, PyTorch computes its product. That ch
 the operators, so autograd and a compiled graph see the same whoever computes.
 """
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any
 
@@ -23,6 +23,9 @@ from tegula._torch_rule import takes
 from tegula._weights import PackedWeights
 
 _ALIGNMENT_THAT_COUNTS = 16  # bytes
+
+# Takes the arguments of `compute`, and may give None where its kernel is not there yet.
+Run = Callable[..., Tensor | None]
 
 
 def must_wait(a: Tensor) -> bool:
@@ -59,6 +62,16 @@ def attempt(run: Any, a: Tensor, b: Any, **keywords: Any) -> Tensor | None:
     if result is None:
         compiler.submit(_key(a, b, keywords), description_of(a, b, keywords))
     return result
+
+
+def attempt_product(a: Tensor, b: Tensor, **keywords: Any) -> Tensor | None:
+    return attempt(compute, a, b, **keywords)
+
+
+def by_shortcut(shortcut: Callable[..., Any], x: Tensor, *arguments: Any) -> Any:
+    """What a whole layer's native call gives. It is not tried while any kernel is missing."""
+    waits = must_wait(x)
+    return shortcut(x, *arguments, waits) if waits or not compiler.unavailable else None
 
 
 def attempt_matmul(

@@ -80,10 +80,11 @@ def _verdict(
     if isinstance(product, str):
         return "PyTorch" if hasattr(layer, "bias") else "its layers", product
     served.update(dict.fromkeys(product.fused_layers, ("Tegula", f"it is fused in {name}")))
-    return "Tegula", _when(product, layer._tegula_precision)
+    return "Tegula", _when(product, layer)
 
 
-def _when(product: LayerProduct, precision: str | None) -> str:
+def _when(product: LayerProduct, layer: Patched) -> str:
+    precision = layer._tegula_precision
     how = (
         "a plain product" if product.gate is None else f"one kernel, gated by {product.activation}"
     )
@@ -96,4 +97,6 @@ def _when(product: LayerProduct, precision: str | None) -> str:
     rows = _torch_speed.least_rows(product.b, 1 if product.gate is None else 2)
     if rows == 1:
         return how
-    return f"{how}, in a CUDA graph or from {rows} rows (more in training); fewer are host-bound"
+    if product.b.itemsize == 2 and layer._tegula_whole():
+        how += ", always in eager inference, and otherwise"
+    return f"{how} in a CUDA graph or from {rows} rows (more in training); fewer are host-bound"

@@ -1,15 +1,12 @@
 """The softmax of a head's logits, for one run of tokens."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from tegula._torch_offered import Run
 from tegula.epilogue import Expression, exp, row_max, row_sum
-
-# Takes the arguments of `compute`, and may give None where its kernel is not there yet.
-Multiply = Callable[..., Tensor | None]
 
 # Of a logit over the shift. Sums of such powers, and their reciprocals, stay far within f32.
 _LARGEST_EXPONENT = 30
@@ -35,7 +32,7 @@ def new_shares(x: Tensor, words: int) -> Tensor:
     return x.new_empty(len(x), pitch)[:, :words]
 
 
-def softmax_of_run(multiply: Multiply, x: Tensor, weight: Tensor, labels: Tensor) -> Softmax:
+def softmax_of_run(multiply: Run, x: Tensor, weight: Tensor, labels: Tensor) -> Softmax:
     if x.dtype is torch.bfloat16:
         return _in_epilogue(multiply, x, weight, labels) or _by_pytorch(x, weight, labels)
     logits = multiply(x, weight.mT, out_dtype=wide_type(x))
@@ -50,7 +47,7 @@ def powers(acc: Expression, shift: Any, totals: Any) -> Expression:
     return row_sum(exp(acc - shift), totals)
 
 
-def _in_epilogue(multiply: Multiply, x: Tensor, weight: Tensor, labels: Tensor) -> Softmax | None:
+def _in_epilogue(multiply: Run, x: Tensor, weight: Tensor, labels: Tensor) -> Softmax | None:
     """bf16 has the range of f32, so the label's logit can take the place of the largest one."""
     shares = new_shares(x, len(weight))
     own, largest, totals = (x.new_empty(len(x), 1, dtype=torch.float32) for _ in range(3))

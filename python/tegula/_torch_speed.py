@@ -16,6 +16,7 @@ from tegula._torch_products import pytorch_uses_tf32
 MEASURED_CARDS = ("H100", "H200")
 _MULTIPLY_ADDS_PER_US = 350_000_000  # of 16-bit numbers
 _BYTES_PER_US = 4_000_000
+_FLOAT32_SLOWDOWN = 14  # of PyTorch, without tensor cores
 
 # A layer costs the host 25 us on Tegula, and 18 us on PyTorch. Unless its product keeps the GPU
 # busy for longer than that and the small operators around it, the GPU waits for the host. It does
@@ -26,22 +27,30 @@ SHORTEST_PRODUCT_US = 100
 _TRAINING_FACTOR = 3
 
 _is_compiling = torch.compiler.is_dynamo_compiling  # other compilers have tensors of other classes
-_is_stream_capturing = torch._C._cuda_isCurrentStreamCapturing
+_stream_of: Any = getattr(torch._C, "_cuda_getCurrentRawStream", None)  # in builds with CUDA
 
 
-def is_surely_short(x: Any, rows: int, columns: int) -> bool:
-    """Part of `pays`, for weights of so many rows and columns, in a fraction of a microsecond.
+def is_surely_short(x: Any, layer: Any, weights: float = 1) -> bool:
+    """Part of `pays`, for a linear layer that has no precision of its own.
 
-    A model that is bound by the host pays for this at every layer.
+    A model that is bound by the host pays at every layer for each call that this makes.
     """
+    if _is_compiling() or type(x) is not Tensor or not x.is_cuda or layer._tegula_precision:
+        return False
+    shortest, columns = SHORTEST_PRODUCT_US / weights, layer.out_features
+    return bool(
+        (x.numel() * columns < shortest * _MULTIPLY_ADDS_PER_US) is True  # not for a tracer's sizes
+        and layer.in_features * columns * 2 < shortest * _BYTES_PER_US
+        and not (_stream_of(-1) and is_capturing())
+    )
+
+
+def is_plain_inference(x: Any) -> bool:
+    """Whether an eager call records no gradient and casts nothing, and there is no `objection`."""
     return (
-        not _is_compiling()
+        not (torch.is_grad_enabled() or _is_compiling() or torch._C._is_any_autocast_enabled())
         and type(x) is Tensor
-        and x.is_cuda
-        # A tracer's sizes are tensors.
-        and (x.numel() * columns < SHORTEST_PRODUCT_US * _MULTIPLY_ADDS_PER_US) is True
-        and rows * columns * x.element_size() < SHORTEST_PRODUCT_US * _BYTES_PER_US
-        and not _is_stream_capturing()
+        and objection(x.device, x.dtype, None, False) is None
     )
 
 
@@ -68,7 +77,7 @@ def pays(
 def is_bound_by_host(x: Tensor, weight: Tensor, column_axis: int, weights: float) -> bool:
     trains = torch.is_grad_enabled() and (x.requires_grad or weight.requires_grad)
     shortest = SHORTEST_PRODUCT_US * (_TRAINING_FACTOR if trains else 1)
-    multiply_adds = x.numel() * weight.shape[column_axis]
+    multiply_adds = x.numel() * weight.shape[column_axis] * _slowdown(weight)
     computes_long = multiply_adds >= int(shortest * _MULTIPLY_ADDS_PER_US / weights)
     reads_long = weight.numel() * weight.element_size() >= int(shortest * _BYTES_PER_US / weights)
     if torch.compiler.is_compiling():
@@ -85,11 +94,18 @@ def least_rows(weight: Tensor, weights: int) -> int:
     elements: int = max(weight.numel() * weights, 1)
     if elements * weight.element_size() >= SHORTEST_PRODUCT_US * _BYTES_PER_US:
         return 1
-    return math.ceil(SHORTEST_PRODUCT_US * _MULTIPLY_ADDS_PER_US / elements)
+    return math.ceil(SHORTEST_PRODUCT_US * _MULTIPLY_ADDS_PER_US / elements / _slowdown(weight))
+
+
+def _slowdown(weight: Tensor) -> int:
+    return _FLOAT32_SLOWDOWN if autocast_type(weight) is torch.float32 else 1
 
 
 def is_capturing() -> bool:
-    return bool(torch.cuda.is_initialized() and torch._C._cuda_isCurrentStreamCapturing())
+    """The driver is slow to ask, and the default stream cannot be captured."""
+    return bool(
+        torch.cuda.is_initialized() and _stream_of(-1) and torch._C._cuda_isCurrentStreamCapturing()
+    )
 
 
 def objection(

@@ -66,7 +66,7 @@ def warm(model: torch.nn.Module, max_tokens: int, *, backward: bool = False) -> 
 def _distinct_mlps(model: torch.nn.Module) -> list[Mlp]:
     distinct: dict[Hashable, Mlp] = {}
     for layer in model.modules():
-        if not (isinstance(layer, Patched) and hasattr(layer, "_tegula_whole")):
+        if not isinstance(layer, Patched):
             continue
         product = product_of(layer)
         is_float = isinstance(product, LayerProduct) and type(product.b) in PLAIN_CLASSES

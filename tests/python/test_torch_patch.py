@@ -19,6 +19,7 @@ from torch_cases import (
 torch = pytest.importorskip("torch")
 
 import tegula.torch  # noqa: E402
+from tegula._frameworks import framework_of  # noqa: E402
 
 pytestmark = pytest.mark.usefixtures("all_on_tegula")
 
@@ -178,6 +179,8 @@ def test_a_fused_mlp_follows_later_changes_to_its_layers(change):
     change(stock), change(patched)
     x = tensor(3, 16, dtype=torch.float64)
     torch.testing.assert_close(results(patched, x), results(stock, x))
+    with torch.no_grad():
+        torch.testing.assert_close(patched(x), stock(x))
 
 
 @on_each_device
@@ -225,6 +228,47 @@ def test_a_frozen_mlp_keeps_no_input_and_gives_no_view(kind):
 
 
 @on_each_device
+@pytest.mark.parametrize("kind", ["llama", "phi3", "gemma"])
+@pytest.mark.parametrize("shape", [(16,), (1, 1, 16), (2, 3, 16)])
+def test_each_pass_of_an_mlp_is_one_native_call(device, kind, shape, monkeypatch):
+    def all_of(mlp):
+        with torch.no_grad():
+            return mlp(x), results_with_gradients(mlp)
+
+    stock, x = small_mlp(kind, device), tensor(*shape, device=device, dtype=torch.float64)
+    patched = tegula.torch.patch(copy.deepcopy(stock))
+    results_with_gradients = torch.enable_grad()(lambda mlp: results(mlp, x))
+    with monkeypatch.context() as without:
+        for name in ("mlp_shortcut", "mlp_gradient_shortcut"):
+            without.setattr(framework_of("x", x), name, lambda *_: ())
+        one_by_one = all_of(patched)
+    monkeypatch.setattr("tegula._torch_offered.attempt", None)
+    assert_equal(all_of(patched), one_by_one)
+    torch.testing.assert_close(one_by_one, all_of(stock))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda x: x[:, :2],
+        lambda x: x.transpose(0, 1),
+        lambda x: x[:0],
+        lambda x: x[0, 0].expand(4, 2, 16),
+        lambda x: x.repeat(1, 1, 2)[..., ::2],
+        torch._neg_view,
+    ],
+)
+def test_an_mlp_infers_from_any_input(change):
+    stock, x = small_mlp("llama"), change(tensor(2, 3, 16, dtype=torch.float64))
+    patched = tegula.torch.patch(copy.deepcopy(stock))
+    with torch.inference_mode():
+        torch.testing.assert_close(patched(x), stock(x), check_stride=True)
+        for wrong in (x[..., 1:], x.float()):
+            with pytest.raises(RuntimeError):
+                patched(wrong)
+
+
+@on_each_device
 @pytest.mark.parametrize("kind", ["llama", "phi3"])
 def test_pytorch_stands_in_for_an_mlp(device, kind, lose_kernels):
     stock, x = small_mlp(kind, device), tensor(3, 16, device=device, dtype=torch.float64)
@@ -265,13 +309,17 @@ def test_unpatch_reaches_a_layer_that_has_since_got_a_subclass():
 
 @on_each_device
 def test_the_precision_reaches_both_passes(device, monkeypatch):
-    asked = []
+    asked, x = [], tensor(3, 16, device=device, dtype=torch.float32)
     monkeypatch.setattr(
         "tegula._torch_offered.attempt", lambda *_, precision, **__: asked.append(precision)
     )
+    for name in ("mlp_shortcut", "mlp_gradient_shortcut"):
+        monkeypatch.setattr(
+            framework_of("x", x), name, lambda *given: asked.append(given[-2].precision.name)
+        )
     mlp = tegula.torch.patch(small_mlp("llama", device).float(), precision="tf32x3")
-    results(mlp, tensor(3, 16, device=device, dtype=torch.float32))
-    assert asked == ["tf32x3"] * 8  # two forward, and two for each of three weights
+    results(mlp, x)
+    assert asked == ["tf32x3"] * 10  # each pass's shortcut, two forward, and two for each weight
     with pytest.raises(ValueError, match="precision is 'half'"):
         tegula.torch.patch(mlp, precision="half")
 

@@ -86,7 +86,8 @@ def test_a_measured_card_takes_long_products_only(monkeypatch):
 def test_the_quick_way_out_gives_what_the_stock_layer_gives():
     stock = torch.nn.Linear(8, 4).cuda()
     patched, x = tegula.torch.patch(copy.deepcopy(stock)), torch.randn(3, 8, device="cuda")
-    assert _torch_speed.is_surely_short(x, 8, 4) and not _torch_speed.is_surely_short(x, 8, 10**10)
+    assert _torch_speed.is_surely_short(x, patched)
+    assert not _torch_speed.is_surely_short(x, patched, 10**10)
     assert torch.equal(patched(x), stock(x))
     assert torch.equal(torch.jit.trace(patched, x)(x), stock(x))
     assert torch.equal(torch.compile(patched, fullgraph=True, backend="eager")(x), stock(x))
