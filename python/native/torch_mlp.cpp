@@ -104,7 +104,8 @@ nb::object TorchShortcut::run_mlp(nb::handle x, nb::handle first, nb::handle up,
     return launches.multiply({.a = input, .b = b, .d = middle, .epilogue = gating, .gate = gate}) &&
            launches.multiply({.a = middle, .b = last, .d = result});
   };
-  return run() ? nb::make_tuple(y, sums, hidden) : nb::tuple();
+  if (!run()) return nb::none();
+  return nb::make_tuple(y, sums, hidden);
 }
 
 nb::object TorchShortcut::differentiate_mlp(nb::handle grad, nb::handle x, nb::handle first,
@@ -165,7 +166,8 @@ nb::object TorchShortcut::differentiate_mlp(nb::handle grad, nb::handle x, nb::h
     }
     return has_run;
   };
-  return run() ? nb::make_tuple(made[0], made[1], made[2], made[3]) : nb::tuple();
+  if (!run()) return nb::none();
+  return nb::make_tuple(made[0], made[1], made[2], made[3]);
 }
 
 }  // namespace tegula::python

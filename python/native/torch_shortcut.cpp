@@ -14,7 +14,6 @@ TorchShortcut::TorchShortcut(nb::handle torch, nb::handle framework, Exchange ex
       is_grad_enabled_(torch.attr("is_grad_enabled")),
       requires_grad_(nb::str("requires_grad")),
       is_neg_(tensor_class_.attr("is_neg")),
-      has_names_(nb::getattr(tensor_class_, "has_names", nb::none())),
       new_empty_(tensor_class_.attr("new_empty")),
       storage_of_(tensor_class_.attr("untyped_storage")),
       storage_start_(torch.attr("UntypedStorage").attr("data_ptr")),
@@ -79,8 +78,7 @@ std::optional<Array> TorchShortcut::view(nb::handle tensor) const {
   if (is_true(nb::getattr(tensor, requires_grad_)) && is_true(is_grad_enabled_())) {
     return std::nullopt;
   }
-  if (is_true(is_neg_(tensor)) || (!has_names_.is_none() && is_true(has_names_(tensor))))
-    return std::nullopt;
+  if (is_true(is_neg_(tensor))) return std::nullopt;
   // A storage may have been resized under its tensors, or have no memory at all.
   const nb::object storage = storage_of_(tensor);
   const auto start = nb::cast<uintptr_t>(storage_start_(storage));

@@ -34,9 +34,9 @@ class TorchShortcut {
                                nanobind::handle down, const std::string& activation,
                                bool waits) const;
 
-  // A gated MLP, whose weights have a row for each output. Without `up`, `first` has the gate's
-  // rows and then the up projection's. Gives the result, the two sums side by side if it keeps
-  // them, and the hidden values. Gives an empty tuple where a kernel is missing.
+  // A gated MLP on the same terms, whose weights have a row for each output. Without `up`, `first`
+  // has the gate's rows and then the up projection's. Gives the result, the two sums side by side
+  // if it keeps them, and the hidden values.
   nanobind::object run_mlp(nanobind::handle x, nanobind::handle first, nanobind::handle up,
                            nanobind::handle down, const std::string& activation, bool keeps_sums,
                            const GemmOptions& options, bool waits) const;
@@ -72,7 +72,6 @@ class TorchShortcut {
   nanobind::object is_grad_enabled_;
   nanobind::object requires_grad_;
   nanobind::object is_neg_;
-  nanobind::object has_names_;  // None since PyTorch dropped named tensors
   nanobind::object new_empty_;
   nanobind::object storage_of_;
   nanobind::object storage_start_;

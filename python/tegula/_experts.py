@@ -13,7 +13,6 @@ from tegula._experts_backend import BACKEND
 from tegula._gated_mlp import activation_of_layer
 from tegula._packed_layers import Projection, quantized, take_tensors, takes_packed
 from tegula._torch_autocast import autocast, autocast_type
-from tegula._torch_gates import apply_gate
 from tegula._torch_layers import change_class, pickled_name, stock_class_named
 from tegula._torch_mixture import mix
 from tegula._torch_routing import Routing, combine, dispatch, route
@@ -76,11 +75,6 @@ def plain_activation(layer: Any) -> str | None:
     return None if fused is None or fused[1] or layer.has_bias else fused[0]
 
 
-def gate_with_constants(layer: Any) -> tuple[str, tuple[float, ...]] | None:
-    fused = fused_gate(layer)
-    return fused if fused is not None and fused[1] else None
-
-
 def biases_of(layer: Any) -> tuple[Tensor | None, Tensor | None]:
     if not layer.has_bias:
         return None, None
@@ -125,9 +119,9 @@ def forward(layer: Any, x: Tensor, choices: Tensor, weights: Tensor) -> Any:
     first_bias, down_bias = biases_of(layer)
     routing = route(choices, first.shape[0])
     rows = dispatch(autocast(x), routing)
-    sums = _torch_offered.grouped_matmul(rows, first, routing.offsets, first_bias)
-    gate = None if sums.requires_grad else gate_with_constants(layer)
-    hidden = layer._apply_gate(sums) if gate is None else apply_gate(*halves(layer, sums), *gate)
+    hidden = layer._apply_gate(
+        _torch_offered.grouped_matmul(rows, first, routing.offsets, first_bias)
+    )
     rows = _torch_offered.grouped_matmul(hidden.to(down.dtype), down, routing.offsets, down_bias)
     return combine(rows, routing, weights).to(x.dtype)
 

@@ -28,7 +28,7 @@ from tegula._torch_layers import (
     stock_class_named,
 )
 from tegula._torch_mlp import Mlp, gated_mlp, infer
-from tegula._torch_rule import PLAIN_CLASSES, takes, takes_eager_call, takes_layer
+from tegula._torch_rule import PLAIN_CLASSES, takes, takes_layer
 
 _KNOWN_ACTIVATIONS: list[tuple[type | None, Activation]] = [
     (getattr(activations, "SiLUActivation", None), "silu"),
@@ -112,11 +112,8 @@ def _fused(mlp: Any, form: GatedForm, x: Tensor) -> tuple[Tensor, tuple[str, ...
         return None if packed is None else (packed, form.tail)
     if type(layer) is not Linear:
         return None
-    if (y := _inferred(mlp, form, x)) is not None:
-        return y, form.tail[1:]
-    # Training takes in the down projection too.
-    halves = 3 if torch.is_grad_enabled() else 2
-    weights = halves / 2 if form.gate == form.up else halves
+    # The down projection counts too.
+    weights = 1.5 if form.gate == form.up else 3
     if _torch_speed.is_surely_short(x, layer, weights):
         return None
     if not _torch_speed.pays(x, layer.weight, 0, precision, weights, is_fused=True):
@@ -131,7 +128,10 @@ def _fused(mlp: Any, form: GatedForm, x: Tensor) -> tuple[Tensor, tuple[str, ...
     trains = torch.is_grad_enabled() and (
         x.requires_grad or first.requires_grad or (second is not None and second.requires_grad)
     )
-    whole = _whole(mlp, form, first, second) if trains and type(x) in PLAIN_CLASSES else None
+    is_joined = type(x) in PLAIN_CLASSES and (trains or not torch.compiler.is_compiling())
+    whole = _whole(mlp, form, first, second) if is_joined else None
+    if whole is not None and not trains:
+        return infer(x, whole), form.tail[1:]
     if whole is not None:
         y = gated_mlp(x.reshape(math.prod(x.shape[:-1]), x.shape[-1]), whole)
         # As a linear layer's, the result is no view.
@@ -143,17 +143,6 @@ def _fused(mlp: Any, form: GatedForm, x: Tensor) -> tuple[Tensor, tuple[str, ...
         rows, gate.t(), up.t(), None, activation, trains, precision
     )[0]
     return hidden if x.ndim > 1 else hidden.squeeze(0), form.tail
-
-
-def _inferred(mlp: Any, form: GatedForm, x: Tensor) -> Tensor | None:
-    """One native call costs the host less than the stock layers do, so it pays at any size."""
-    if not (_torch_speed.is_plain_inference(x) and mlp._tegula_is_on and takes_eager_call()):
-        return None
-    down = None if _why_apart(mlp, form) else _down_weight(mlp, form)
-    if down is None:
-        return None
-    activation = _activation_of(mlp, form) or ""
-    return infer(x, Mlp(*_first_weights(mlp, form), down, None, None, activation, None))
 
 
 def _first_weights(
@@ -173,20 +162,16 @@ def _pair_up(first: Tensor, up: Tensor | None) -> bool:
     return bool((up.dtype, up.device, up.shape) == (first.dtype, first.device, first.shape))
 
 
-def _down_weight(mlp: Any, form: GatedForm) -> Tensor | None:
-    """That of the down projection, if it is a bare product with the MLP's own settings."""
-    layer = mlp._modules.get(form.tail[0]) if form.tail else None
+def _whole(mlp: Any, form: GatedForm, first: Tensor, up: Tensor | None) -> Mlp | None:
+    """The MLP with its down projection, if that is a bare product which Tegula would run."""
+    layer, precision = mlp._modules.get(form.tail[0]) if form.tail else None, mlp._tegula_precision
     if type(layer) is not Linear or _why_not_bare(layer) or not layer._tegula_is_on:
         return None
-    weight: Tensor | None = layer._parameters["weight"]
-    return weight if layer._tegula_precision == mlp._tegula_precision else None
-
-
-def _whole(mlp: Any, form: GatedForm, first: Tensor, up: Tensor | None) -> Mlp | None:
-    """The MLP with its down projection, if Tegula would run that too."""
-    down, precision = _down_weight(mlp, form), mlp._tegula_precision
-    if down is None or not (
-        _torch_speed.has_no_objection(first.device, first.dtype, precision, False) and takes(down)
+    down: Any = layer._parameters["weight"]
+    if not (
+        layer._tegula_precision == precision
+        and _torch_speed.has_no_objection(first.device, first.dtype, precision, False)
+        and takes(down)
     ):
         return None
     down, depth = autocast(down), first.shape[0] // (2 if up is None else 1)

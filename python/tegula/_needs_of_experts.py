@@ -1,7 +1,6 @@
 """The kernels of an expert layer. It follows _experts and _torch_routing."""
 
 from abc import ABC, abstractmethod
-from functools import partial
 from typing import Any
 
 import torch
@@ -10,7 +9,6 @@ from torch import Tensor
 from tegula import _experts, _torch_packed
 from tegula._needs import Needs, blank
 from tegula._needs_of_mlp import add_mlp_training
-from tegula._torch_gates import gate_keywords, run_gate
 from tegula._torch_mixture import weighs_early
 from tegula._torch_mlp import Mlp
 from tegula._torch_routing import route_kernel
@@ -76,22 +74,12 @@ class _FloatProducts(_Products):
         weights = (_experts.matrices_of(layer, n).to(dtype) for n in ("gate_up_proj", "down_proj"))
         self.first, self.down = zip(weights, _experts.biases_of(layer), strict=True)
         self.activation = _experts.plain_activation(layer)
-        self.halves, self.gate = (
-            partial(_experts.halves, layer),
-            _experts.gate_with_constants(layer),
-        )
         super().__init__(needs, dtype, self.down[0])
 
     def add_inference(self, rows: int) -> None:
         self.add(rows, self.down[0], bias=self.down[1])
         if self.activation is None:
             self.add(rows, self.first[0], bias=self.first[1])
-            if self.gate is not None:
-                # `c` is not read, and tells the device.
-                run = partial(self.needs.product, c=self.down[0][0, :1, :1])
-                sums = blank(rows, self.first[0].shape[2], dtype=self.dtype)
-                gate, up = self.halves(sums)
-                run_gate(run, gate, up, self.gate[0], *self.gate[1])
         else:
             gate, up = self.first[0].chunk(2, -1)
             self.add(rows, up, gate=gate, activation=self.activation)
@@ -134,7 +122,7 @@ class _PackedProducts(_Products):
             self._add_apart(rows)
             return
         (gate, up, down), (gate_bias, bias, down_bias) = self.weights, self.biases
-        keywords = gate_keywords(self.gate[0], *self.gate[1])
+        keywords = _torch_packed.gate_keywords(self.gate[0], *self.gate[1])
         self.add(rows, up, gate=gate, gate_bias=gate_bias, bias=bias, **keywords)
         self.add(rows, down, bias=down_bias)
 

@@ -45,22 +45,16 @@ class Mlp(NamedTuple):
         return both[0].mT, both[1].mT
 
 
-def infer(x: Tensor, mlp: Mlp) -> Tensor | None:
-    """A single MLP in eager mode, with no gradient. None for tensors that need more care."""
-    shortcut = framework_of("x", x).mlp_shortcut
-    waits = _torch_offered.must_wait(x)
-    done = shortcut(x, *mlp[:3], mlp.activation, False, options_of(None), waits)
-    if done is None:
-        return None
-    if done:
-        return done[0]  # type: ignore[no-any-return]
-    # These ask for the kernels that are missing.
-    rows = x.reshape(-1, x.shape[-1])
-    hidden = _torch_offered.gated_matmul(
-        rows, *mlp.gate_and_up(), None, mlp.activation, False, None
-    )[0]
-    y: Tensor = _torch_offered.matmul(hidden, mlp.down.mT, None, None)
-    return y.view(*x.shape[:-1], y.shape[1])
+def infer(x: Tensor, mlp: Mlp) -> Any:
+    """A single MLP in eager mode, with no gradient."""
+    shortcut, precision = framework_of("x", x).mlp_shortcut, mlp.precision
+    if done := by_shortcut(shortcut, x, *mlp[:3], mlp.activation, False, options_of(precision)):
+        return done[0]
+    rows = x if x.ndim > 1 else x.unsqueeze(0)
+    gate, up = mlp.gate_and_up()
+    hidden = _torch_offered.gated_matmul(rows, gate, up, None, mlp.activation, False, precision)[0]
+    y = _torch_offered.matmul(hidden, mlp.down.mT, None, precision)
+    return y if x.ndim > 1 else y.squeeze(0)
 
 
 def _weighted(hidden: Expression, weights: object) -> Expression:

@@ -1,18 +1,17 @@
 """The operators on packed weights, which they take as their bytes and their kind."""
 
 import math
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.utils.flop_counter import register_flop_formula
 
-from tegula import _torch_offered, _torch_products
+from tegula import _torch_offered, _torch_products, epilogue
 from tegula import _torch_stand_ins as stand_ins
 from tegula._call import compute, compute_plain
-from tegula._torch_gates import gate_keywords, gate_of
 from tegula._torch_operator import define
 from tegula._weights import PackedWeights
 
@@ -136,6 +135,33 @@ matmul = define(
     _save_plain,
     _differentiate_plain,
 )
+
+
+def _clamped_swiglu(alpha: float, limit: float, gate: Any, up: Any) -> Any:
+    gate, up = epilogue.min(gate, limit), epilogue.max(epilogue.min(up, limit), -limit)
+    # gate * sigmoid(alpha * gate), which reads the gate once.
+    return epilogue.silu(gate * alpha) * (up + 1) * (1 / alpha)
+
+
+@cache
+def gate_keywords(activation: str, *constants: float) -> dict[str, Any]:
+    """What the gated operator does with its two sums, in Tegula's terms."""
+    if activation == "clamped_swiglu":
+        return {"combine": partial(_clamped_swiglu, *constants)}
+    return {"activation": activation}
+
+
+def gate_of(activation: str, constants: Sequence[float]) -> Callable[[Tensor, Tensor], Tensor]:
+    """The same in PyTorch's terms."""
+
+    def combine(gate: Tensor, up: Tensor) -> Any:
+        if activation != "clamped_swiglu":
+            return _torch_products.ACTIVATIONS[activation][0](gate) * up
+        alpha, limit = constants
+        gate = gate.clamp(max=limit)
+        return (up.clamp(-limit, limit) + 1) * (gate * torch.sigmoid(gate * alpha))
+
+    return combine
 
 
 def _compute_gated(

@@ -80,11 +80,10 @@ def _verdict(
     if isinstance(product, str):
         return "PyTorch" if hasattr(layer, "bias") else "its layers", product
     served.update(dict.fromkeys(product.fused_layers, ("Tegula", f"it is fused in {name}")))
-    return "Tegula", _when(product, layer)
+    return "Tegula", _when(product, layer._tegula_precision)
 
 
-def _when(product: LayerProduct, layer: Patched) -> str:
-    precision = layer._tegula_precision
+def _when(product: LayerProduct, precision: str | None) -> str:
     how = (
         "a plain product" if product.gate is None else f"one kernel, gated by {product.activation}"
     )
@@ -94,9 +93,7 @@ def _when(product: LayerProduct, layer: Patched) -> str:
         how += f", in {precision}"
     if not product.b.is_cuda:
         return f"{how}, on the emulator"
-    rows = _torch_speed.least_rows(product.b, 1 if product.gate is None else 2)
+    rows = _torch_speed.least_rows(product.b, 1 if product.gate is None else 3)
     if rows == 1:
         return how
-    if product.b.itemsize == 2 and layer._tegula_whole():
-        how += ", always in eager inference, and otherwise"
-    return f"{how} in a CUDA graph or from {rows} rows (more in training); fewer are host-bound"
+    return f"{how}, in a CUDA graph or from {rows} rows; fewer are host-bound"

@@ -77,11 +77,6 @@ def _takes_compiled(tensors: list[Tensor]) -> bool:
     )
 
 
-def takes_eager_call() -> bool:
-    """The part of `takes` that is not about tensors, for a shortcut that checks those itself."""
-    return not is_transformed() and _is_plain_thread()
-
-
 def takes(*arguments: Tensor | None) -> bool:
     """Whether a product of these tensors is all that PyTorch would do with them here and now."""
     if is_transformed():

@@ -16,15 +16,16 @@ from tegula._torch_products import pytorch_uses_tf32
 MEASURED_CARDS = ("H100", "H200")
 _MULTIPLY_ADDS_PER_US = 350_000_000  # of 16-bit numbers
 _BYTES_PER_US = 4_000_000
-_FLOAT32_SLOWDOWN = 14  # of PyTorch, without tensor cores
 
-# A layer costs the host 25 us on Tegula, and 18 us on PyTorch. Unless its product keeps the GPU
-# busy for longer than that and the small operators around it, the GPU waits for the host. It does
-# while Llama-3-8B decodes, whose longest products take 60 us.
-# `bench/models.py --shortest-product-us` tries other limits.
-SHORTEST_PRODUCT_US = 100
-# A backward pass goes through Python too, where PyTorch's does not. Products of 130 us lose by it.
-_TRAINING_FACTOR = 3
+# Tegula's steps in Python cost a slow host up to 100 us more than PyTorch's, and such a host needs
+# a millisecond for a layer of Llama. Unless a product keeps the GPU busy for a good part of that,
+# the GPU waits for the host. `bench/models.py --shortest-product-us` tries other limits.
+SHORTEST_PRODUCT_US = 300
+# These count as so many times as long. PyTorch takes 14 and 4 times as long over them, and since
+# Tegula saves most of that, they pay sooner.
+_FLOAT32_WEIGHT = 40
+_UNALIGNED_WEIGHT = 12
+_ALIGNMENT = 8  # of 16-bit numbers
 
 _is_compiling = torch.compiler.is_dynamo_compiling  # other compilers have tensors of other classes
 _stream_of: Any = getattr(torch._C, "_cuda_getCurrentRawStream", None)  # in builds with CUDA
@@ -37,20 +38,13 @@ def is_surely_short(x: Any, layer: Any, weights: float = 1) -> bool:
     """
     if _is_compiling() or type(x) is not Tensor or not x.is_cuda or layer._tegula_precision:
         return False
-    shortest, columns = SHORTEST_PRODUCT_US / weights, layer.out_features
+    shortest, rows, columns = SHORTEST_PRODUCT_US / weights, layer.in_features, layer.out_features
+    if (rows | columns) % _ALIGNMENT:
+        shortest /= _UNALIGNED_WEIGHT
     return bool(
         (x.numel() * columns < shortest * _MULTIPLY_ADDS_PER_US) is True  # not for a tracer's sizes
-        and layer.in_features * columns * 2 < shortest * _BYTES_PER_US
+        and rows * columns * 2 < shortest * _BYTES_PER_US
         and not (_stream_of(-1) and is_capturing())
-    )
-
-
-def is_plain_inference(x: Any) -> bool:
-    """Whether an eager call records no gradient and casts nothing, and there is no `objection`."""
-    return (
-        not (torch.is_grad_enabled() or _is_compiling() or torch._C._is_any_autocast_enabled())
-        and type(x) is Tensor
-        and objection(x.device, x.dtype, None, False) is None
     )
 
 
@@ -75,11 +69,10 @@ def pays(
 
 
 def is_bound_by_host(x: Tensor, weight: Tensor, column_axis: int, weights: float) -> bool:
-    trains = torch.is_grad_enabled() and (x.requires_grad or weight.requires_grad)
-    shortest = SHORTEST_PRODUCT_US * (_TRAINING_FACTOR if trains else 1)
-    multiply_adds = x.numel() * weight.shape[column_axis] * _slowdown(weight)
-    computes_long = multiply_adds >= int(shortest * _MULTIPLY_ADDS_PER_US / weights)
-    reads_long = weight.numel() * weight.element_size() >= int(shortest * _BYTES_PER_US / weights)
+    shortest = SHORTEST_PRODUCT_US / weights
+    multiply_adds = x.numel() * weight.shape[column_axis] * _weight_of_kind(weight)
+    computes_long = multiply_adds >= int(shortest * _MULTIPLY_ADDS_PER_US)
+    reads_long = weight.numel() * weight.element_size() >= int(shortest * _BYTES_PER_US)
     if torch.compiler.is_compiling():
         # A test of a dynamic size would have the model compiled again for each outcome.
         return not (statically_known_true(computes_long) or statically_known_true(reads_long))
@@ -90,15 +83,20 @@ def is_bound_by_host(x: Tensor, weight: Tensor, column_axis: int, weights: float
 
 
 def least_rows(weight: Tensor, weights: int) -> int:
-    """The fewest rows of `x` that are not bound by the host, where no gradient is wanted."""
+    """The fewest rows of `x` that are not bound by the host."""
     elements: int = max(weight.numel() * weights, 1)
     if elements * weight.element_size() >= SHORTEST_PRODUCT_US * _BYTES_PER_US:
         return 1
-    return math.ceil(SHORTEST_PRODUCT_US * _MULTIPLY_ADDS_PER_US / elements / _slowdown(weight))
+    return math.ceil(
+        SHORTEST_PRODUCT_US * _MULTIPLY_ADDS_PER_US / elements / _weight_of_kind(weight)
+    )
 
 
-def _slowdown(weight: Tensor) -> int:
-    return _FLOAT32_SLOWDOWN if autocast_type(weight) is torch.float32 else 1
+def _weight_of_kind(weight: Tensor) -> int:
+    if autocast_type(weight) is torch.float32:
+        return _FLOAT32_WEIGHT
+    rests = (extent % _ALIGNMENT != 0 for extent in weight.shape[-2:])
+    return _UNALIGNED_WEIGHT if any(map(statically_known_true, rests)) else 1
 
 
 def is_capturing() -> bool:

@@ -240,7 +240,7 @@ def test_each_pass_of_an_mlp_is_one_native_call(device, kind, shape, monkeypatch
     results_with_gradients = torch.enable_grad()(lambda mlp: results(mlp, x))
     with monkeypatch.context() as without:
         for name in ("mlp_shortcut", "mlp_gradient_shortcut"):
-            without.setattr(framework_of("x", x), name, lambda *_: ())
+            without.setattr(framework_of("x", x), name, lambda *_: None)
         one_by_one = all_of(patched)
     monkeypatch.setattr("tegula._torch_offered.attempt", None)
     assert_equal(all_of(patched), one_by_one)

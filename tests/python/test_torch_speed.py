@@ -47,8 +47,9 @@ def test_short_products_are_bound_by_the_host_except_in_a_graph(monkeypatch):
     layer, head = meta(4096, 4096), meta(10**6, 4096)
     rows = _torch_speed.least_rows(layer, 1)
     assert is_bound(rows - 1, layer) and not is_bound(rows, layer)
-    trained = meta(4096, 4096).requires_grad_()
-    assert is_bound(rows, trained) and not is_bound(8 * rows, trained)
+    for slow in (layer.float(), meta(4095, 4096), meta(4096, 4097)):
+        fewer = _torch_speed.least_rows(slow, 1)
+        assert fewer < rows / 10 and is_bound(fewer - 1, slow) and not is_bound(fewer, slow)
     assert _torch_speed.least_rows(head, 1) == 1 and not is_bound(1, head)
     monkeypatch.setattr(_torch_speed, "is_capturing", lambda: True)
     assert not is_bound(1, layer)
