@@ -37,17 +37,19 @@ struct Constants {
   double swapped_promoted_per_cycle = 189.7;
   double shuffled_promoted_per_cycle = 9.211;
   // Packed weights. A block is what one wgmma takes, and a turn what a consumer issues at once.
-  double decode_cycles = 3.786;  // for each block
-  double decode_instruction_cycles = 1.56;
-  double decode_step_cycles = 46.48;
-  double decode_turn_cycles = 28.49;
-  double decode_serial_share = 0.8811;  // how long a lone warp takes, over a full SM's time
-  double decode_tensor_slowdown = 0.7723;
-  double decode_sharpness = 8.775;
-  double decode_row_cycles = 0.3039;  // for each block, and row of A
-  double decode_launch_cycles = 117.1;
-  double decode_fill_share = 0.3983;  // of the time to fill all rings, before the first stage is there
-  double decode_load_share = 0.1972;   // of the loads' time, which decoding does not hide
+  double decode_cycles = 3.584;  // for each block
+  double decode_instruction_cycles = 1.379;
+  double decode_step_cycles = 40.9;
+  double decode_turn_cycles = 27.86;
+  double decode_serial_share = 0.8706;  // how long a lone warp takes, over a full SM's time
+  double decode_tensor_slowdown = 0.7484;
+  double decode_sharpness = 9.528;
+  double decode_row_cycles = 0.314;  // for each block, and row of A
+  double decode_launch_cycles = 111.4;
+  double decode_fill_share = 0.3019;  // of the time to fill all rings, before the first stage is there
+  double decode_in_flight_cycles = 4902;  // of that time, which it takes to keep memory busy
+  double decode_backlog_share = 0.7379;  // of the rest, for which decoding outlasts the loads
+  double decode_load_share = 0.1898;   // of the loads' time, which decoding does not hide
 };
 
 // clang-format on

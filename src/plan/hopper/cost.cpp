@@ -78,13 +78,23 @@ double decoding_step(const Run& run, double tensor) {
                  x.decode_sharpness);
 }
 
+double ring_fill_time(const Run& run) {
+  return run.blocks * std::min<double>(run.steps, run.config.stages) *
+         run.tile.packed_bytes(run.tile.n) / run.memory_rate();
+}
+
 // Memory serves all stages side by side, so a deep ring's first one is late.
 double decoding_delay(const Run& run, double load) {
   if (!run.tile.is_packed()) return 0;
-  const double rings = run.blocks * std::min<double>(run.steps, run.config.stages) *
-                       run.tile.packed_bytes(run.tile.n);
   return run.fitted.decode_launch_cycles + run.fitted.decode_load_share * load +
-         run.fitted.decode_fill_share * rings / run.memory_rate();
+         run.fitted.decode_fill_share * ring_fill_time(run);
+}
+
+// And when memory has sent its last byte, much of such a ring is still to be decoded.
+double decoding_backlog(const Run& run) {
+  if (!run.tile.is_packed()) return 0;
+  return run.fitted.decode_backlog_share *
+         std::max(ring_fill_time(run) - run.fitted.decode_in_flight_cycles, 0.0);
 }
 
 double multiply_step(const Run& run) {
@@ -191,7 +201,8 @@ Estimate HopperFamily::estimate(const Config& config, const Problem& problem,
        .launch = fitted.launch_cycles + decoding_delay(run, load) + fitted.set_up_cycles * set_up +
                  (config.cluster.sharing_operands() > 1 ? fitted.cluster_cycles : 0),
        // Prefetching keeps memory busy for much of the time between two kernels.
-       .memory_idle = fitted.memory_idle_cycles + fitted.memory_idle_set_up_cycles * set_up,
+       .memory_idle = fitted.memory_idle_cycles + fitted.memory_idle_set_up_cycles * set_up +
+                      decoding_backlog(run),
        .shared_read_bytes = shared_read_bytes(run)});
 }
 
