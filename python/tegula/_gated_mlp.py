@@ -106,16 +106,17 @@ def __getattr__(qualified_name: str) -> type:
 
 def _fused(mlp: Any, form: GatedForm, x: Tensor) -> tuple[Tensor, tuple[str, ...]] | None:
     """What Tegula computes, and the layers that are still to be applied to it."""
-    layer, precision = mlp._modules.get(form.gate), mlp._tegula_precision
+    layer = mlp._modules.get(form.gate)
     if type(layer) is PackedLinear:
         packed = _packed_hidden(mlp, form, x)
         return None if packed is None else (packed, form.tail)
     if type(layer) is not Linear:
         return None
-    # The down projection counts too.
-    weights = 1.5 if form.gate == form.up else 3
-    if _torch_speed.is_surely_short(x, layer, weights):
+    count = _torch_speed.MLP_TRAINING_WEIGHT if torch.is_grad_enabled() else 1
+    if _torch_speed.is_surely_short(x, layer._tegula_short_size // count):
         return None
+    weights = max(count / 2, 1) if form.gate == form.up else count
+    precision = mlp._tegula_precision
     if not _torch_speed.pays(x, layer.weight, 0, precision, weights, is_fused=True):
         return None
     if not mlp._tegula_is_on or _why_apart(mlp, form):

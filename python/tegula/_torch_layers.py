@@ -109,14 +109,17 @@ def linear(
 class Linear(Patched, torch.nn.Linear):  # type: ignore[misc, unused-ignore]
     """A `torch.nn.Linear` whose products run on Tegula where that is expected to be faster."""
 
+    # What `patch` found: see `short_input_size`.
+    _tegula_short_size = 0
+
     # TorchScript reads the stock source, and looks up its `F` in this file.
     @functools.wraps(nn.Linear.forward)
     def forward(self, input: Tensor) -> Tensor:
-        own = self._parameters
-        is_stock = type(self) is Linear and nn.Linear.forward is _STOCK_FORWARD
-        if is_surely_short(input, self) and is_stock and "weight" in own and "bias" in own:
+        if is_surely_short(input, self._tegula_short_size) and nn.Linear.forward is _STOCK_FORWARD:
             # A module's attributes are slow to find, so this makes up for the time of those tests.
-            return F.linear(input, own["weight"], own["bias"])
+            own = self._parameters
+            if type(self) is Linear and "weight" in own and "bias" in own:
+                return F.linear(input, own["weight"], own["bias"])
         return _forward_of_linear(self, input)
 
     def _tegula_product(self) -> LayerProduct | str:

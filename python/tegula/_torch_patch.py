@@ -18,6 +18,7 @@ from tegula._packed_layers import (
     unpack_linear,
 )
 from tegula._torch_layers import Linear, Patched, change_class
+from tegula._torch_speed import short_input_size
 from tegula._weights import Format, format_number
 
 Model = TypeVar("Model", bound=torch.nn.Module)
@@ -71,6 +72,8 @@ def patch(
             _forget_settings(layer)
             if precision is not None:
                 layer._tegula_precision = precision
+            elif isinstance(layer, Linear):
+                layer._tegula_short_size = short_input_size(layer.in_features, layer.out_features)
     return model
 
 
@@ -159,5 +162,5 @@ def _replacement_for(stock: type) -> type | None:
 
 
 def _forget_settings(layer: Patched) -> None:
-    vars(layer).pop("_tegula_precision", None)
-    vars(layer).pop("_tegula_is_on", None)
+    for name in ("_tegula_precision", "_tegula_is_on", "_tegula_short_size"):
+        vars(layer).pop(name, None)

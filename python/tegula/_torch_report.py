@@ -93,7 +93,9 @@ def _when(product: LayerProduct, precision: str | None) -> str:
         how += f", in {precision}"
     if not product.b.is_cuda:
         return f"{how}, on the emulator"
-    rows = _torch_speed.least_rows(product.b, 1 if product.gate is None else 3)
+    is_one_weight = len(set(product.fused_layers)) == 1
+    rows = _torch_speed.least_rows(product.b, 2 if is_one_weight else 1)
     if rows == 1:
         return how
-    return f"{how}, in a CUDA graph or from {rows} rows; fewer are host-bound"
+    in_training = "" if product.gate is None else " (sooner in training)"
+    return f"{how}, in a CUDA graph or from {rows} rows{in_training}; fewer are host-bound"

@@ -26,24 +26,28 @@ SHORTEST_PRODUCT_US = 300
 _FLOAT32_WEIGHT = 40
 _UNALIGNED_WEIGHT = 12
 _ALIGNMENT = 8  # of 16-bit numbers
+# An MLP in training counts its three products, since its backward pass spares the host.
+MLP_TRAINING_WEIGHT = 3
 
 _is_compiling = torch.compiler.is_dynamo_compiling  # other compilers have tensors of other classes
 _stream_of: Any = getattr(torch._C, "_cuda_getCurrentRawStream", None)  # in builds with CUDA
 
 
-def is_surely_short(x: Any, layer: Any, weights: float = 1) -> bool:
-    """Part of `pays`, for a linear layer that has no precision of its own.
+def short_input_size(rows: int, columns: int) -> int:
+    """Below so many elements of input, `pays` refuses such a layer with no precision of its own."""
+    if 2 * MLP_TRAINING_WEIGHT * rows * columns >= SHORTEST_PRODUCT_US * _BYTES_PER_US:
+        return 0
+    weight = _UNALIGNED_WEIGHT if (rows | columns) % _ALIGNMENT else 1
+    return SHORTEST_PRODUCT_US * _MULTIPLY_ADDS_PER_US // max(columns * weight, 1)
 
-    A model that is bound by the host pays at every layer for each call that this makes.
-    """
-    if _is_compiling() or type(x) is not Tensor or not x.is_cuda or layer._tegula_precision:
-        return False
-    shortest, rows, columns = SHORTEST_PRODUCT_US / weights, layer.in_features, layer.out_features
-    if (rows | columns) % _ALIGNMENT:
-        shortest /= _UNALIGNED_WEIGHT
-    return bool(
-        (x.numel() * columns < shortest * _MULTIPLY_ADDS_PER_US) is True  # not for a tracer's sizes
-        and rows * columns * 2 < shortest * _BYTES_PER_US
+
+def is_surely_short(x: Any, size: int) -> bool:
+    """A model that is bound by the host feels each step of this, at every layer."""
+    return (
+        not _is_compiling()
+        and type(x) is Tensor
+        and (x.numel() < size) is True  # a tracer's sizes are tensors
+        and x.is_cuda
         and not (_stream_of(-1) and is_capturing())
     )
 

@@ -55,6 +55,13 @@ def test_short_products_are_bound_by_the_host_except_in_a_graph(monkeypatch):
     assert not is_bound(1, layer)
 
 
+@pytest.mark.parametrize("shape", [(4096, 4096), (768, 50257), (3, 5), (8192, 10**5)])
+def test_the_quick_way_out_keeps_to_the_rule(shape):
+    rows = (_torch_speed.short_input_size(*shape) - 1) // shape[0]
+    least = _torch_speed.least_rows(meta(*shape), 1)
+    assert rows < least and (least == 1 or rows >= least - 2)
+
+
 def test_the_rule_does_not_recompile_a_model_of_dynamic_size():
     weight, graphs = meta(4096, 4096), []
 
@@ -87,8 +94,8 @@ def test_a_measured_card_takes_long_products_only(monkeypatch):
 def test_the_quick_way_out_gives_what_the_stock_layer_gives():
     stock = torch.nn.Linear(8, 4).cuda()
     patched, x = tegula.torch.patch(copy.deepcopy(stock)), torch.randn(3, 8, device="cuda")
-    assert _torch_speed.is_surely_short(x, patched)
-    assert not _torch_speed.is_surely_short(x, patched, 10**10)
+    assert _torch_speed.is_surely_short(x, patched._tegula_short_size)
+    assert not _torch_speed.is_surely_short(x, x.numel())
     assert torch.equal(patched(x), stock(x))
     assert torch.equal(torch.jit.trace(patched, x)(x), stock(x))
     assert torch.equal(torch.compile(patched, fullgraph=True, backend="eager")(x), stock(x))
