@@ -1,7 +1,7 @@
 """Races whole models against their patched twins, and shows how much of the work Tegula ran.
 
-The two share their weights, and take turns. A time is the median over the rounds, and a ratio above
-1 is a gain. The models have real widths and random weights, and most have only a few layers.
+The two share their weights, and take turns. Times and ratios are medians over the rounds, and a
+ratio above 1 is a gain. The models have real widths and random weights, and most have few layers.
 
     products  Tegula's share of the multiply-adds in mm, addmm, bmm and grouped_mm. It leaves out
               what a CUDA graph replays.
@@ -47,8 +47,7 @@ def run_here(workload: str, options: argparse.Namespace, parent: Connection) -> 
         row = {"workload": workload, **case.prepare()}
         parent.send(None)
         parent.recv()
-        row |= case.measure()
-        parent.send(row | {"ratio": row["stock_ms"] / row["patched_ms"]})
+        parent.send(row | case.measure())
         parent.recv()
 
 

@@ -1,6 +1,7 @@
 """Times a model against its patched twin, and finds how much of the work Tegula ran."""
 
 import math
+import operator
 import random
 import re
 import statistics
@@ -17,8 +18,10 @@ from torch import Tensor
 from whole_models.builders import last_logits, tokens
 from whole_models.settings import DEVICE, sized
 
-ROUNDS = 7
-ROUND_MS = 60
+# A host's speed drifts, so the rounds are short and many.
+LEAST_ROUNDS = 7
+ROUND_MS = 15
+SIDE_MS = 450
 
 # Where each operator has its left operand.
 PRODUCTS = {"aten::mm": 0, "aten::bmm": 0, "aten::addmm": 1, "aten::_grouped_mm": 0}
@@ -94,14 +97,17 @@ class Race:
 
     def measure(self) -> Row:
         sides = [partial(self.run, model) for model in self.models]
-        repeats = sized(math.ceil(ROUND_MS / max(map(milliseconds, sides))), 1)
+        longest = max(map(milliseconds, sides))
+        repeats = sized(math.ceil(ROUND_MS / longest), 1)
+        rounds = sized(max(round(SIDE_MS / (repeats * longest)), LEAST_ROUNDS), 1)
         times: tuple[list[float], list[float]] = [], []
-        for round_number in range(sized(ROUNDS, 1)):
+        for round_number in range(rounds):
             # A card's clock depends on what ran just before, so neither side always goes first.
             for side in (round_number % 2, 1 - round_number % 2):
                 times[side].append(milliseconds(sides[side], repeats))
         stock, patched = map(statistics.median, times)
-        return {"stock_ms": stock, "patched_ms": patched, **shares(*sides)}
+        ratio = statistics.median(map(operator.truediv, *times))
+        return {"stock_ms": stock, "patched_ms": patched, "ratio": ratio, **shares(*sides)}
 
 
 @dataclass
@@ -131,7 +137,8 @@ class FirstRequests:
         )
         _background.compiler.wait()
         note = f"{stalls} of {len(prompts)} stalled; the slowest took {max(patched):.0f} ms"
-        return {"stock_ms": sum(stock), "patched_ms": sum(patched), "note": note}
+        times = {"stock_ms": sum(stock), "patched_ms": sum(patched)}
+        return {**times, "ratio": sum(stock) / sum(patched), "note": note}
 
 
 Cases = Iterator[Race | FirstRequests]
