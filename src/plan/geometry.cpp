@@ -187,4 +187,19 @@ Workspace workspace_of(const Config& config, const Problem& problem, const Sched
   return workspace;
 }
 
+double operand_bytes(const Problem& problem) {
+  return 1.0 * problem.batch * problem.k * (problem.m + problem.n * problem.b_share()) *
+         size_of(problem.input());
+}
+
+bool is_bound_by_reading(const Problem& problem, const DeviceDescription& device) {
+  constexpr double margin = 1.5;
+  const double per_cycle = problem.is_wide()
+                               ? wide_multiply_adds_per_sm_cycle(device, problem.input())
+                               : multiply_adds_per_sm_cycle(device, problem.input());
+  const double multiply_adds = 1.0 * problem.batch * problem.m * problem.n * problem.k;
+  return operand_bytes(problem) * per_cycle * device.sm_count * device.clock_rate >
+         margin * multiply_adds * device.memory_bandwidth;
+}
+
 }  // namespace tegula::plan

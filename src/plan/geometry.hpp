@@ -133,4 +133,10 @@ Workspace copies_of(const Config& config, const Problem& problem);
 
 Workspace workspace_of(const Config& config, const Problem& problem, const Schedule& schedule);
 
+// Of A and B together, if no matrix of the batch is shared.
+double operand_bytes(const Problem& problem);
+
+// Whether reading them once takes clearly longer than multiplying them.
+bool is_bound_by_reading(const Problem& problem, const DeviceDescription& device);
+
 }  // namespace tegula::plan

@@ -39,9 +39,9 @@ struct EpilogueWork {
 
 // What a device may turn out to lack only when a configuration is tried on it.
 struct Limits {
-  bool has_workspace = true;                  // beyond the few bytes that list the tiles of groups
-  bool has_tensor_maps = true;                // for this product's strides
-  int cluster_size = 8;                       // the most that every whole GPU with clusters allows
+  bool has_workspace = true;    // beyond the few bytes that list the tiles of groups
+  bool has_tensor_maps = true;  // for this product's strides
+  int cluster_size = 8;         // the most that every whole GPU with clusters allows
   // Less a fifth beside partial sums. Either way, a workspace stays within 256 MiB.
   int64_t repack_bytes = int64_t{240} << 20;
 
@@ -77,6 +77,11 @@ struct Problem {
   int d_columns() const { return gated ? n / 2 : n; }
 
   DataType input() const { return a_format.stored; }
+
+  // f64, or f32 without tf32.
+  bool is_wide() const {
+    return size_of(input()) > 2 && a_format.multiplied == kernels::Multiplied::as_stored;
+  }
 
   const Packing& packing() const { return b_format.packing; }
 

@@ -1,6 +1,7 @@
 // The direct kernel's source and arguments.
 #include <fmt/core.h>
 
+#include "ops/gemm/head_start.hpp"
 #include "ops/gemm/launches.hpp"
 #include "ops/gemm/source.hpp"
 #include "plan/direct/family.hpp"
@@ -24,7 +25,8 @@ void enqueue(const runtime::Kernel& kernel, Call& call) {
   kernels::DirectParams params = {.matrix = lines_of(product.a, problem.a),
                                   .vectors = lines_of(product.b, problem.b),
                                   .schedule = call.schedule,
-                                  .output = product.output};
+                                  .output = product.output,
+                                  .head_start = head_start(call)};
   if (!plan::direct::Sides(problem).matrix_is_a) std::swap(params.matrix, params.vectors);
   launch(kernel, call.main, params, call.fused());
 }

@@ -1,6 +1,7 @@
 // The Hopper kernel's source and arguments: tensor maps, cache policies and prefetching.
 #include <fmt/core.h>
 
+#include "ops/gemm/head_start.hpp"
 #include "ops/gemm/source.hpp"
 #include "ops/gemm/tensor_maps.hpp"
 #include "plan/hopper/family.hpp"
@@ -50,20 +51,25 @@ void enqueue(const runtime::Kernel& kernel, Call& call) {
   for (int i = 0; i < problem.saves(); ++i)
     fused.saved_maps[i] = output_map(call, product.epilogue.saved[i], box);
 
-  const auto& a_policy = product.transposed ? options.b_policy : options.a_policy;
-  const auto& b_policy = product.transposed ? options.a_policy : options.b_policy;
+  const uint64_t a_policy =
+      policy_of(product.transposed ? options.b_policy : options.a_policy, own.keep_a);
+  const uint64_t b_policy =
+      policy_of(product.transposed ? options.a_policy : options.b_policy, own.keep_b);
   const auto prefetch = [&](int steps) { return options.dependent_launch ? steps : 0; };
+  // Decoding cannot catch up on a late first stage, and a short kernel has no time to.
+  const bool can_wait = !loaded.is_packed() && operand_bytes(problem) > hopper::short_read_bytes;
+  const double early_seconds = can_wait ? 1.1e-6 : EarlyReading().seconds;
   const Coordinate wave = plan::wave_shape(call.schedule);
   const kernels::HopperParams params = {
       .a_map = operand_map(call, product.a, loaded.a(), config.cluster.n),
       .b_map = map_of_b(product.b),
       .d_map = output_map(call, product.output.d, box),
-      .a = {.policy = policy_of(a_policy, own.keep_a),
+      .a = {.policy = a_policy,
             .batch_step = product.a.batch_stride != 0 ? 1 : 0,
             .box_rows = loaded.a().panel_rows() / config.cluster.n,
             .prefetch_steps = prefetch(own.prefetch_a),
             .prefetch_turns = static_cast<uint32_t>(wave.column)},
-      .b = {.policy = policy_of(b_policy, own.keep_b),
+      .b = {.policy = b_policy,
             .batch_step = product.b.batch_stride != 0 ? 1 : 0,
             .box_rows = loaded.b_part().panel_rows() / config.cluster.m,
             .prefetch_steps = prefetch(own.prefetch_b),
@@ -75,7 +81,8 @@ void enqueue(const runtime::Kernel& kernel, Call& call) {
       .schedule = call.schedule,
       .stages = config.stages,
       .loaded_bytes = loaded.loaded_bytes(),
-      .early_launch = own.early_launch};
+      .early_launch = own.early_launch,
+      .head_start = head_start(call, {a_policy, early_seconds}, {b_policy, early_seconds})};
   launch(kernel, call.main, params, fused);
 }
 

@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include "ops/gemm/head_start.hpp"
 #include "ops/gemm/source.hpp"
 #include "ops/gemm/totals.hpp"
 #include "ops/overlap.hpp"
@@ -60,6 +61,7 @@ void repack(const runtime::Kernel& kernel, Call& call) {
   const int parts = splits_floats(call.config, problem) ? 2 : 1;
   const plan::Operands found = operands_of(call.config, problem);
   const plan::Workspace copies = copies_of(call.config, problem);
+  const Product sources = product;
   kernels::RepackParams params = {
       .jobs = {repack_job(product.a, found.a, copies.a, problem, parts, call.workspace,
                           product.a_rows),
@@ -68,12 +70,17 @@ void repack(const runtime::Kernel& kernel, Call& call) {
                repack_job(product.gate, found.b, copies.gate, problem, parts,
                           call.workspace + call.layout.gate_offset())},
       .groups = product.groups,
-      .keeps_blocks = problem.scales_change_along_k()};
+      .keeps_blocks = problem.scales_change_along_k(),
+      .head_start = {}};
   if (call.keeps_a) params.jobs[0] = {};
   if (call.keeps_b) params.jobs[1] = params.jobs[2] = {};
   int64_t pieces = 0;
   for (const kernels::RepackJob& job : params.jobs) pieces += job.pieces;
-  if (pieces > 0) launch(kernel, call.helper(pieces, kernels::repack_threads), params);
+  if (pieces == 0) return;
+  const runtime::Launch how = call.helper(pieces, kernels::repack_threads);
+  constexpr EarlyReading briefly = {.seconds = 0.4e-6};
+  params.head_start = head_start(sources, call.backend.description(), how.grid.x, briefly, briefly);
+  launch(kernel, how, params);
 }
 
 runtime::KernelSource row_tiles_source(const Problem& /*problem*/, const Config& /*config*/) {

@@ -1,6 +1,7 @@
 // The portable kernel's source and arguments.
 #include <fmt/core.h>
 
+#include "ops/gemm/head_start.hpp"
 #include "ops/gemm/launches.hpp"
 #include "ops/gemm/source.hpp"
 #include "plan/portable/family.hpp"
@@ -26,7 +27,7 @@ void enqueue(const runtime::Kernel& kernel, Call& call) {
   const Product& product = call.product;
   launch(kernel, call.main,
          kernels::PortableParams{product.a, product.b, product.problem.k, product.output,
-                                 call.schedule},
+                                 call.schedule, head_start(call)},
          call.fused());
 }
 

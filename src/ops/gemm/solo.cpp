@@ -1,6 +1,7 @@
 // The solo kernel's source and arguments.
 #include <fmt/core.h>
 
+#include "ops/gemm/head_start.hpp"
 #include "ops/gemm/launches.hpp"
 #include "ops/gemm/source.hpp"
 #include "plan/solo/family.hpp"
@@ -27,7 +28,8 @@ void enqueue(const runtime::Kernel& kernel, Call& call) {
                                       .warps_m = static_cast<uint32_t>(own.warps_m),
                                       .bundle = own.bundle,
                                       .batch = product.problem.batch,
-                                      .output = product.output};
+                                      .output = product.output,
+                                      .head_start = head_start(call)};
   launch(kernel, call.main, params, call.fused());
 }
 

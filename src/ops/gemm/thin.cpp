@@ -1,4 +1,5 @@
 // The thin kernel's source and arguments.
+#include "ops/gemm/head_start.hpp"
 #include "ops/gemm/launches.hpp"
 #include "ops/gemm/source.hpp"
 #include "plan/thin/family.hpp"
@@ -89,7 +90,8 @@ void enqueue(const runtime::Kernel& kernel, Call& call) {
                                       .b_offset = block.a.bytes,
                                       .stage_bytes = block.a.bytes + block.b.bytes,
                                       .slice_bytes = block.slice_bytes,
-                                      .is_flat = is_flat(product.output.d, block.tile)};
+                                      .is_flat = is_flat(product.output.d, block.tile),
+                                      .head_start = head_start(call)};
   launch(kernel, call.main, params, call.fused());
 }
 

@@ -30,6 +30,9 @@ class HopperFamily final : public Family {
                        const DeviceDescription& device) const override;
 };
 
+// Of operands that memory sends in a few times the latency of a launch.
+inline constexpr double short_read_bytes = 25e6;
+
 inline Options& options_of(Config& config) { return std::get<Options>(config.options); }
 
 inline const Options& options_of(const Config& config) { return std::get<Options>(config.options); }

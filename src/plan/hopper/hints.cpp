@@ -33,8 +33,9 @@ int prefetch_steps(const Config& config, const Problem& problem, const Schedule&
   constexpr double largest_share = 0.2;
   constexpr int most_bytes_per_block = 96 * 1024;
 
-  const double bytes = 1.0 * problem.batch * problem.k *
-                       (problem.m + problem.n * problem.b_share()) * size_of(problem.input());
+  const double bytes = operand_bytes(problem);
+  // The head start has given memory enough to do.
+  if (bytes <= short_read_bytes && !config.repack && is_bound_by_reading(problem, device)) return 1;
   const double wanted = std::clamp(largest_share * bytes, shortest_gap * device.memory_bandwidth,
                                    longest_gap * device.memory_bandwidth);
   const double steps_per_block =

@@ -72,8 +72,7 @@ bool takes_deep_steps(const Config& config, const Problem& problem) {
 
 const char* HopperFamily::objection(const Problem& problem, const DeviceDescription& device) const {
   if (!device.has_wgmma()) return "the Hopper kernel needs sm_90a";
-  if (size_of(problem.input()) > 2 && problem.a_format.multiplied == kernels::Multiplied::as_stored)
-    return "wgmma takes neither f64 nor whole f32";
+  if (problem.is_wide()) return "wgmma takes neither f64 nor whole f32";
   if (problem.k == 0) return "TMA cannot describe an empty operand";
   if (!problem.limits.has_tensor_maps) return "the driver refuses its tensor maps";
   return nullptr;

@@ -159,6 +159,13 @@ TEGULA_DEVICE void tma_prefetch(const EncodedTensorMap& map, Origin<Rank> at, Ca
   TEGULA_ANY_RANK(TEGULA_PREFETCH, "%3", 0, 0, 0);
 }
 
+// The same for a run of bytes, which needs no map. Its start and length are multiples of 16.
+TEGULA_DEVICE void bulk_prefetch(const void* start, uint32_t bytes, CachePolicy policy) {
+  asm volatile("cp.async.bulk.prefetch.L2.global.L2::cache_hint [%0], %1, %2;" ::"l"(start),
+               "r"(bytes), "l"(policy)
+               : "memory");
+}
+
 // Elements outside the tensor arrive as zeros; the barrier counts the whole box's bytes.
 template <int Rank = 3>
 TEGULA_DEVICE void tma_load(SharedAddress destination, const EncodedTensorMap& map, Origin<Rank> at,

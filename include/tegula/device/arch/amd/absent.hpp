@@ -37,6 +37,7 @@ TEGULA_ABSENT(void, hold_barrier_for_copies)
 TEGULA_ABSENT(void, wait_barrier)
 
 TEGULA_ABSENT(void, prefetch_tensor_map)
+TEGULA_ABSENT(void, bulk_prefetch)
 TEGULA_ABSENT(void, commit_tma_stores)
 TEGULA_ABSENT(void, wait_for_tma_stores)
 TEGULA_ABSENT(void, finish_tma_stores)

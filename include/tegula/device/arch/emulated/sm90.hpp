@@ -65,6 +65,12 @@ inline void prefetch_tensor_map(const EncodedTensorMap& map) {
   emulated::machine->check_tensor_map(map);
 }
 
+// It reads both ends, so that a sanitizer or a guard page sees a run that leaves its memory.
+inline void bulk_prefetch(const void* start, uint32_t bytes, CachePolicy /*policy*/) {
+  const auto* const run = static_cast<const volatile char*>(start);
+  [[maybe_unused]] const int ends = run[0] + run[bytes - 1];
+}
+
 template <int Rank = 3>
 void tma_prefetch(const EncodedTensorMap& map, Origin<Rank> at, CachePolicy /*policy*/) {
   emulated::machine->tma_prefetch(map, at);

@@ -167,6 +167,20 @@ struct Schedule {
   }
 };
 
+// What the first `blocks` blocks bring into L2 as they start: see head_start.hpp.
+struct HeadStart {
+  // Each of those blocks takes one.
+  struct Runs {
+    const char* start;
+    uint64_t policy;
+    uint32_t stride;
+    uint32_t bytes;
+  };
+
+  uint32_t blocks;
+  Runs of_operands[2];
+};
+
 // D = alpha * sums + beta * C.
 struct OutputParams {
   GlobalMatrix<void> d;

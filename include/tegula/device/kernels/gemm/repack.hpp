@@ -2,6 +2,7 @@
 #pragma once
 
 #include <tegula/device/kernels/gemm/group_depth.hpp>
+#include <tegula/device/kernels/gemm/head_start.hpp>
 #include <tegula/device/kernels/gemm/repack_params.hpp>
 #include <tegula/device/pipeline/copy_loader.hpp>
 
@@ -200,6 +201,7 @@ class Repacker {
 // T is an unsigned integer of the elements' size.
 template <class T, RepackMode Mode>
 TEGULA_DEVICE void repack(const RepackParams& params) {
+  take_head_start_in_first_warp(params.head_start);
   arch::allow_next_kernel();
   arch::wait_for_prior_kernel();
   const uint32_t b_start = params.jobs[0].pieces;

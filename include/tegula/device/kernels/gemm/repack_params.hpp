@@ -48,6 +48,7 @@ struct RepackParams {
   RepackJob jobs[3];  // A, B and the gate
   GroupParams groups;
   bool keeps_blocks;  // of scales
+  HeadStart head_start;
 };
 
 }  // namespace tegula::kernels

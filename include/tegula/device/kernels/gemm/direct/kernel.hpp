@@ -5,6 +5,7 @@
 #include <tegula/device/fragment/shuffle.hpp>
 #include <tegula/device/kernels/gemm/direct/shape.hpp>
 #include <tegula/device/kernels/gemm/epilogue.hpp>
+#include <tegula/device/kernels/gemm/head_start.hpp>
 
 namespace tegula::kernels {
 
@@ -18,6 +19,7 @@ class DirectGemm {
       : params_(params), epilogue_{params.output, fused} {}
 
   TEGULA_DEVICE void run() const {
+    take_head_start_in_first_warp(params_.head_start);
     Scheduler scheduler(params_.schedule, ClusterPosition({}, 0));
     arch::allow_next_kernel();
     for (Work work; scheduler.next(work);) {

@@ -79,6 +79,7 @@ struct DirectParams {
   GlobalMatrix<const void> vectors;
   Schedule schedule;
   OutputParams output;
+  HeadStart head_start;
 };
 
 }  // namespace tegula::kernels

@@ -2,6 +2,7 @@
 // and the consumer warpgroups multiply from it by wgmma and store the results.
 #pragma once
 
+#include <tegula/device/kernels/gemm/head_start.hpp>
 #include <tegula/device/kernels/gemm/hopper/cluster_sums.hpp>
 #include <tegula/device/kernels/gemm/hopper/decoding_steps.hpp>
 #include <tegula/device/kernels/gemm/hopper/load.hpp>
@@ -33,6 +34,7 @@ class HopperGemm {
       arch::prefetch_tensor_map(params_.a_map);
       arch::prefetch_tensor_map(params_.b_map);
     }
+    if (warp == producer_warp + 2) take_head_start(params_.head_start);
     initialize_barriers();
     pipeline::take_role<registers>(
         warp, producer_warp,

@@ -199,6 +199,7 @@ struct HopperParams {
   int loaded_bytes;  // of each stage, which is less than all when an operand has few lines
   // Let the next kernel start at once, and not after this one's last load.
   bool early_launch;
+  HeadStart head_start;
 };
 
 }  // namespace tegula::kernels

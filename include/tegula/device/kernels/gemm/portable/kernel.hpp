@@ -2,6 +2,7 @@
 // loads run a few steps ahead.
 #pragma once
 
+#include <tegula/device/kernels/gemm/head_start.hpp>
 #include <tegula/device/kernels/gemm/partial_sums.hpp>
 #include <tegula/device/kernels/gemm/portable/load.hpp>
 #include <tegula/device/kernels/gemm/portable/sums.hpp>
@@ -20,6 +21,7 @@ class PortableGemm {
       : params_(params), fused_(fused) {}
 
   TEGULA_DEVICE void run() const {
+    take_head_start_in_first_warp(params_.head_start);
     const pipeline::ClusterPosition alone({}, 0);
     const Epilogue epilogue{params_.output, fused_};
     Jobs<Shape.tile> jobs(params_.schedule, alone, params_.output.d.rows, fused_);

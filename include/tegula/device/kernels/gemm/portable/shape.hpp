@@ -43,6 +43,7 @@ struct PortableParams {
   int depth;  // all of K
   OutputParams output;
   Schedule schedule;
+  HeadStart head_start;
 };
 
 }  // namespace tegula::kernels

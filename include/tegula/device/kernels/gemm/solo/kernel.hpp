@@ -3,6 +3,7 @@
 // Its sums pass through shared memory only to leave in the order of D.
 #pragma once
 
+#include <tegula/device/kernels/gemm/head_start.hpp>
 #include <tegula/device/kernels/gemm/solo/sums.hpp>
 #include <tegula/device/kernels/gemm/staged_sums.hpp>
 
@@ -18,6 +19,7 @@ class SoloGemm {
       : params_(params), epilogue_{params.output, fused} {}
 
   TEGULA_DEVICE void run() const {
+    take_head_start_in_first_warp(params_.head_start);
     Scheduler scheduler(params_.schedule, ClusterPosition({}, 0));
     arch::allow_next_kernel();
     const TileIndex own = own_place();

@@ -74,6 +74,7 @@ struct SoloParams {
   int bundle;  // matrices of the batch
   int batch;
   OutputParams output;
+  HeadStart head_start;
 };
 
 }  // namespace tegula::kernels

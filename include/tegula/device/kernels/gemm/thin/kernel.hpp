@@ -8,6 +8,7 @@
 
 #include <tegula/device/arch/hints.hpp>
 #include <tegula/device/kernels/gemm/epilogue.hpp>
+#include <tegula/device/kernels/gemm/head_start.hpp>
 #include <tegula/device/kernels/gemm/thin/shape.hpp>
 #include <tegula/device/pipeline/run_copy.hpp>
 
@@ -23,6 +24,7 @@ class ThinGemm {
       : params_(params), epilogue_{params.output, fused} {}
 
   TEGULA_DEVICE void run() const {
+    take_head_start_in_first_warp(params_.head_start);
     Scheduler scheduler(params_.schedule, ClusterPosition({}, 0));
     Own own = own_places();
     arch::allow_next_kernel();

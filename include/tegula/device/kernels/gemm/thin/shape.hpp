@@ -77,6 +77,7 @@ struct ThinParams {
   int slice_bytes;
   // A tile's elements follow each other in D.
   bool is_flat;
+  HeadStart head_start;
 };
 
 }  // namespace tegula::kernels
