@@ -13,7 +13,7 @@ from typing import Any
 from torch import Tensor, nn
 from torch.utils import _pytree
 
-from tegula._gated_mlp import is_every_layer_hooked, is_hooked
+from tegula._gated_mlp import is_hooked
 from tegula._torch_autocast import autocast_type
 from tegula._torch_layers import Linear
 from tegula._torch_loss import loss_of
@@ -136,7 +136,7 @@ def objection(model: Any) -> str | None:
         return "its loss is not the stock one"
     if type(head) not in (nn.Linear, Linear) or head.bias is not None:
         return "its head is not a plain linear layer without a bias"
-    return "its head has a hook" if is_hooked(head) or is_every_layer_hooked() else None
+    return "its head has a hook" if is_hooked(head) else None
 
 
 def _forward(model: Any, *arguments: Any, **keywords: Any) -> Any:

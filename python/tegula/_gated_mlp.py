@@ -28,6 +28,7 @@ from tegula._torch_layers import (
     stock_class_named,
 )
 from tegula._torch_mlp import Mlp, gated_mlp, infer
+from tegula._torch_recompute import as_in_first_pass, is_checkpointed
 from tegula._torch_rule import PLAIN_CLASSES, takes, takes_layer
 
 _KNOWN_ACTIVATIONS: list[tuple[type | None, Activation]] = [
@@ -115,6 +116,8 @@ def _fused(mlp: Any, form: GatedForm, x: Tensor) -> tuple[Tensor, tuple[str, ...
     count = _torch_speed.MLP_TRAINING_WEIGHT if torch.is_grad_enabled() else 1
     if _torch_speed.is_surely_short(x, layer._tegula_short_size // count):
         return None
+    if count > 1 and is_checkpointed():
+        count = 1  # it would repeat the down projection, which the stock layers leave out
     weights = max(count / 2, 1) if form.gate == form.up else count
     precision = mlp._tegula_precision
     if not _torch_speed.pays(x, layer.weight, 0, precision, weights, is_fused=True):
@@ -133,6 +136,8 @@ def _fused(mlp: Any, form: GatedForm, x: Tensor) -> tuple[Tensor, tuple[str, ...
     whole = _whole(mlp, form, first, second) if is_joined else None
     if whole is not None and not trains:
         return infer(x, whole), form.tail[1:]
+    if whole is not None and x.ndim == 2:
+        return gated_mlp(x, whole), form.tail[1:]
     if whole is not None:
         y = gated_mlp(x.reshape(math.prod(x.shape[:-1]), x.shape[-1]), whole)
         # As a linear layer's, the result is no view.
@@ -222,7 +227,7 @@ def _why_not_bare(layer: Any) -> str | None:
         return _ADAPTED
     if layer._parameters.get("bias", True) is not None:
         return "has a bias"
-    return "has a hook" if is_hooked(layer) or is_every_layer_hooked() else None
+    return "has a hook" if is_hooked(layer) else None
 
 
 def _activation_of(mlp: Any, form: GatedForm) -> Activation | None:
@@ -241,20 +246,17 @@ def activation_of_layer(layer: Any) -> Activation | None:
 
 
 def is_hooked(layer: nn.Module) -> bool:
-    return bool(
+    """By a hook of its own, or by one for every layer."""
+    registry = nn.modules.module
+    hook = (
         layer._forward_hooks
         or layer._forward_pre_hooks
         or layer._backward_hooks
         or layer._backward_pre_hooks
         or "forward" in layer.__dict__
-    )
-
-
-def is_every_layer_hooked() -> bool:
-    registry = nn.modules.module
-    return bool(
-        registry._global_forward_hooks
+        or registry._global_forward_hooks
         or registry._global_forward_pre_hooks
         or registry._global_backward_hooks
         or registry._global_backward_pre_hooks
     )
+    return as_in_first_pass(bool(hook))

@@ -12,13 +12,14 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 from torch._subclasses.fake_tensor import is_fake
+from torch.utils.flop_counter import register_flop_formula
 
 from tegula import _torch_offered, epilogue
 from tegula import _torch_stand_ins as stand_ins
 from tegula._call import options_of
 from tegula._frameworks import framework_of
 from tegula._torch_offered import Run, attempt_product, by_shortcut
-from tegula._torch_operator import define
+from tegula._torch_operator import define, wanted_gradients
 from tegula._torch_products import ACTIVATIONS, Gradients
 from tegula._torch_rule import takes
 from tegula._torch_softmax import wide_type
@@ -212,8 +213,8 @@ def gradient_of_weight(
 
 def _differentiate(ctx: Any, grad: Tensor | None, own: Tensor | None, _: None) -> Gradients:
     """The sums have a gradient of their `own` in a second derivative."""
-    *tensors, offsets, weights = ctx.saved_tensors
-    x, first, up, down, sums, hidden = tensors
+    x, first, up, down, sums, hidden, offsets, weights = ctx.saved_tensors
+    needs_x, *needs_firsts, needs_down, _, needs_weights = wanted_gradients(ctx)[:6]
     mlp = Mlp(first, up, down, offsets, weights, *ctx.names)
     if grad is None:
         grad = sums.new_zeros(len(sums), down.shape[-2])
@@ -221,6 +222,13 @@ def _differentiate(ctx: Any, grad: Tensor | None, own: Tensor | None, _: None) -
     is_plain = is_first and takes(grad)
     if is_plain and offsets is None and not ctx.is_by_columns:
         shortcut = framework_of("grad", grad).mlp_gradient_shortcut
+        tensors = (
+            x if any(needs_firsts) else None,
+            *((first, up) if needs_x else (None, None)),
+            down,
+            sums,
+            hidden if needs_down else None,
+        )
         settings = mlp.activation, ctx.first_count, options_of(mlp.precision)
         if done := by_shortcut(shortcut, grad, *tensors, *settings):
             return *done, None, None, None, None
@@ -230,7 +238,6 @@ def _differentiate(ctx: Any, grad: Tensor | None, own: Tensor | None, _: None) -
         gradient_of_weight, multiply, offsets=offsets, is_by_columns=ctx.is_by_columns
     )
 
-    needs_x, *needs_firsts, needs_down, _, needs_weights = ctx.needs_input_grad[:6]
     of_x = of_down = of_weights = None
     of_firsts = [None, None]
     if needs_down:
@@ -262,6 +269,12 @@ _gated_mlp = define(
     _save,
     _differentiate,
 )
+
+
+@register_flop_formula(torch.ops.tegula.gated_mlp)  # type: ignore[misc, unused-ignore]
+def _count(x: torch.Size, *fields: Any, **_: Any) -> int:
+    width, depth = Mlp(*fields).down[-2:]  # a shape, here
+    return int(2 * x[0] * depth * (2 * x[1] + width))
 
 
 def gated_mlp(x: Tensor, mlp: Mlp) -> Tensor:

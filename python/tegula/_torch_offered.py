@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._subclasses.fake_tensor import is_fake
+from torch.utils.flop_counter import register_flop_formula
 
 from tegula import _torch_products as products
 from tegula import _torch_speed
@@ -180,3 +181,8 @@ gated_matmul = define(
     _save_gated,
     lambda ctx, *grads: (*products.differentiate_gated(ctx, *grads), None),
 )
+
+# A counter sees these where it watches only a backward pass.
+register_flop_formula(torch.ops.tegula.offered_matmul)(products.count_plain)
+register_flop_formula(torch.ops.tegula.offered_grouped_matmul)(products.count_grouped)
+register_flop_formula(torch.ops.tegula.offered_gated_matmul)(products.count_gated)

@@ -1,6 +1,6 @@
 """A PyTorch operator written in Python, and a short way past the dispatcher for eager calls."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -25,6 +25,24 @@ def _is_watched() -> bool:
 def _has_own_memory(tensor: Tensor) -> bool:
     """Batched gradients come in tensors that have none, under no transform that shows."""
     return not (tensor.is_meta or torch._C._functorch.is_legacy_batchedtensor(tensor))
+
+
+def wanted_gradients(ctx: Any) -> Sequence[bool]:
+    """`needs_input_grad`, less those that this backward pass was not asked for."""
+    needs: Sequence[bool] = ctx.needs_input_grad
+    is_eager = isinstance(ctx, torch.autograd.function.BackwardCFunction) and not _is_watched()
+    # That is true of a pass that goes to all leaves.
+    if not is_eager or torch.autograd._is_checkpoint_valid():
+        return needs
+    nodes = (node for node, _ in ctx.next_functions if node is not None)
+    return [need and _will_run(next(nodes)) for need in needs]
+
+
+def _will_run(node: Any) -> bool:
+    try:
+        return bool(torch._C._will_engine_execute_node(node))
+    except RuntimeError:  # it is a leaf whose gradient autograd.grad returns
+        return True
 
 
 def define(
@@ -93,7 +111,10 @@ def define(
                 return operator(*arguments)
         # `apply` refuses a forward-mode tangent, which `compute` would drop.
         if (requires_grad and torch.is_grad_enabled()) or forward_ad._current_level >= 0:
-            return apply(*arguments)
+            if not torch.is_inference_mode_enabled():
+                return apply(*arguments)
+            with torch.no_grad():  # that mode records nothing, even under enable_grad
+                return compute(*arguments)
         return compute(*arguments)
 
     return call

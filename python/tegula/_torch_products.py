@@ -10,7 +10,7 @@ from torch._subclasses.fake_tensor import is_fake
 from torch.utils.flop_counter import register_flop_formula
 
 from tegula._call import compute, compute_plain
-from tegula._torch_operator import define
+from tegula._torch_operator import define, wanted_gradients
 from tegula._torch_rule import TYPES, takes
 
 Gradients = tuple[Tensor | None, ...]
@@ -108,13 +108,14 @@ def save_product(
     ctx.save_for_backward(a if b.requires_grad else None, b if a.requires_grad else None, offsets)
 
 
-def _differentiate_product(ctx: Any, grad: Tensor, needs_bias: bool) -> Gradients:
-    """Those of a, b and the bias."""
+def differentiate_plain(ctx: Any, grad: Tensor) -> Gradients:
+    """Those of a, b and the bias, which is the only other input that can have one."""
+    needs_a, needs_b, *others = wanted_gradients(ctx)
     a, b, offsets = ctx.saved_tensors  # which checkpointing gives out only once
     return (
-        ctx.operands.grad_of_a(grad, b, offsets) if ctx.needs_input_grad[0] else None,
-        ctx.operands.grad_of_b(grad, a, offsets) if ctx.needs_input_grad[1] else None,
-        gradient_of_bias(grad, offsets, ctx.operands.multiply) if needs_bias else None,
+        ctx.operands.grad_of_a(grad, b, offsets) if needs_a else None,
+        ctx.operands.grad_of_b(grad, a, offsets) if needs_b else None,
+        gradient_of_bias(grad, offsets, ctx.operands.multiply) if any(others) else None,
     )
 
 
@@ -126,10 +127,6 @@ def gradient_of_bias(grad: Tensor, offsets: Tensor | None, multiply: Multiply) -
     if offsets is None:
         return grad.sum_to_size(grad.shape[-1:])
     return multiply(grad.new_ones(1, grad.shape[0]), grad, offsets)[:, 0]
-
-
-def differentiate_plain(ctx: Any, grad: Tensor) -> Gradients:
-    return _differentiate_product(ctx, grad, ctx.needs_input_grad[2])
 
 
 # Takes matrices or batches of them, and a bias with one entry a column.
@@ -147,7 +144,7 @@ def _compute_grouped(a: Tensor, b: Tensor, offsets: Tensor, bias: Tensor | None 
 
 
 def differentiate_grouped(ctx: Any, grad: Tensor) -> Gradients:
-    grad_a, grad_b, grad_bias = _differentiate_product(ctx, grad, any(ctx.needs_input_grad[3:]))
+    grad_a, grad_b, grad_bias = differentiate_plain(ctx, grad)
     return grad_a, grad_b, None, grad_bias
 
 
@@ -238,12 +235,13 @@ def differentiate_gated(ctx: Any, grad: Tensor | None, *grads_of_sums: Tensor | 
         for through, own in zip(through_result, grads_of_sums, strict=True)
     )
     grad_a = grad_gate = grad_up = None
-    if ctx.needs_input_grad[0]:
+    needs_a, needs_gate, needs_up = wanted_gradients(ctx)[:3]
+    if needs_a:
         grad_a = with_gate.grad_of_a(of_gate_sum, gate, offsets)
         grad_a = grad_a + with_up.grad_of_a(of_up_sum, up, offsets)
-    if ctx.needs_input_grad[1]:
+    if needs_gate:
         grad_gate = with_gate.grad_of_b(of_gate_sum, a, offsets)
-    if ctx.needs_input_grad[2]:
+    if needs_up:
         grad_up = with_up.grad_of_b(of_up_sum, a, offsets)
     return grad_a, grad_gate, grad_up, None, None, None
 
@@ -267,13 +265,14 @@ def count_plain(a_shape: torch.Size, *_: Any, out_shape: torch.Size, **__: Any) 
 register_flop_formula(torch.ops.tegula.matmul)(count_plain)
 
 
-@register_flop_formula(torch.ops.tegula.grouped_matmul)  # type: ignore[misc, unused-ignore]
-def _count_grouped(a_shape: torch.Size, b_shape: torch.Size, *_: Any, **__: Any) -> int:
+def count_grouped(a_shape: torch.Size, b_shape: torch.Size, *_: Any, **__: Any) -> int:
     return int(2 * math.prod(a_shape) * b_shape[-1])
 
 
-@register_flop_formula(torch.ops.tegula.gated_matmul)  # type: ignore[misc, unused-ignore]
-def _count_gated(
+register_flop_formula(torch.ops.tegula.grouped_matmul)(count_grouped)
+
+
+def count_gated(
     a: torch.Size,
     gate: torch.Size,
     up: torch.Size,
@@ -283,3 +282,6 @@ def _count_gated(
     **__: Any,
 ) -> int:
     return int(4 * (math.prod(out_shape[0]) * a[-1] if offsets is None else math.prod(a) * up[-1]))
+
+
+register_flop_formula(torch.ops.tegula.gated_matmul)(count_gated)

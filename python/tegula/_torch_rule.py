@@ -11,6 +11,8 @@ from torch import Tensor
 from torch.autograd import forward_ad
 from torch.utils._device import DeviceContext
 
+from tegula._torch_recompute import as_in_first_pass
+
 TYPES = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 PLAIN_CLASSES = (Tensor, torch.nn.Parameter)
 
@@ -41,9 +43,13 @@ _OTHER_KEYS = _all_but(
 )
 
 
+def _is_transformed() -> bool:
+    return bool(forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active())
+
+
 def is_transformed() -> bool:
     """Whether forward mode or a transform of torch.func is on."""
-    return bool(forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active())
+    return as_in_first_pass(_is_transformed())
 
 
 def _is_plain_thread() -> bool:
@@ -79,14 +85,14 @@ def _takes_compiled(tensors: list[Tensor]) -> bool:
 
 def takes(*arguments: Tensor | None) -> bool:
     """Whether a product of these tensors is all that PyTorch would do with them here and now."""
-    if is_transformed():
-        return False
     tensors = [argument for argument in arguments if argument is not None]
     if torch.compiler.is_compiling():
-        return _takes_compiled(tensors)
+        return not _is_transformed() and _takes_compiled(tensors)
+    if not as_in_first_pass(not _is_transformed() and _is_plain_thread()):
+        return False
     if type(tensors[0]) in SHARDED_CLASSES:
         tensors = [getattr(tensor, "_local_tensor", None) for tensor in tensors]  # type: ignore[misc, unused-ignore]
-    return _is_plain_thread() and all(map(_is_plain, tensors))
+    return all(map(_is_plain, tensors))
 
 
 def takes_layer(x: Tensor, weight: Tensor, depth_axis: int, bias: Tensor | None) -> bool:
