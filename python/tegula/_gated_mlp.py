@@ -5,7 +5,6 @@ The down projection joins them in one operator for training, and in one native c
 
 import functools
 import math
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -65,7 +64,7 @@ class GatedMlp(Patched):
 
     def _tegula_whole(self) -> Mlp | None:
         form = self._tegula_form
-        return _whole(self, form, *_first_weights(self, form, autocast))
+        return _whole(self, form, *_first_weights(self, form))
 
 
 @functools.cache
@@ -124,9 +123,9 @@ def _fused(mlp: Any, form: GatedForm, x: Tensor) -> tuple[Tensor, tuple[str, ...
         return None
     if not mlp._tegula_is_on or _why_apart(mlp, form):
         return None
-    if not takes(x, *_first_weights(mlp, form)):
+    if not takes(x, _weight_of(mlp, form.gate), _weight_of(mlp, form.up)):
         return None
-    x, (first, second) = autocast(x), _first_weights(mlp, form, autocast)
+    x, (first, second) = autocast(x), _first_weights(mlp, form)
     if not (takes_layer(x, first, 1, None) and _pair_up(first, second)):
         return None
     trains = torch.is_grad_enabled() and (
@@ -151,14 +150,16 @@ def _fused(mlp: Any, form: GatedForm, x: Tensor) -> tuple[Tensor, tuple[str, ...
     return hidden if x.ndim > 1 else hidden.squeeze(0), form.tail
 
 
-def _first_weights(
-    mlp: Any, form: GatedForm, cast: Callable[[Tensor], Tensor] | None = None
-) -> tuple[Tensor, Tensor | None]:
+def _weight_of(mlp: Any, name: str) -> Tensor:
+    weight: Tensor = mlp._modules[name]._parameters["weight"]
+    return weight
+
+
+def _first_weights(mlp: Any, form: GatedForm) -> tuple[Tensor, Tensor | None]:
     """As `Mlp` holds them."""
-    first, up = (mlp._modules[name]._parameters["weight"] for name in (form.gate, form.up))
+    first = autocast(_weight_of(mlp, form.gate))
     if form.gate != form.up:
-        return (first, up) if cast is None else (cast(first), cast(up))
-    first = first if cast is None else cast(first)
+        return first, autocast(_weight_of(mlp, form.up))
     return (*first.chunk(2)[::-1],) if form.is_gate_second else (first, None)
 
 
@@ -173,7 +174,7 @@ def _whole(mlp: Any, form: GatedForm, first: Tensor, up: Tensor | None) -> Mlp |
     layer, precision = mlp._modules.get(form.tail[0]) if form.tail else None, mlp._tegula_precision
     if type(layer) is not Linear or _why_not_bare(layer) or not layer._tegula_is_on:
         return None
-    down: Any = layer._parameters["weight"]
+    down = _weight_of(mlp, form.tail[0])
     if not (
         layer._tegula_precision == precision
         and _torch_speed.has_no_objection(first.device, first.dtype, precision, False)

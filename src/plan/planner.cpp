@@ -1,7 +1,5 @@
 #include "plan/planner.hpp"
 
-#include <algorithm>
-#include <array>
 #include <map>
 #include <set>
 #include <utility>
@@ -49,19 +47,22 @@ double handicap(const Config& config, const Problem& problem, const DeviceDescri
 
 std::vector<Candidate> rank(const Problem& problem, const DeviceDescription& device) {
   std::multimap<double, Candidate> by_merit;
-  // What one launch computes: without a repack, with one, and with one beside partial sums.
-  const std::array pieces = {problem, repacked_piece(problem, false),
-                             repacked_piece(problem, true)};
-  for (const Problem& piece : pieces) {
-    if (&piece != &*std::ranges::find(pieces, piece)) continue;
+  // What one launch computes depends on whether it repacks, and keeps partial sums beside that.
+  const Problem repacked = repacked_piece(problem, false);
+  const Problem streamed = repacked_piece(problem, true);
+  const auto add_those_for = [&](const Problem& piece) {
     for (const Config& config : candidates(piece, device)) {
-      if (pieces.at(!config.repack ? 0 : config.stream > 1 ? 2 : 1) != piece) continue;
+      const Problem& own = !config.repack ? problem : config.stream > 1 ? streamed : repacked;
+      if (own != piece) continue;
       if (piece != problem && broken_rule(config, problem, device) != nullptr) continue;
       const Estimate time = estimate(config, problem, device);
       by_merit.emplace(time.seconds * handicap(config, piece, device, time),
                        Candidate{config, time.seconds});
     }
-  }
+  };
+  add_those_for(problem);
+  if (repacked != problem) add_those_for(repacked);
+  if (streamed != repacked) add_those_for(streamed);
   if (by_merit.empty()) fail_for_lack_of_candidates(problem, device);
   std::vector<Candidate> ranked;
   ranked.reserve(by_merit.size());

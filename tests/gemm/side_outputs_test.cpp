@@ -140,7 +140,7 @@ TEST_P(SideOutputs, TotalsAndGatheredRowsRunOnThroughThePieces) {
          .k = 61,
          .gathers = true,
          .config = "hopper stages=3 tile=128x128x64 consumers=2 repack",
-         .repack_bytes = 2 * 128 * 128});
+         .repack_bytes = 2 * 128 * 160});
 }
 
 TEST(SideOutputPlans, KeepTheirWorkspaceSmallOnEveryCard) {

@@ -87,7 +87,7 @@ TEST_P(Workspace, EveryFeatureRunsInPieces) {
   std::vector<GemmCase> cut;
   for (GemmCase& x : cases) {
     plan::Problem problem = ops::problem_of(args_of(x));
-    problem.limits.repack_bytes = x.repack_bytes = 100'000;
+    problem.limits.repack_bytes = x.repack_bytes = 125'000;
     // The best that repacks, and the best that streams too.
     const std::vector<plan::Candidate> ranked = plan::rank(problem, card);
     const size_t before = cut.size();

@@ -45,7 +45,8 @@ kernels::HeadStart::Runs runs_over(const void* data, int64_t span, double wanted
 kernels::HeadStart head_start(const Product& product, const plan::DeviceDescription& device,
                               uint32_t blocks, EarlyReading a, EarlyReading b) {
   const plan::Problem& problem = product.problem;
-  if (!device.has_wgmma() || problem.grouping != kernels::Grouping::none) return {};
+  if (!device.has_wgmma() || problem.k == 0 || problem.grouping != kernels::Grouping::none)
+    return {};
   blocks = std::min<uint32_t>(blocks, device.sm_count);
   const auto runs = [&](const GlobalMatrix<const void>& matrix, int element_bytes,
                         EarlyReading reading) {

@@ -19,9 +19,12 @@ TEGULA_DEVICE void take_head_start([[maybe_unused]] const HeadStart& head) {
 #endif
 }
 
-// For a kernel that has no idle warp.
-TEGULA_DEVICE void take_head_start_in_first_warp(const HeadStart& head) {
-  if (arch::thread_index() < arch::warp_size) take_head_start(head);
+// For a kernel that has no idle warp. After a test of the thread's index, ptxas would no longer
+// keep what a warp shares in uniform registers.
+TEGULA_DEVICE void take_head_start_in_first_warp([[maybe_unused]] const HeadStart& head) {
+#if TEGULA_SM >= 90
+  if (arch::warp_index() == 0) take_head_start(head);
+#endif
 }
 
 }  // namespace tegula::kernels
