@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -47,7 +47,11 @@ def interruptibly(work: Callable[[_native.Stop], Result]) -> Result:
     stop = _native.Stop()
     executor = ThreadPoolExecutor(1, "tegula")
     try:
-        return executor.submit(work, stop).result()
+        future = executor.submit(work, stop)
+        # A signal that comes just before a wait does not end it, so the waits are short.
+        while wait([future], timeout=0.1).not_done:
+            pass
+        return future.result()
     finally:
         stop.request()
         executor.shutdown(wait=False)
