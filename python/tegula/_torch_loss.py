@@ -102,7 +102,8 @@ def _compute(
 
 
 def _multiply(waits: bool, a: Tensor, b: Tensor, **keywords: Any) -> Any:
-    return (compute if waits else attempt_product)(a, b, **keywords, precision=precision_for(a))
+    keywords["precision"] = precision_for(a)
+    return compute(a, b, **keywords) if waits else attempt_product(a, b, **keywords)
 
 
 def _multiply_into(multiply: Run, out: Tensor, a: Tensor, b: Tensor, adds: bool) -> None:

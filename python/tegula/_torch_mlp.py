@@ -211,10 +211,11 @@ def gradient_of_weight(
     return multiply(a.mT, grad, offsets).mT if is_by_columns else multiply(grad.mT, a, offsets)
 
 
-def _differentiate(ctx: Any, grad: Tensor | None, own: Tensor | None, _: None) -> Gradients:
+def _differentiate(ctx: Any, grad: Tensor | None, own: Tensor | None, *_: Any) -> Gradients:
     """The sums have a gradient of their `own` in a second derivative."""
     x, first, up, down, sums, hidden, offsets, weights = ctx.saved_tensors
-    needs_x, *needs_firsts, needs_down, _, needs_weights = wanted_gradients(ctx)[:6]
+    needs = wanted_gradients(ctx)
+    needs_x, needs_firsts, needs_down, needs_weights = needs[0], needs[1:3], needs[3], needs[5]
     mlp = Mlp(first, up, down, offsets, weights, *ctx.names)
     if grad is None:
         grad = sums.new_zeros(len(sums), down.shape[-2])

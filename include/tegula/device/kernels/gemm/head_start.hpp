@@ -10,10 +10,11 @@ namespace tegula::kernels {
 // One whole warp of each block calls this. It changes no result.
 TEGULA_DEVICE void take_head_start([[maybe_unused]] const HeadStart& head) {
 #if TEGULA_SM >= 90
-  if (arch::block_index() >= head.blocks || !arch::elect_one()) return;
+  const uint32_t block = arch::block_index();
+  if (block >= head.blocks || !arch::elect_one()) return;
   TEGULA_UNROLL
   for (const HeadStart::Runs& runs : head.of_operands) {
-    const uint64_t offset = uint64_t{runs.stride} * arch::block_index();
+    const uint64_t offset = uint64_t{runs.stride} * block;
     if (runs.bytes > 0) arch::bulk_prefetch(runs.start + offset, runs.bytes, runs.policy);
   }
 #endif
