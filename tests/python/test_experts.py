@@ -10,6 +10,7 @@ from checkpoints import EXPERTS, tiny_model
 from torch_cases import (
     BACKENDS,
     assert_equal,
+    capture,
     give_tegula_all,
     needs_gpu,
     on_each_device,
@@ -201,7 +202,7 @@ def test_a_cuda_graph_follows_new_choices(weights):
     x, choices, factors = inputs("cuda")
     with torch.no_grad():
         layer(x, choices, factors)
-        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        with capture(graph := torch.cuda.CUDAGraph()):
             y = layer(x, choices, factors)
         choices.copy_(choices.flip(0))
         graph.replay()

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import tegula
 from cases import framework, integers
-from torch_cases import assert_equal, needs_gpu, on_each_device, tensor, torch
+from torch_cases import assert_equal, capture, needs_gpu, on_each_device, tensor, torch
 
 import tegula.torch  # isort: skip
 
@@ -88,7 +88,7 @@ def test_graphs_in_one_pool_share_their_workspace():
     pool, graphs = torch.cuda.graph_pool_handle(), []
     for m in rows:
         graphs.append(torch.cuda.CUDAGraph())
-        with torch.cuda.graph(graphs[-1], pool=pool):
+        with capture(graphs[-1], pool=pool):
             y = tegula.matmul(x[:m], w.T)
         if len(graphs) == 1:  # by now the driver has what it keeps for graphs
             graphs[0].replay()

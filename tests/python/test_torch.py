@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from torch_cases import (
     BACKENDS,
     assert_equal,
+    capture,
     give_tegula_all,
     needs_gpu,
     on_each_device,
@@ -203,7 +204,7 @@ def test_a_graph_replays_both_passes_with_new_offsets(product):
     inputs = leaves(shapes, device="cuda")
     offsets = offsets_on("cuda", [1, 4, 6])
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    with capture(graph):
         result = ours(offsets, *inputs)
         grads = torch.autograd.grad(result, inputs, torch.ones_like(result))
     graph.replay()
@@ -308,7 +309,7 @@ def test_cuda_graphs_streams_and_devices(all_on_tegula):
     patched = tegula.torch.patch(copy.deepcopy(stock))
     x = tensor(16, 8, device="cuda")
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    with capture(graph):
         y = patched(x)
     x.copy_(tensor(16, 8, seed=1))
     graph.replay()

@@ -1,6 +1,7 @@
 """What the PyTorch tests share. Importing it skips them where PyTorch is absent."""
 
 import importlib
+from functools import partial
 
 import pytest
 from cases import integers
@@ -8,6 +9,9 @@ from cases import integers
 torch = pytest.importorskip("torch")
 # An earlier test's graph that is collected during a capture would invalidate it.
 importlib.import_module("torch.compiler.config").force_cudagraph_gc = True
+# So would another framework's thread in this process, which now and then waits for its streams.
+# The tests that start a process of their own capture in the global mode.
+capture = partial(torch.cuda.graph, capture_error_mode="thread_local")
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 on_each_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
