@@ -143,7 +143,7 @@ void Menu::add_schedules(Config config) {
 
   // After whole waves, the power that the idle SMs save makes up for much of the last one.
   // Whole f32 and f64 are far from the power limit, and their steps are long.
-  const bool is_slow = problem.is_wide();
+  const bool is_slow = size_of(problem.input()) > 2 && !tile_of(config, problem).is_tf32();
   const int most_waves = is_slow ? 10 : 5;
   const int least_k = is_slow ? 256 : 4096;
   const int64_t tiles = tile_count(config, problem);

@@ -78,7 +78,7 @@ struct Problem {
 
   DataType input() const { return a_format.stored; }
 
-  // f64, or f32 without tf32.
+  // f64, or f32 that may not use tf32. A family may take tf32x3 as whole floats too.
   bool is_wide() const {
     return size_of(input()) > 2 && a_format.multiplied == kernels::Multiplied::as_stored;
   }

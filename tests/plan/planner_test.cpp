@@ -184,6 +184,17 @@ TEST(CostModel, GivesEachCardItsOwnRateOfF64) {
   EXPECT_GT(seconds("a100"), 2 * seconds("h100"));
 }
 
+TEST(PlannedFloats, UseTheTensorCoresForALargeProductInTf32x3) {
+  const kernels::OperandFormat pairs = {DataType::f32, kernels::Multiplied::tf32_pair};
+  for (const auto& [m, n, k] : {std::array{4096, 4096, 4096}, {8192, 768, 3072}}) {
+    Problem problem = {.m = m, .n = n, .k = k};
+    problem.a_format = problem.b_format = pairs;
+    problem.output = DataType::f32;
+    const Config best = rank(problem, describe_architecture("h100")).front().config;
+    EXPECT_TRUE(splits_floats(best, problem)) << to_string(best);
+  }
+}
+
 // The third tile starts at column 192, so its second panel lies wholly outside 256 columns.
 TEST(CostModel, CountsThePanelsThatOverhangAnOperand) {
   const auto load_time = [](int n) {

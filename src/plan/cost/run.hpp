@@ -67,7 +67,7 @@ struct Run {
   }
 
   double tensor_cycles(double multiply_adds) const {
-    if (problem.is_wide())
+    if (size_of(problem.input()) > 2 && !tile.is_tf32())
       return multiply_adds / wide_multiply_adds_per_sm_cycle(device, problem.input());
     // Two parts of each float make three products.
     return (tile.is_split() ? 1.5 : 1) * multiply_adds /

@@ -9,7 +9,9 @@ using cost::Run;
 using cost::slowest;
 
 // Whether f32 or f64 runs on an NVIDIA GPU.
-bool has_wide_steps(const Run& run) { return !run.device.is_amd() && run.problem.is_wide(); }
+bool has_wide_steps(const Run& run) {
+  return !run.device.is_amd() && size_of(run.problem.input()) > 2 && !run.tile.is_tf32();
+}
 
 double shared_read_bytes(const Run& run) {
   const kernels::PortableShape shape = shape_of(run.config, run.problem);
