@@ -80,6 +80,12 @@ ConstMatrix matrix_of(const Array& array, DataType type, Dimension rows, Dimensi
   return {array.data(), type, rows.extent, columns.extent, rows.stride, columns.stride};
 }
 
+ConstMatrix stack_of(const Array& array, DataType type) {
+  const Dimension batch = array.from_end(2);
+  return matrix_of(array, type, array.from_end(1), array.from_end(0))
+      .batched(batch.extent, batch.stride);
+}
+
 Matrix writable(const ConstMatrix& matrix) { return std::bit_cast<Matrix>(matrix); }
 
 Operand::Operand(Role role, const Array& array, const Array& a, const Array& b)

@@ -18,6 +18,9 @@ Shape result_shape(const Array& a, const Array& b, const Array* offsets,
 // One matrix of the array, which may be packed.
 ConstMatrix matrix_of(const Array& array, DataType type, Dimension rows, Dimension columns);
 
+// The last three dimensions, as a batch of matrices.
+ConstMatrix stack_of(const Array& array, DataType type);
+
 Matrix writable(const ConstMatrix& matrix);
 
 // An array as a matrix, with batch dimensions before it.

@@ -38,13 +38,6 @@ class LayerLaunches {
   bool waits_;
 };
 
-// The last three dimensions, of an array that has one of Tegula's types.
-inline ConstMatrix stack_of(const Array& array, DataType type) {
-  const Dimension batch = array.from_end(2);
-  return matrix_of(array, type, array.from_end(1), array.from_end(0))
-      .batched(batch.extent, batch.stride);
-}
-
 // The first half of the columns, or the second.
 inline ConstMatrix half_of(ConstMatrix matrix, int which) {
   matrix.columns /= 2;

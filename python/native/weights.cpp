@@ -27,8 +27,7 @@ Matrix matrix_of(const char* name, const Array* array) {
     fail(ErrorCode::invalid_argument, "{} is {}; it must be a matrix, or a stack of them.", name,
          to_string(array->shape()));
   }
-  return writable(python::matrix_of(*array, *type, array->from_end(1), array->from_end(0))
-                      .batched(array->from_end(2).extent, array->from_end(2).stride));
+  return writable(stack_of(*array, *type));
 }
 
 SumRowsArgs sum_of(const Array& x, const Array& indices, const Array* weights, const Array& out,

@@ -87,7 +87,7 @@ def _compute(x: Tensor, *fields: Any) -> Any:
     first, up, down, offsets, _, activation, precision = fields
     shortcut = framework_of("x", x).mlp_shortcut
     arguments = x, first, up, down, activation, True, options_of(precision)
-    return (offsets is None and by_shortcut(shortcut, *arguments)) or _plainly(forward)(x, *fields)
+    return (offsets is None and by_shortcut(shortcut, *arguments)) or _forward(x, *fields)
 
 
 def _hidden_of(sums: Tensor, mlp: Mlp) -> Tensor:
@@ -171,6 +171,7 @@ def _plainly(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
+_forward = _plainly(forward)
 _TAIL = "Tensor down, Tensor? offsets, Tensor? weights, str activation, str? precision"
 # Gives the gradients of the two sums, side by side, and that of the rows' weights.
 _gate_gradient = define(

@@ -122,7 +122,7 @@ matmul = define(
 
 
 def _compute_grouped(a: Tensor, b: Tensor, offsets: Tensor, bias: Tensor | None) -> Tensor:
-    result = attempt(compute, a, b, offsets=offsets, bias=bias)
+    result = attempt_product(a, b, offsets=offsets, bias=bias)
     return stand_ins.product(a, b, bias, offsets) if result is None else result
 
 
@@ -157,7 +157,7 @@ def _compute_gated(
     if keeps_sums:
         keywords |= {"save_gate": sums[0], "save_up": sums[1], "saves_are_new": True}
     if keeps_sums or offsets is not None:
-        result = attempt(compute, a, up, offsets=offsets, **keywords)
+        result = attempt_product(a, up, offsets=offsets, **keywords)
     else:
         result = attempt(compute_gated, a, up, **keywords)
     if result is None:
