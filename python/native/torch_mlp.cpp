@@ -1,5 +1,5 @@
-// Each pass of a gated MLP in one call from Python. Its products are those of _torch_mlp.py, which
-// asks for their kernels.
+// Each pass of a gated MLP in one call from Python. Its products are those of _torch_mlp.py and
+// _mlp_gradients.py, which ask for their kernels.
 #include <algorithm>
 
 #include "torch_layer.hpp"

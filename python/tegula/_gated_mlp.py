@@ -14,6 +14,7 @@ from transformers import activations
 
 from tegula import _torch_offered, _torch_packed, _torch_speed
 from tegula._gated_form import GatedForm, gated_form
+from tegula._mlp import Mlp
 from tegula._packed_layers import PackedLinear, takes_packed
 from tegula._product import Activation
 from tegula._torch_autocast import autocast
@@ -26,7 +27,7 @@ from tegula._torch_layers import (
     pickled_name,
     stock_class_named,
 )
-from tegula._torch_mlp import Mlp, gated_mlp, infer
+from tegula._torch_mlp import gated_mlp, infer
 from tegula._torch_recompute import as_in_first_pass, is_checkpointed
 from tegula._torch_rule import PLAIN_CLASSES, takes, takes_layer
 

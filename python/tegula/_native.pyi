@@ -164,7 +164,7 @@ class Kernel:
     def may_write(self, parameter: int, /) -> bool: ...
     def launch(
         self,
-        arguments: list[Array | bytes],
+        arguments: list[Array | tuple[bytes, int]],
         grid: Dim3 | None,
         block: Dim3,
         cluster: int,

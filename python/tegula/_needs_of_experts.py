@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from tegula import _experts, _torch_packed
+from tegula._mlp import Mlp
 from tegula._needs import Needs, blank
 from tegula._needs_of_mlp import add_mlp_training
 from tegula._torch_mixture import weighs_early
-from tegula._torch_mlp import Mlp
 from tegula._torch_routing import route_kernel
 from tegula._weights import PackedWeights
 

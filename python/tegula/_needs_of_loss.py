@@ -1,12 +1,14 @@
-"""The kernels of a fused head and loss. It follows _torch_loss and _torch_softmax."""
+"""The kernels of a fused head and loss. It follows _torch_loss and _loss_kernels."""
 
 import torch
 from torch import Tensor
 
+from tegula import _loss_kernels
+from tegula._loss_kernels import first_powers, powers
+from tegula._loss_steps import new_shares
 from tegula._needs import Needs, blank
 from tegula._torch_loss import gradient_type, run_length
-from tegula._torch_products import precision_for
-from tegula._torch_softmax import first_powers, new_shares, powers, wide_type
+from tegula._torch_products import precision_for, wide_type
 
 
 def add_loss(needs: Needs, weight: Tensor, max_tokens: int, backward: bool) -> None:
@@ -20,8 +22,10 @@ def add_loss(needs: Needs, weight: Tensor, max_tokens: int, backward: bool) -> N
     longest = weight.new_empty(max(lengths), weight.shape[1])
     for length in lengths:
         _add_softmax(needs, longest[:length], weight)
+    if _loss_kernels.takes(weight):
+        sum_types = {run[1] for run in runs if backward}
+        needs.small_kernels |= _loss_kernels.kernels_for(longest[0], sum_types)
     if backward:
-        needs.sum_of_rows(weight[0], 1, wide_type(weight))
         for length, dtype, adds in runs:
             _add_gradients(needs, longest[:length], weight, blank(*weight.shape, dtype=dtype), adds)
 
@@ -31,11 +35,10 @@ def _blank_shares(x: Tensor, weight: Tensor) -> Tensor:
 
 
 def _add_softmax(needs: Needs, x: Tensor, weight: Tensor) -> None:
-    if x.dtype is not torch.bfloat16:
+    if not _loss_kernels.takes(x):
         needs.product(x, weight.mT, out_dtype=wide_type(x), precision=precision_for(x))
         return
     shares, column = _blank_shares(x, weight), blank(len(x), 1, dtype=torch.float32)
-    needs.product(x[:, None], x[:, None].mT, out=column[:, None])
     needs.product(x, weight.mT, out=shares, epilogue=first_powers, epilogue_args=[column] * 3)
     one_group = {"offsets": blank(1, dtype=torch.int32), "out": shares}
     needs.product(x, weight.mT[None], **one_group, epilogue=powers, epilogue_args=[column] * 2)

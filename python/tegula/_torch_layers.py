@@ -13,8 +13,8 @@ import torch.nn.functional as F  # noqa: N812
 from torch import Tensor, nn
 
 from tegula import _torch_offered, _torch_speed
+from tegula._mlp import Mlp
 from tegula._torch_autocast import autocast
-from tegula._torch_mlp import Mlp
 from tegula._torch_rule import PLAIN_CLASSES, SHARDED_CLASSES, takes, takes_layer
 from tegula._torch_speed import is_surely_short
 
@@ -44,6 +44,12 @@ class Patched:
     _tegula_precision: str | None = None  # an instance has its own, if `patch` was given one
     # `unpatch` clears this where FSDP or a parametrization has since made a subclass.
     _tegula_is_on = True
+    # What `patch` found: see `short_input_size`.
+    _tegula_short_size = 0
+
+    def _tegula_sides(self) -> tuple[int, int] | None:
+        """The inputs and outputs of a layer that is one matrix."""
+        return None
 
     def _tegula_product(self) -> LayerProduct | str:
         """Or else the reason why the layer has none for Tegula."""
@@ -109,9 +115,6 @@ def linear(
 class Linear(Patched, torch.nn.Linear):  # type: ignore[misc, unused-ignore]
     """A `torch.nn.Linear` whose products run on Tegula where that is expected to be faster."""
 
-    # What `patch` found: see `short_input_size`.
-    _tegula_short_size = 0
-
     # TorchScript reads the stock source, and looks up its `F` in this file.
     @functools.wraps(nn.Linear.forward)
     def forward(self, input: Tensor) -> Tensor:
@@ -121,6 +124,9 @@ class Linear(Patched, torch.nn.Linear):  # type: ignore[misc, unused-ignore]
             if type(self) is Linear and "weight" in own and "bias" in own:
                 return F.linear(input, own["weight"], own["bias"])
         return _forward_of_linear(self, input)
+
+    def _tegula_sides(self) -> tuple[int, int]:
+        return self.in_features, self.out_features
 
     def _tegula_product(self) -> LayerProduct | str:
         if not is_stock_linear():

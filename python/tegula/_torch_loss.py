@@ -12,14 +12,15 @@ from torch import Tensor
 from torch.nn import functional
 from torch.utils.flop_counter import register_flop_formula
 
+from tegula import _loss_kernels as kernels
+from tegula import _loss_steps as steps
 from tegula._call import compute
+from tegula._loss_steps import Shares, Sums, Tokens
 from tegula._torch_autocast import autocast
 from tegula._torch_offered import Run, attempt_product
 from tegula._torch_operator import define
-from tegula._torch_products import Gradients, precision_for
-from tegula._torch_routing import sum_rows
+from tegula._torch_products import Gradients, precision_for, wide_type
 from tegula._torch_rule import SHARDED_CLASSES, TYPES, is_transformed
-from tegula._torch_softmax import softmax_of_run, wide_type
 
 Reduction = Literal["mean", "sum", "none"]
 
@@ -59,8 +60,9 @@ def _trace(
     waits: bool,
 ) -> tuple[Tensor, ...]:
     return (
-        factors.new_empty(factors.shape),
         factors.new_empty(()),
+        factors.new_empty(factors.shape),
+        factors.new_empty(factors.shape),
         factors.new_empty(x.shape if needs_x else (0,)),
         x.new_empty(weight.shape if needs_weight else (0,), dtype=gradient_type(x, weight)),
     )
@@ -76,29 +78,34 @@ def _compute(
     waits: bool,
 ) -> tuple[Tensor, ...]:
     with torch.no_grad(), torch.autocast(x.device.type, enabled=False):
-        losses, _, grad_x, grad_weight = _trace(
+        _, losses, scales, of_x, of_weight = _trace(
             x, weight, labels, factors, needs_x, needs_weight, waits
         )
         if len(x) == 0:
-            return losses, losses.sum(), grad_x, grad_weight.zero_()
-        x, weight, step = x.detach(), weight.detach(), run_length(x, weight)
+            return losses.sum(), losses, scales, of_x, of_weight.zero_()
+        tokens, step = (*map(_dense, (x, labels, factors)), losses, scales), run_length(x, weight)
         multiply = partial(_multiply, waits)
         for first in range(0, len(x), step):
             run = slice(first, first + step)
-            losses[run], shares, totals = softmax_of_run(multiply, x[run], weight, labels[run])
-            shares.scatter_(1, labels[run], 0)  # their terms are added unrounded
-            scales = factors[run] / totals
+            shares = _softmax(multiply, waits, Tokens(*[y[run] for y in tokens]), weight)
             if needs_x:
-                _multiply_into(multiply, grad_x[run], shares, weight, False)
-                grad_x[run] *= scales
+                _multiply_into(multiply, of_x[run], shares.of_words, weight, False)
             if needs_weight:
-                scaled = _scaled(x[run], scales, x.dtype)
-                _multiply_into(multiply, grad_weight, shares.mT, scaled, first > 0)
+                _multiply_into(multiply, of_weight, shares.of_words.mT, shares.scaled_x, first > 0)
             del shares
-        losses.masked_fill_(factors == 0, 0)
-        if needs_x:
-            grad_x.addcmul_(weight[labels[:, 0]], factors * (-losses).expm1())
-        return losses, (losses * factors).sum(), grad_x, grad_weight
+        return (losses * factors).sum(), losses, scales, of_x, of_weight
+
+
+def _dense(x: Tensor) -> Tensor:
+    """Contiguous and aligned, as the small kernels read it."""
+    is_dense = x.is_contiguous() and x.data_ptr() % 16 == 0
+    return x if is_dense else x.clone(memory_format=torch.contiguous_format)
+
+
+def _softmax(multiply: Run, waits: bool, tokens: Tokens, weight: Tensor) -> Shares:
+    if not kernels.takes(tokens.x):
+        return steps.softmax(multiply, tokens, weight)
+    return kernels.softmax(multiply, waits, tokens, weight) or steps.softmax(None, tokens, weight)
 
 
 def _multiply(waits: bool, a: Tensor, b: Tensor, **keywords: Any) -> Any:
@@ -114,57 +121,44 @@ def _multiply_into(multiply: Run, out: Tensor, a: Tensor, b: Tensor, adds: bool)
     (out.add_ if adds else out.copy_)(a @ b)
 
 
-def _scaled(x: Tensor, factor: Tensor, dtype: torch.dtype) -> Tensor:
-    """In one pass, and rounded once. PyTorch is slow to multiply tensors of two types."""
-    if x.dtype is dtype:
-        rows = torch.arange(len(x), dtype=torch.int32, device=x.device)[:, None]
-        result: Tensor = sum_rows(x, rows, factor.expand(len(x), 1), None)
-        return result
-    return torch.mul(x, factor, out=x.new_empty(x.shape, dtype=dtype))
-
-
 def _compute_finished(
-    grad_weight: Tensor, x: Tensor, labels: Tensor, own: Tensor, factor: Tensor
-) -> Tensor:
-    """Adds each token times `own` to its label's row, and scales all rows."""
-    result, words = _scaled(grad_weight, factor, x.dtype), labels[:, 0]
-    tokens = torch.arange(len(x), device=x.device)
-    # The tokens of one label meet in the row of the first of them.
-    firsts = words.new_empty(len(result)).scatter_reduce_(
-        0, words, tokens, "amin", include_self=False
-    )[words]
-    rows = grad_weight[words].to(own.dtype)
-    _add_rows(rows, firsts, x * own)
-    result[words] = _scaled(rows, factor, x.dtype)[firsts]
-    return result
+    weight: Tensor, of_x: Tensor, of_weight: Tensor, factor: Tensor, waits: bool, *fields: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Sums that are not wanted have one dimension, and so have their gradients."""
+    tokens = Tokens(*map(_dense, fields))
+
+    def finish(by_kernel: Any, by_pytorch: Any, values: Tensor, *arguments: Tensor) -> Any:
+        if values.ndim == 1:
+            return weight.new_empty(0)
+        sums = Sums(_dense(values), factor)
+        result = by_kernel(waits, tokens, *arguments, sums) if kernels.takes(weight) else None
+        return by_pytorch(tokens, *arguments, sums) if result is None else result
+
+    return (
+        finish(kernels.gradient_of_x, steps.gradient_of_x, of_x, weight),
+        finish(kernels.gradient_of_weight, steps.gradient_of_weight, of_weight),
+    )
 
 
-# An operator, since the compiler would add the rows by atomics.
+# An operator, since the compiler would add a label's tokens by atomics.
 _finished = define(
-    "finish_head_gradient(Tensor grad_weight, Tensor x, Tensor labels, Tensor own, "
-    "Tensor factor) -> Tensor",
+    "finish_head_gradients(Tensor weight, Tensor of_x, Tensor of_weight, Tensor factor, "
+    "bool waits, Tensor x, Tensor labels, Tensor factors, Tensor losses, Tensor scales) "
+    "-> (Tensor, Tensor)",
     _compute_finished,
-    lambda grad_weight, x, *_: x.new_empty(grad_weight.shape),
+    lambda weight, *sums: (weight.new_empty(sums[0].shape), weight.new_empty(sums[1].shape)),
 )
-
-
-def _add_rows(target: Tensor, indices: Tensor, rows: Tensor) -> None:
-    """By whichever of PyTorch's two ways is repeatable on the device."""
-    if target.is_cuda:
-        target.index_put_((indices,), rows, accumulate=True)
-    else:
-        target.index_add_(0, indices, rows)
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
     ctx.needs, ctx.waits = inputs[4:6], inputs[6]
     ctx.set_materialize_grads(False)
     ctx.mark_non_differentiable(*output[2:])
-    ctx.save_for_backward(*inputs[:4], output[0], *output[2:])
+    ctx.save_for_backward(*inputs[:4], *output[1:])
 
 
-def _differentiate(ctx: Any, of_losses: Tensor | None, of_sum: Tensor | None, *_: Any) -> Gradients:
-    x, weight, labels, factors, losses, grad_x, grad_weight = ctx.saved_tensors
+def _differentiate(ctx: Any, of_sum: Tensor | None, of_losses: Tensor | None, *_: Any) -> Gradients:
+    x, weight, labels, factors, losses, scales, *sums = ctx.saved_tensors
     needs = ctx.needs_input_grad[:2]
     if of_sum is None:
         of_sum = factors.new_zeros(())
@@ -177,11 +171,11 @@ def _differentiate(ctx: Any, of_losses: Tensor | None, of_sum: Tensor | None, *_
             min=torch.finfo(factors.dtype).tiny
         )
         factors = factors / of_sum
-        grad_x, grad_weight = _cross_entropy(x, weight, labels, factors, *needs, ctx.waits)[2:]
-    own = factors * (-losses).expm1()
-    grad_x = (grad_x * of_sum).to(x.dtype) if needs[0] else None
-    grad_weight = _finished(grad_weight, x, labels, own, of_sum) if needs[1] else None
-    return grad_x, grad_weight, *[None] * 5
+        scales, *sums = _cross_entropy(x, weight, labels, factors, *needs, ctx.waits)[2:]
+    of_x, of_weight = _finished(
+        weight, *sums, of_sum, ctx.waits, x, labels, factors, losses, scales
+    )
+    return of_x if needs[0] else None, of_weight if needs[1] else None, *[None] * 5
 
 
 def _differentiable_gradients(
@@ -192,12 +186,12 @@ def _differentiable_gradients(
     return of_logits @ weight, of_logits.mT @ x
 
 
-# Labels and factors are columns. Gives each token's loss, which is 0 where its factor is; their sum
-# by the factors; and that sum's gradients, of which the weight's lacks the labels' own terms.
-# Unless it `waits` for the compiler, PyTorch meanwhile computes the products.
+# Labels and factors are columns. Gives the sum of the losses by the factors, the rest of the
+# `Tokens`, and the `Sums` for each gradient. Unless it `waits` for the compiler, PyTorch meanwhile
+# stands in.
 _cross_entropy = define(
     "linear_cross_entropy(Tensor x, Tensor weight, Tensor labels, Tensor factors, bool needs_x, "
-    "bool needs_weight, bool waits) -> (Tensor, Tensor, Tensor, Tensor)",
+    "bool needs_weight, bool waits) -> (Tensor, Tensor, Tensor, Tensor, Tensor)",
     _compute,
     _trace,
     _save,
@@ -270,17 +264,17 @@ def loss_of(
         )
         return loss.view(labels.shape) if reduction == "none" else loss
     counts = column != ignore_index
-    column = column * counts
+    column, factors = column * counts, counts.to(wide_type(x))
     torch._assert_async(
-        ((column >= 0) & (column < len(weight))).all(),
+        (column.clamp(0, len(weight) - 1) == column).all(),
         "a label is neither ignore_index nor the number of one of the weight's rows.",
     )
     sums_gradients = torch.is_grad_enabled() and reduction != "none"
     needs = sums_gradients and x.requires_grad, sums_gradients and weight.requires_grad
-    losses, total = _cross_entropy(rows, weight, column, counts.to(wide_type(x)), *needs, waits)[:2]
+    total, losses = _cross_entropy(rows, weight, column, factors, *needs, waits)[:2]
     if reduction == "none":
         return losses.view(labels.shape).clone()  # type: ignore[no-any-return, unused-ignore]
     # With no label at all, the mean is NaN and its gradients are 0, as PyTorch's are.
-    count = counts.sum()
+    count = factors.sum()
     result: Tensor = total if reduction == "sum" else total / count.clamp(min=1) + 0 / count
     return result

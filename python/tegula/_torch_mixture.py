@@ -8,7 +8,8 @@ from torch import Tensor
 
 from tegula import _torch_offered
 from tegula._frameworks import framework_of
-from tegula._torch_mlp import Mlp, gated_mlp
+from tegula._mlp import Mlp
+from tegula._torch_mlp import gated_mlp
 from tegula._torch_offered import by_shortcut
 from tegula._torch_operator import define
 from tegula._torch_routing import combine, dispatch, in_rows, route

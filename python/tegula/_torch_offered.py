@@ -16,7 +16,7 @@ from torch.utils.flop_counter import register_flop_formula
 from tegula import _torch_products as products
 from tegula import _torch_speed
 from tegula import _torch_stand_ins as stand_ins
-from tegula._background import compiler
+from tegula._background import SmallKernel, compiler
 from tegula._call import compute, compute_gated, compute_plain
 from tegula._planning import description_of
 from tegula._torch_operator import define
@@ -67,6 +67,19 @@ def attempt(run: Any, a: Tensor, b: Any, **keywords: Any) -> Tensor | None:
 
 def attempt_product(a: Tensor, b: Tensor, **keywords: Any) -> Tensor | None:
     return attempt(compute, a, b, **keywords)
+
+
+def attempt_small(
+    beside: Tensor, key: Hashable, run: Callable[[bool], bool], kernel: Callable[[], SmallKernel]
+) -> bool:
+    """Whether a kernel that is no product's ran. `run` is told whether to wait for the compiler."""
+    waits = must_wait(beside)
+    if not waits and key in compiler.unavailable:
+        return False
+    has_run = run(waits)
+    if not has_run:
+        compiler.submit(key, kernel())
+    return has_run
 
 
 def by_shortcut(shortcut: Callable[..., Any], x: Tensor, *arguments: Any) -> Any:

@@ -72,8 +72,8 @@ def patch(
             _forget_settings(layer)
             if precision is not None:
                 layer._tegula_precision = precision
-            elif isinstance(layer, Linear):
-                layer._tegula_short_size = short_input_size(layer.in_features, layer.out_features)
+            elif sides := layer._tegula_sides():
+                layer._tegula_short_size = short_input_size(*sides)
     return model
 
 

@@ -36,6 +36,10 @@ def precision_for(a: Tensor) -> str | None:
     return "tf32" if dtype is torch.float32 and a.is_cuda and pytorch_uses_tf32() else None
 
 
+def wide_type(x: Tensor) -> torch.dtype:
+    return torch.promote_types(x.dtype, torch.float32)
+
+
 def result_like(a: Tensor, b: Tensor, offsets: Tensor | None) -> Tensor:
     batch: tuple[int, ...]
     if offsets is None:

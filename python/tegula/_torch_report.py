@@ -97,5 +97,8 @@ def _when(product: LayerProduct, precision: str | None) -> str:
     rows = _torch_speed.least_rows(product.b, 2 if is_one_weight else 1)
     if rows == 1:
         return how
-    in_training = "" if product.gate is None else " (sooner in training)"
+    if product.gate is not None:
+        in_training = " (sooner in training)"
+    else:
+        in_training = " (later in training)" if _torch_speed.suits_pytorch(product.b) else ""
     return f"{how}, in a CUDA graph or from {rows} rows{in_training}; fewer are host-bound"

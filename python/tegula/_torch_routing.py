@@ -3,7 +3,6 @@
 The host waits neither for the device nor for the compiler, for which PyTorch stands in.
 """
 
-from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,7 +11,7 @@ from torch import Tensor
 
 from tegula import _native, _torch_offered, _torch_products
 from tegula import _torch_stand_ins as stand_ins
-from tegula._background import SmallKernel, compiler
+from tegula._background import SmallKernel
 from tegula._frameworks import framework_of
 from tegula._torch_operator import define
 
@@ -28,19 +27,6 @@ class Routing(NamedTuple):
     def experts(self, choices: Tensor) -> Tensor:
         """That of each row, or 0."""
         return choices.flatten()[self.sources[:, 0]].masked_fill(self.sources[:, 0] < 0, 0)
-
-
-def _attempt(
-    beside: Tensor, key: Hashable, run: Callable[[bool], bool], kernel: Callable[[], SmallKernel]
-) -> bool:
-    """Whether it ran. `run` is told whether to wait for the compiler."""
-    waits = _torch_offered.must_wait(beside)
-    if not waits and key in compiler.unavailable:
-        return False
-    has_run = run(waits)
-    if not has_run:
-        compiler.submit(key, kernel())
-    return has_run
 
 
 def route_kernel(device: torch.device) -> SmallKernel:
@@ -73,7 +59,9 @@ def _compute_route(choices: Tensor, experts: int) -> tuple[Tensor, ...]:
     view = framework.view("choices", choices.int())
     stream = framework.current_stream(choices)
     run = partial(_native.route, view, offsets, rows, sources, tokens, stream)
-    has_run = _attempt(choices, choices.device, run, partial(route_kernel, choices.device))
+    has_run = _torch_offered.attempt_small(
+        choices, choices.device, run, partial(route_kernel, choices.device)
+    )
     return parts if has_run else stand_ins.route(choices.int(), experts)
 
 
@@ -104,7 +92,7 @@ def _compute_sum(x: Tensor, indices: Tensor, weights: Tensor | None, uses: Tenso
     )
     layout = x.shape[1], x.stride(), x.data_ptr() % 16
     key = x.device, x.dtype, layout, indices.shape[1], weights is None or weights.dtype
-    has_run = _attempt(x, key, run, partial(sum_kernel, x, indices, weights))
+    has_run = _torch_offered.attempt_small(x, key, run, partial(sum_kernel, x, indices, weights))
     return out if has_run else stand_ins.sum_rows(x, indices, weights)
 
 

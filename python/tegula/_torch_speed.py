@@ -28,6 +28,8 @@ _UNALIGNED_WEIGHT = 12
 _ALIGNMENT = 8  # of 16-bit numbers
 # An MLP in training counts its three products, since its backward pass spares the host.
 MLP_TRAINING_WEIGHT = 3
+# A plain product that PyTorch is good at gains little, and its backward pass is in Python.
+_PLAIN_TRAINING_WEIGHT = 0.1
 
 _is_compiling = torch.compiler.is_dynamo_compiling  # other compilers have tensors of other classes
 _stream_of: Any = getattr(torch._C, "_cuda_getCurrentRawStream", None)  # in builds with CUDA
@@ -69,6 +71,10 @@ def pays(
         return False
     if x.is_cuda and is_bound_by_host(x, weight, column_axis, weights):
         return False
+    is_plain = x.is_cuda and not is_fused and suits_pytorch(weight)
+    trains = torch.is_grad_enabled() and (x.requires_grad or weight.requires_grad)
+    if is_plain and trains and is_bound_by_host(x, weight, column_axis, _PLAIN_TRAINING_WEIGHT):
+        return False
     return bool(has_no_objection(x.device, autocast_type(weight), precision, is_fused))
 
 
@@ -96,6 +102,10 @@ def least_rows(weight: Tensor, weights: int) -> int:
     )
 
 
+def suits_pytorch(weight: Tensor) -> bool:
+    return _weight_of_kind(weight) == 1
+
+
 def _weight_of_kind(weight: Tensor) -> int:
     if autocast_type(weight) is torch.float32:
         return _FLOAT32_WEIGHT
@@ -110,13 +120,17 @@ def is_capturing() -> bool:
     )
 
 
+def is_emulated() -> bool:
+    """Whether kernels run for tensors on the CPU."""
+    return os.environ.get("TEGULA_DEVICE", "").startswith("emulated")
+
+
 def objection(
     device: torch.device, dtype: torch.dtype, precision: str | None, is_fused: bool
 ) -> str | None:
     """Why PyTorch keeps such products whatever their size, or None."""
     if device.type == "cpu":
-        is_emulated = os.environ.get("TEGULA_DEVICE", "").startswith("emulated")
-        return None if is_emulated else "it is on the CPU, and TEGULA_DEVICE names no emulator"
+        return None if is_emulated() else "it is on the CPU, and TEGULA_DEVICE names no emulator"
     if device.type != "cuda":
         return f"it is on the device {device.type}"
     card = _card_name(device.index)

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from tegula import _fused_loss, _native, _torch_packed, _torch_speed
+from tegula._mlp import Mlp
 from tegula._needs import Needs
 from tegula._needs_of_loss import add_loss
 from tegula._needs_of_mlp import add_mlp_training
@@ -20,7 +21,6 @@ from tegula._packed_layers import PackedLinear, float_type_of
 from tegula._planning import interruptibly
 from tegula._torch_autocast import autocast_type
 from tegula._torch_layers import LayerProduct, Patched
-from tegula._torch_mlp import Mlp
 from tegula._torch_patch import check_model, expert_layers
 from tegula._torch_report import product_of
 from tegula._torch_rule import PLAIN_CLASSES

@@ -9,6 +9,7 @@ from transformers import pytorch_utils
 
 from tegula._gated_mlp import fused_class
 from tegula._torch_layers import LayerProduct, Patched, linear, own_forward
+from tegula._torch_speed import is_surely_short
 
 _CONV1D_FORWARD = own_forward(pytorch_utils.Conv1D)
 
@@ -22,6 +23,9 @@ class Conv1D(Patched, pytorch_utils.Conv1D):  # type: ignore[misc, unused-ignore
         else:
             return _forward_of_conv1d(self, x)
 
+    def _tegula_sides(self) -> tuple[int, int] | None:
+        return (self.weight.numel() // self.nf, self.nf) if _is_stock(self) else None
+
     def _tegula_product(self) -> LayerProduct | str:
         if not _is_stock(self):
             return "it has a parametrization, or something has replaced its forward"
@@ -34,7 +38,8 @@ def _is_stock(layer: Conv1D) -> bool:
 
 
 def _forward_of_conv1d(layer: Conv1D, x: Tensor) -> Tensor:
-    result = linear(layer, x, layer.weight, 0, layer.bias) if _is_stock(layer) else None
+    is_offered = not is_surely_short(x, layer._tegula_short_size) and _is_stock(layer)
+    result = linear(layer, x, layer.weight, 0, layer.bias) if is_offered else None
     return cast(Tensor, pytorch_utils.Conv1D.forward(layer, x)) if result is None else result
 
 

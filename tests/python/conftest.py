@@ -36,7 +36,7 @@ def lose_kernels(monkeypatch: pytest.MonkeyPatch):
 
     def lose():
         monkeypatch.setattr("tegula._torch_offered.attempt", lambda *_, **__: None)
-        monkeypatch.setattr("tegula._torch_routing._attempt", lambda *_: False)
+        monkeypatch.setattr("tegula._torch_offered.attempt_small", lambda *_: False)
         monkeypatch.setattr("tegula._background.compiler.unavailable", {"all"})
 
     return lose

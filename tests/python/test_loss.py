@@ -6,10 +6,10 @@ import pickle
 
 import pytest
 from checkpoints import tiny_model
-from torch_cases import BACKENDS, assert_equal, on_each_device, torch
+from torch_cases import BACKENDS, assert_equal, needs_gpu, on_each_device, torch
 
 import tegula.torch  # isort: skip
-from tegula import _torch_loss  # isort: skip
+from tegula import _loss_kernels, _loss_steps, _torch_loss  # isort: skip
 from tegula.torch import linear_cross_entropy  # isort: skip
 
 WORDS = 203
@@ -19,6 +19,14 @@ WORDS = 203
 def short_runs(monkeypatch):
     monkeypatch.setattr(_torch_loss, "LEAST_TOKENS", 128)
     monkeypatch.setattr(_torch_loss, "MOST_LOGIT_BYTES", 0)
+
+
+@pytest.fixture(params=["cpu", "emulator", pytest.param("cuda", marks=needs_gpu)])
+def kernels_device(request, monkeypatch):
+    """The small kernels of bf16 do not run on a plain CPU."""
+    if request.param == "emulator":
+        monkeypatch.setenv("TEGULA_DEVICE", "emulated:sm_80")
+    return "cuda" if request.param == "cuda" else "cpu"
 
 
 def inputs(device, dtype, spread=1.0):
@@ -63,21 +71,48 @@ def test_it_errs_no_more_than_stock_and_repeats(reduction, dtype, device):
     assert_no_worse_than_stock(*inputs(device, dtype), reduction)
 
 
-@on_each_device
 @pytest.mark.parametrize("spread", [0.05, 8, 100])
-def test_logits_of_any_spread_stay_right(spread, device):
-    assert_no_worse_than_stock(*inputs(device, torch.bfloat16, spread))
+def test_logits_of_any_spread_stay_right(spread, kernels_device):
+    assert_no_worse_than_stock(*inputs(kernels_device, torch.bfloat16, spread))
 
 
-@on_each_device
-def test_many_runs_add_no_error(device):
-    x, weight, labels = inputs(device, torch.bfloat16)
+def test_many_runs_add_no_error(kernels_device):
+    x, weight, labels = inputs(kernels_device, torch.bfloat16)
     assert_no_worse_than_stock(x.repeat(20, 1, 1), weight, labels.repeat(20, 1))
 
 
-@on_each_device
-def test_a_certain_label_has_a_loss_near_zero(device):
-    _, weight, labels = inputs(device, torch.bfloat16, 7)
+@pytest.mark.parametrize("reduction", ["mean", "none"])
+@pytest.mark.parametrize("form", ["plain", "odd", "wide", "strided", "misaligned", "one word"])
+def test_the_small_kernels_take_any_form(form, reduction, kernels_device, monkeypatch):
+    x, weight, labels = inputs(kernels_device, torch.bfloat16)
+    if form == "odd":
+        x, weight = x[..., :45], weight[:, :45]
+    if form == "wide":
+        x, weight, labels = x[1, :40].repeat(1, 25) / 5, weight.repeat(1, 25) / 5, labels[1, :40]
+    if form == "strided":
+        x, weight = (y.mT.contiguous().mT for y in (x[1], weight))
+        labels = labels[1].repeat_interleave(2)[::2]
+    if form == "misaligned":
+        x, weight = (y.flatten().repeat(2)[1:][: y.numel()].view(y.shape) for y in (x, weight))
+    if form == "one word":
+        labels = labels.clamp(max=0)
+    if _loss_kernels.takes(x):
+        for name in ("softmax", "gradient_of_x", "gradient_of_weight"):
+            monkeypatch.setattr(_loss_steps, name, None)
+    assert_no_worse_than_stock(x, weight, labels, reduction)
+
+
+@pytest.mark.parametrize("frozen", [0, 1])
+def test_one_gradient_alone_is_the_same(frozen, kernels_device):
+    *leaves, labels = inputs(kernels_device, torch.bfloat16)
+    expected = results(linear_cross_entropy, *leaves, labels)[2 - frozen]
+    leaf = leaves[1 - frozen].requires_grad_()
+    (linear_cross_entropy(*leaves, labels) * -1.5).backward()
+    assert_equal(leaf.grad, expected)
+
+
+def test_a_certain_label_has_a_loss_near_zero(kernels_device):
+    _, weight, labels = inputs(kernels_device, torch.bfloat16, 7)
     labels = labels.clamp(min=0)
     losses = linear_cross_entropy(weight[labels] * 3, weight, labels, reduction="none")
     assert losses.abs().max() < 5e-7
@@ -212,14 +247,13 @@ def test_logits_that_are_widened_and_then_changed_keep_their_width():
     assert_equal(outputs, stock_outputs)
 
 
-@on_each_device
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float32])
 @pytest.mark.parametrize("reduction", ["mean", "none"])
-def test_pytorch_stands_in_for_every_kernel(dtype, reduction, device, lose_kernels):
+def test_pytorch_stands_in_for_every_kernel(dtype, reduction, kernels_device, lose_kernels):
     def offered(*arguments, reduction):
         return _torch_loss.loss_of(*arguments, -100, reduction, waits=False)
 
-    x, weight, labels = inputs(device, dtype)
+    x, weight, labels = inputs(kernels_device, dtype)
     exact = results(stock, x.double(), weight.double(), labels, reduction)
     lose_kernels()
     for found, truth in zip(results(offered, x, weight, labels, reduction), exact, strict=True):

@@ -138,10 +138,13 @@ def test_inference_mode_records_nothing_even_under_enable_grad(make):
 def test_only_the_gradients_that_are_asked_for_are_computed(make):
     def allocations(leaves):
         y = ours(x)
-        with torch.autograd.profiler.profile() as profile:
+        with torch.autograd.profiler.profile(profile_memory=True) as profile:
             found = torch.autograd.grad(y, leaves(ours), square(1))
         torch.testing.assert_close(found, torch.autograd.grad(stock(x), leaves(stock), square(1)))
-        return sum(event.name == "aten::new_empty" for event in profile.function_events)
+        events = profile.function_events
+        return sum(
+            event.name == "aten::new_empty" and event.cpu_memory_usage > 0 for event in events
+        )
 
     (stock, ours), x = make(), square(0).requires_grad_()
     assert not pytorchs_products(lambda: ours(x))

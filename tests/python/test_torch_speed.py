@@ -91,6 +91,20 @@ def test_a_measured_card_takes_long_products_only(monkeypatch):
 
 
 @needs_gpu
+def test_training_leaves_a_plain_layer_to_pytorch_for_longer(monkeypatch):
+    monkeypatch.setattr(_torch_speed, "MEASURED_CARDS", ("",))
+
+    def pays(rows, columns):
+        weight = torch.empty(1, 1, device="cuda", dtype=torch.bfloat16).expand(columns, 4096)
+        return _torch_speed.pays(weight[:1].expand(rows, -1).requires_grad_(), weight, 0, None)
+
+    rows = _torch_speed.least_rows(meta(4096, 4096), 1)
+    assert not pays(9 * rows, 4096) and pays(11 * rows, 4096) and pays(rows, 4097)
+    with torch.no_grad():
+        assert pays(rows, 4096)
+
+
+@needs_gpu
 def test_the_quick_way_out_gives_what_the_stock_layer_gives():
     stock = torch.nn.Linear(8, 4).cuda()
     patched, x = tegula.torch.patch(copy.deepcopy(stock)), torch.randn(3, 8, device="cuda")

@@ -1,0 +1,101 @@
+// What _loss_kernels.py does between the products of a head and its loss, in bf16. A block takes
+// one row of a contiguous matrix, which is `runs` times RUN elements wide.
+#include <tegula/wmma.hpp>
+
+using tegula::bfloat16_t;
+using tegula::int64_t;
+
+// Adjacent elements, which move as one.
+template <class T>
+struct alignas(RUN > 1 ? 16 : sizeof(T)) Run {
+  T values[RUN];
+};
+
+template <class T>
+__device__ void add(Run<float>& sums, const Run<T> terms, float factor) {
+  for (int i = 0; i < RUN; ++i) sums.values[i] += static_cast<float>(terms.values[i]) * factor;
+}
+
+template <class T>
+__device__ Run<bfloat16_t> rounded(const Run<T> run, float factor) {
+  Run<bfloat16_t> result;
+  for (int i = 0; i < RUN; ++i) result.values[i] = static_cast<float>(run.values[i]) * factor;
+  return result;
+}
+
+// The gradient of a token's logit for its own label.
+__device__ float of_label(float loss, float factor) { return factor * expm1f(-loss); }
+
+// `of_labels` has the weight's row for each token's label.
+__global__ void label_logits(const Run<bfloat16_t>* x, const Run<bfloat16_t>* of_labels,
+                             float* logits, int64_t runs) {
+  __shared__ float sums[THREADS];
+  const int64_t token = blockIdx.x;
+  float sum = 0;
+  for (int64_t at = token * runs + threadIdx.x; at < (token + 1) * runs; at += THREADS) {
+    const Run<bfloat16_t> left = x[at];
+    const Run<bfloat16_t> right = of_labels[at];
+    for (int i = 0; i < RUN; ++i)
+      sum += static_cast<float>(left.values[i]) * static_cast<float>(right.values[i]);
+  }
+  sums[threadIdx.x] = sum;
+  for (unsigned half = THREADS / 2; half > 0; half /= 2) {
+    __syncthreads();
+    if (threadIdx.x < half) sums[threadIdx.x] += sums[threadIdx.x + half];
+  }
+  if (threadIdx.x == 0) logits[token] = sums[0];
+}
+
+// The shares and totals are shifted by the `own` logits, or if they were redone by the largest.
+__global__ void weigh_tokens(const Run<bfloat16_t>* x, const int64_t* labels, const float* factors,
+                             const float* own, const float* largest, const float* totals,
+                             const int* redone, float* losses, float* scales, bfloat16_t* shares,
+                             Run<bfloat16_t>* scaled, int64_t pitch, int64_t runs) {
+  const int64_t token = blockIdx.x;
+  const float scale = factors[token] / totals[token];
+  for (int64_t at = token * runs + threadIdx.x; at < (token + 1) * runs; at += THREADS)
+    scaled[at] = rounded(x[at], scale);
+  if (threadIdx.x != 0) return;
+  const float excess = largest[token] - own[token];
+  const float loss = logf(totals[token]) + (*redone != 0 ? excess : 0);
+  // `own` was summed in another order, which would be most of a loss near 0. There, the largest
+  // logit is the label's.
+  constexpr float certain = 0.4F;
+  losses[token] = factors[token] == 0 ? 0 : loss - (loss < certain ? excess : 0);
+  scales[token] = scale;
+  shares[token * pitch + labels[token]] = 0.0F;
+}
+
+__global__ void finish_tokens(const Run<float>* sums, const Run<bfloat16_t>* of_labels,
+                              const float* losses, const float* factors, const float* scales,
+                              const float* of_sum, Run<bfloat16_t>* gradient, int64_t runs) {
+  const int64_t token = blockIdx.x;
+  const float own = of_label(losses[token], factors[token]);
+  for (int64_t at = token * runs + threadIdx.x; at < (token + 1) * runs; at += THREADS) {
+    Run<float> sum = {};
+    add(sum, sums[at], scales[token]);
+    add(sum, of_labels[at], own);
+    gradient[at] = rounded(sum, *of_sum);
+  }
+}
+
+// A word is the label of the `tokens` from starts[word] to starts[word + 1].
+template <class T>
+__global__ void finish_words(const Run<T>* sums, const Run<bfloat16_t>* x, const float* losses,
+                             const float* factors, const int64_t* tokens, const int64_t* starts,
+                             const float* of_sum, Run<bfloat16_t>* gradient, int64_t runs) {
+  const int64_t word = blockIdx.x;
+  const int64_t first = starts[word];
+  const int64_t end = starts[word + 1];
+  for (int64_t column = threadIdx.x; column < runs; column += THREADS) {
+    Run<float> sum = {};
+    add(sum, sums[word * runs + column], 1);
+    // A common word has hundreds of tokens, whose loads should overlap.
+#pragma unroll 4
+    for (int64_t i = first; i < end; ++i) {
+      const int64_t token = tokens[i];
+      add(sum, x[token * runs + column], of_label(losses[token], factors[token]));
+    }
+    gradient[word * runs + column] = rounded(sum, *of_sum);
+  }
+}

@@ -1,0 +1,51 @@
+"""What both passes of a gated MLP, or of a mixture of them, are told of it."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from tegula._torch_offered import attempt_product
+from tegula._torch_products import ACTIVATIONS
+
+# The fields of an `Mlp` from `down` on, in an operator's schema.
+TAIL = "Tensor down, Tensor? offsets, Tensor? weights, str activation, str? precision"
+
+
+class Mlp(NamedTuple):
+    """`(activation(x @ gate.mT) * (x @ up.mT) * weights) @ down.mT`."""
+
+    first: Any  # the gate's rows, and then the up projection's if there is no `up`
+    up: Tensor | None
+    down: Tensor
+    offsets: Tensor | None  # the end of each expert's rows
+    weights: Tensor | None  # a column, with a factor for each row
+    activation: str
+    precision: str | None
+
+    def firsts(self) -> tuple[Tensor, ...]:
+        return (self.first,) if self.up is None else (self.first, self.up)
+
+    def gate_and_up(self) -> tuple[Tensor, ...]:
+        """As the right operands of their products."""
+        both = self.first.chunk(2, -2) if self.up is None else self.firsts()
+        return both[0].mT, both[1].mT
+
+
+def hidden_of(sums: Tensor, mlp: Mlp) -> Tensor:
+    gate, up = sums.chunk(2, 1)
+    hidden: Tensor = ACTIVATIONS[mlp.activation][0](gate) * up
+    return hidden if mlp.weights is None else (hidden * mlp.weights).to(sums.dtype)
+
+
+def plainly(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A backward pass may be called under autocast, which must not change the stand-ins' types."""
+
+    def call(first: Tensor, *rest: Any) -> Any:
+        if not (torch.is_grad_enabled() or torch._C._is_any_autocast_enabled()):
+            return function(attempt_product, first, *rest)
+        with torch.no_grad(), torch.autocast(first.device.type, enabled=False):
+            return function(attempt_product, first, *rest)
+
+    return call

@@ -1,0 +1,227 @@
+"""The backward pass of a gated MLP, or of a mixture of them.
+
+It needs no element-wise kernel: the gate's derivatives are the epilogue of the down projection's.
+"""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch._subclasses.fake_tensor import is_fake
+
+from tegula import _torch_offered, epilogue
+from tegula import _torch_stand_ins as stand_ins
+from tegula._call import options_of
+from tegula._frameworks import framework_of
+from tegula._mlp import TAIL, Mlp, hidden_of, plainly
+from tegula._torch_offered import Run, by_shortcut
+from tegula._torch_operator import define, wanted_gradients
+from tegula._torch_products import ACTIVATIONS, Gradients, wide_type
+from tegula._torch_rule import takes
+from tegula.epilogue import Expression, row_sum
+
+
+class Kept(NamedTuple):
+    """A tensor is None, here and in the `Mlp`, if no gradient that it serves is wanted."""
+
+    x: Tensor | None
+    sums: Tensor
+    hidden: Tensor | None
+    first_count: int
+    is_by_columns: bool
+
+
+def _gate_derivatives(
+    acc: Expression, activation: str, sums: Any, of_up: Tensor, weights: Any, of_weights: Any
+) -> tuple[Expression, ...]:
+    gate, up = sums
+    active = getattr(epilogue, activation)(gate)
+    slope = getattr(epilogue, f"{activation}_derivative")(gate)
+    if weights is None:
+        return epilogue.save(acc * active, of_up), acc * up * slope
+    weighted = acc * weights
+    total = row_sum(acc * active * up, of_weights)
+    return total, epilogue.save(weighted * active, of_up), weighted * up * slope
+
+
+def _gate_derivatives_by_pytorch(
+    of_hidden: Tensor, sums: Tensor, mlp: Mlp
+) -> tuple[Tensor, Tensor]:
+    """They can be differentiated again."""
+    (gate, up), (activate, differentiate) = sums.chunk(2, 1), ACTIVATIONS[mlp.activation]
+    active, of_weights = activate(gate), sums.new_empty(0, dtype=wide_type(sums))
+    if mlp.weights is not None:
+        of_weights = (of_hidden * (active * up).to(of_weights.dtype)).sum(1, keepdim=True)
+        of_hidden = (of_hidden * mlp.weights).to(sums.dtype)
+    return torch.cat((differentiate(of_hidden * up, gate), of_hidden * active), 1), of_weights
+
+
+def _trace_gate_gradient(grad: Tensor, sums: Tensor, *tail: Any) -> tuple[Tensor, Tensor]:
+    shape = (0,) if Mlp(None, None, *tail).weights is None else (sums.shape[0], 1)
+    return sums.new_empty(sums.shape), sums.new_zeros(shape, dtype=wide_type(sums))
+
+
+def gate_gradient(run: Run, grad: Tensor, sums: Tensor, *tail: Any) -> tuple[Tensor, Tensor]:
+    """`tail` is the fields of an `Mlp` from `down` on."""
+    mlp = Mlp(None, None, *tail)
+    of_sums, of_weights = _trace_gate_gradient(grad, sums, *tail)
+    of_gate, of_up = of_sums.chunk(2, 1)
+    has_run = run(
+        grad,
+        mlp.down,
+        offsets=mlp.offsets,
+        precision=mlp.precision,
+        out=of_gate,
+        epilogue=_gate_derivatives,
+        epilogue_args=(mlp.activation, sums.chunk(2, 1), of_up, mlp.weights, of_weights),
+    )
+    if has_run is not None:
+        return of_sums, of_weights
+    of_hidden = stand_ins.product(grad, mlp.down, None, mlp.offsets)
+    return _gate_derivatives_by_pytorch(of_hidden, sums, mlp)
+
+
+def input_gradient(
+    run: Run, of_sums: Tensor, gate: Tensor, up: Tensor, precision: str | None
+) -> Tensor:
+    """Where the two weights lie apart, the second product adds to the first."""
+    (of_gate, of_up), run = of_sums.chunk(2, 1), partial(run, precision=precision)
+    total = run(of_gate, gate)
+    if total is None:
+        total = stand_ins.product(of_gate, gate)
+    if run(of_up, up, out=total, c=total, beta=1) is None:
+        total.addmm_(of_up, up)
+    return total
+
+
+# Gives the gradients of the two sums, side by side, and that of the rows' weights.
+_gate_gradient = define(
+    f"gate_gradient(Tensor grad, Tensor sums, {TAIL}) -> (Tensor, Tensor)",
+    plainly(gate_gradient),
+    _trace_gate_gradient,
+)
+
+
+def gradient_of_weight(
+    multiply: Any, grad: Tensor, a: Tensor, offsets: Tensor | None, is_by_columns: bool
+) -> Any:
+    """In the weight's own layout, which spares autograd a copy."""
+    return multiply(a.mT, grad, offsets).mT if is_by_columns else multiply(grad.mT, a, offsets)
+
+
+def _in_steps(grad: Tensor, own: Tensor | None, kept: Kept, mlp: Mlp, is_fused: bool) -> Gradients:
+    """Those of x, the first weight, `up`, `down` and the rows' weights."""
+    (x, sums, hidden, first_count, is_by_columns), offsets = kept, mlp.offsets
+    multiply = partial(_torch_offered.offer if is_fused else _torch_offered.multiply, mlp.precision)
+    of_weight = partial(gradient_of_weight, multiply, offsets=offsets, is_by_columns=is_by_columns)
+    if hidden is not None and torch.is_grad_enabled():
+        hidden = hidden_of(sums, mlp)
+    of_down = None if hidden is None else of_weight(grad, hidden)
+    if x is mlp.first is mlp.weights is None:
+        return None, None, None, of_down, None
+
+    if is_fused:
+        of_sums, of_weights = _gate_gradient(grad, sums, *mlp[2:])
+    else:
+        of_hidden = multiply(grad, mlp.down, offsets)
+        of_sums, of_weights = _gate_derivatives_by_pytorch(of_hidden, sums, mlp)
+    parts = (of_sums if own is None else of_sums + own).chunk(first_count, 1)
+    if mlp.first is None:
+        of_x = None
+    elif mlp.up is None:
+        of_x = multiply(parts[0], mlp.first, offsets)
+    elif is_fused:
+        of_x = plainly(input_gradient)(of_sums, mlp.first, mlp.up, mlp.precision)
+    else:
+        of_x = multiply(parts[0], mlp.first, None) + multiply(parts[1], mlp.up, None)
+    of_first = None if x is None else of_weight(parts[0], x)
+    of_up = None if x is None or first_count == 1 else of_weight(parts[1], x)
+    of_weights = None if mlp.weights is None else of_weights.to(mlp.weights.dtype)
+    return of_x, of_first, of_up, of_down, of_weights
+
+
+def _parted(fields: tuple[Any, ...]) -> tuple[Kept, Mlp]:
+    return Kept(*fields[: len(Kept._fields)]), Mlp(*fields[len(Kept._fields) :])
+
+
+def _trace_single(grad: Tensor, *fields: Any) -> tuple[Tensor, ...]:
+    (x, sums, hidden, first_count, is_by_columns), mlp = _parted(fields)
+
+    def of_weight(a: Tensor | None, rows: int) -> Tensor:
+        if a is None:
+            return grad.new_empty(0)
+        columns = a.shape[1]
+        return grad.new_empty(columns, rows).mT if is_by_columns else grad.new_empty(rows, columns)
+
+    rows = sums.shape[1] // first_count
+    return (
+        grad.new_empty((0,) if mlp.first is None else (grad.shape[0], mlp.first.shape[1])),
+        of_weight(x, rows),
+        of_weight(x if first_count == 2 else None, rows),
+        of_weight(hidden, grad.shape[1]),
+    )
+
+
+def _compute_single(grad: Tensor, *fields: Any) -> tuple[Tensor, ...]:
+    kept, mlp = _parted(fields)
+    shortcut = framework_of("grad", grad).mlp_gradient_shortcut
+    tensors = grad, kept.x, *mlp[:3], kept.sums, kept.hidden
+    settings = mlp.activation, kept.first_count, options_of(mlp.precision)
+    found = None if kept.is_by_columns else by_shortcut(shortcut, *tensors, *settings)
+    if found is None:
+        with torch.no_grad(), torch.autocast(grad.device.type, enabled=False):
+            found = _in_steps(grad, None, kept, mlp, is_fused=True)[:4]
+    return tuple([grad.new_empty(0) if gradient is None else gradient for gradient in found])
+
+
+# For an MLP that is no mixture, which then takes one native call even in a compiled graph. The
+# gradients that it leaves out are empty.
+_of_single = define(
+    "gated_mlp_gradients(Tensor grad, Tensor? x, Tensor sums, Tensor? hidden, int first_count, "
+    f"bool is_by_columns, Tensor? first, Tensor? up, {TAIL}) -> (Tensor, Tensor, Tensor, Tensor)",
+    _compute_single,
+    _trace_single,
+)
+
+
+def save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
+    x, first, up, down, offsets, weights, *ctx.names = inputs
+    _, sums, hidden = output
+    ctx.first_count = 1 if up is None else 2
+    ctx.is_by_columns = first.stride(-1) != 1
+    ctx.mark_non_differentiable(hidden)
+    ctx.set_materialize_grads(False)
+    # Each operand serves only the other's gradient, so a frozen layer need not keep its input.
+    ctx.save_for_backward(
+        x if first.requires_grad or (up is not None and up.requires_grad) else None,
+        *((first, up) if x.requires_grad else (None, None)),
+        down,
+        sums,
+        hidden if down.requires_grad else None,
+        offsets,
+        weights,
+    )
+
+
+def differentiate(ctx: Any, grad: Tensor | None, own: Tensor | None, *_: Any) -> Gradients:
+    """The sums have a gradient of their `own` in a second derivative."""
+    x, first, up, down, sums, hidden, offsets, weights = ctx.saved_tensors
+    needs = wanted_gradients(ctx)
+    needs_x, needs_first, needs_up, needs_down = needs[:4]
+    mlp = Mlp(*((first, up) if needs_x else (None, None)), down, offsets, weights, *ctx.names)
+    if not (needs_first or needs_up):
+        x = None
+    if not needs_down:
+        hidden = None
+    kept = Kept(x, sums, hidden, ctx.first_count, ctx.is_by_columns)
+    if grad is None:
+        grad = sums.new_zeros(len(sums), down.shape[-2])
+    is_fused = own is None and not torch.is_grad_enabled() and (takes(grad) or is_fake(grad))
+    found: Gradients
+    if is_fused and offsets is None:
+        found = *_of_single(grad, *kept, *mlp), None
+    else:
+        found = _in_steps(grad, own, kept, mlp, is_fused)
+    of_inputs = *found[:4], None, found[4], None, None
+    return tuple([y if need else None for y, need in zip(of_inputs, needs, strict=True)])
