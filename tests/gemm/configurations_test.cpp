@@ -71,6 +71,32 @@ TEST_P(Configurations, PortableKernelTakesAnyOperand) {
   expect_right(device(), cases);
 }
 
+TEST_P(Configurations, PortableTilesWithASideOf96) {
+  if (device().backend().description().is_amd()) GTEST_SKIP() << "they are for NVIDIA GPUs";
+  const Placement columns = {.column_major = true};
+  const Placement odd = {.pitch_multiple = 1, .offset = 1};
+  std::vector<GemmCase> cases;
+  for (const auto& [type, tile] : {std::pair{DataType::f32, "96x64x32"},
+                                   {DataType::f32, "128x96x32"},
+                                   {DataType::f64, "96x96x16"},
+                                   {DataType::f64, "96x128x16"},
+                                   {DataType::f64, "128x96x16"}}) {
+    const std::string config = fmt::format("portable tile={} stages=3", tile);
+    GemmCase x = {.m = 203, .n = 231, .k = 75, .input = type, .output = type, .config = config};
+    cases.push_back(x);
+    x.a = columns;
+    x.b = {};
+    for (const char* schedule : {" either_order", " either_order stream=2"}) {
+      x.config = config + schedule;
+      cases.push_back(x);
+    }
+    x.b = x.d = odd;
+    x.config = config + " either_order";
+    cases.push_back(x);
+  }
+  expect_right(device(), cases);
+}
+
 TEST_P(Configurations, PortableRingOverSeveralTiles) {
   std::vector<GemmCase> cases;
   for (int steps = 1; steps <= 17; ++steps) {

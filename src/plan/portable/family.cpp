@@ -23,7 +23,14 @@ constexpr auto crowded_tiles = std::to_array<std::array<int, 4>>({{32, 32, 6, 5}
                                                                   {32, 128, 4, 0},
                                                                   {128, 32, 4, 2},
                                                                   {64, 128, 3, 0},
-                                                                  {128, 64, 3, 2}});
+                                                                  {128, 64, 3, 2},
+                                                                  {96, 64, 4, 3},
+                                                                  {64, 96, 0, 3},
+                                                                  {96, 96, 0, 2},
+                                                                  {96, 128, 2, 1},
+                                                                  {128, 96, 2, 1}});
+// The one side that is no power of two. It wastes less of a product that has few tiles.
+constexpr int odd_side = 96;
 // Each half then fills a panel of shared memory, and gives every warp 16 columns.
 constexpr int least_gated_width = 128;
 // On AMD GPUs, loads wait in registers and not in the LDS, so more stages would gain nothing.
@@ -38,7 +45,27 @@ bool is_slow(const Problem& problem) {
   return size_of(problem.input()) > 2 && problem.a_format.multiplied != Multiplied::tf32;
 }
 
-bool is_large(const Config& config) { return config.tile_m * config.tile_n >= 128 * 128; }
+bool is_large(const Config& config, const Problem& problem) {
+  return config.tile_m * config.tile_n >= (problem.input() == DataType::f64 ? odd_side : 128) * 128;
+}
+
+int warps_down(const Config& config, const Problem& problem, int warps) {
+  // A warp's floats start at a multiple of their count's power of two.
+  if (problem.input() == DataType::f32 && config.tile_m == odd_side) return 1;
+  if (problem.input() == DataType::f32 && config.tile_n == odd_side) return warps;
+  if (config.tile_n == odd_side) return warps / 2;
+  if (config.tile_n < 64) return std::clamp(config.tile_m / 32, 2, 4);
+  return config.tile_m >= 64 ? 2 : 1;
+}
+
+// Groups along K are copied by threads that must divide a row.
+bool has_valid_odd_side(const Config& config, const Problem& problem,
+                        const DeviceDescription& device) {
+  const int other = config.tile_m == odd_side ? config.tile_n : config.tile_m;
+  return (config.tile_m == odd_side || config.tile_n == odd_side) && is_slow(problem) &&
+         !device.is_amd() && problem.grouping != kernels::Grouping::k &&
+         (other == 64 || other == 128 || (other == odd_side && problem.input() == DataType::f64));
+}
 
 // With 128 sums a thread, a large tile suits four warps too. Two such blocks fill each other's
 // gaps.
@@ -81,10 +108,8 @@ const Family& Options::family() {
 }
 
 kernels::PortableShape shape_of(const Config& config, const Problem& problem) {
-  const int warps = is_large(config) && config.blocks_per_sm == 1 ? 8 : 4;
-  const int warps_m = config.tile_n < 64    ? std::clamp(config.tile_m / 32, 2, 4)
-                      : config.tile_m >= 64 ? 2
-                                            : 1;
+  const int warps = is_large(config, problem) && config.blocks_per_sm == 1 ? 8 : 4;
+  const int warps_m = warps_down(config, problem, warps);
   const Operands operands = operands_of(config, problem);
   kernels::GemmTile tile = tile_of(config, problem);
   // That instruction keeps the sums of FP8 in f32. `tegula verify` checks that it does.
@@ -112,7 +137,7 @@ std::vector<Config> kernels_for(const Problem& problem, const DeviceDescription&
     const int stage_bytes = shape_of(config, problem).staged(device.is_amd()).stage_bytes();
     config.stages = device.is_amd() ? amd_stages : std::clamp(half / stage_bytes, 3, most_stages);
     const bool two_fit = config.stages * stage_bytes <= half;
-    config.blocks_per_sm = two_fit && !is_large(config) ? 2 : 1;
+    config.blocks_per_sm = two_fit && !is_large(config, problem) ? 2 : 1;
     if (!device.is_amd() && tile_of(config, problem).is_whole_f32()) config.stages = f32_stages;
     kernels.push_back(config);
     config.blocks_per_sm = 2;
@@ -136,9 +161,12 @@ std::vector<Config> kernels_for(const Problem& problem, const DeviceDescription&
     Config config = kernels.front();
     config.tile_m = m;
     config.tile_n = n;
-    config.stages = stages;
     config.blocks_per_sm = blocks;
-    if (blocks > 0) kernels.push_back(config);
+    if (blocks == 0) return;
+    const int stage_bytes = shape_of(config, problem).tile.stage_bytes();
+    config.stages = std::clamp(shared_bytes_available(device, blocks) / stage_bytes,
+                               std::min(stages, 3), stages);
+    kernels.push_back(config);
   };
   for (const auto& [m, n, of_f32, of_f64] : crowded_tiles)
     add(m, n, is_f32 ? f32_stages : 4, is_f32 ? of_f32 : of_f64);
@@ -173,18 +201,22 @@ const char* PortableFamily::objection(const Config& config, const Problem& probl
     return "either_order is for a transposed operand of whole f32 or f64, on an NVIDIA GPU";
   if (std::get<Options>(config.options).block_scaled && !takes_block_scaled(problem, device))
     return "block_scaled is for FP8 on sm_120a or sm_121a, without batch invariance";
-  if (!is_power_of_two(config.tile_m, 16, 128) ||
-      !is_power_of_two(config.tile_n, is_slow(problem) && !device.is_amd() ? 32 : 64, 256) ||
+  const bool has_usual_sides =
+      is_power_of_two(config.tile_m, 16, 128) &&
+      is_power_of_two(config.tile_n, is_slow(problem) && !device.is_amd() ? 32 : 64, 256);
+  if (!(has_usual_sides || has_valid_odd_side(config, problem, device)) ||
       config.tile_k * size_of(problem.input()) != swizzle_bytes) {
     return "a portable tile is 16 to 128 by 64 to 256 by 128 bytes, in powers of two; for whole "
-           "f32 and f64 on NVIDIA GPUs, it may be 32 wide";
+           "f32 and f64 on NVIDIA GPUs, it may be 32 wide, or 96 by 64 or 128 without groups along "
+           "K";
   }
   if (config.tile_m * config.tile_n < 32 * 32) return "a portable tile has at least 1024 sums";
   if (problem.gated && config.tile_n < least_gated_width) {
     return "a portable tile with a gate is at least 128 wide";
   }
   if (!sums_fit(config, problem, device)) return "the sums do not fit in registers";
-  if (is_large(config) && config.blocks_per_sm > 1 && !large_blocks_pair_up(config, problem)) {
+  if (is_large(config, problem) && config.blocks_per_sm > 1 &&
+      !large_blocks_pair_up(config, problem)) {
     return "the registers allow fewer blocks";
   }
   return nullptr;

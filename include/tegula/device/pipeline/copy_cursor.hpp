@@ -19,9 +19,10 @@ class CopyCursor {
   static constexpr int width = Aligned && !transposes ? vector_bytes / sizeof(T) : 1;
   static constexpr int rows = is_k_major ? Staged.lines : Staged.depth;
   static constexpr int columns = is_k_major ? Staged.depth : Staged.lines;
-  // The threads along a row. To transpose, eight fill a sector and reach all banks.
+  static constexpr int vectors = columns / width;
+  // The threads along a row, a power of two. To transpose, eight fill a sector and reach all banks.
   static constexpr int across = transposes  ? swizzle_rows
-                                : width > 1 ? columns / width
+                                : width > 1 ? vectors & -vectors
                                             : Staged.panel_columns();
   static constexpr int down = Threads / across;
 
@@ -77,7 +78,8 @@ class CopyCursor {
       for (int column = 0; column < columns; column += across * width) {
         const arch::SharedAddress target = target_of(offset, row, column);
         if constexpr (moves_vectors) {
-          arch::copy_async(target, source, detail::clamp(inside, 0, +width) * int{sizeof(T)});
+          arch::copy_async(target, source + column,
+                           detail::clamp(inside - column, 0, +width) * int{sizeof(T)});
         } else {
           arch::copy_async<sizeof(T)>(target, source + column * column_stride(matrix),
                                       column < inside);

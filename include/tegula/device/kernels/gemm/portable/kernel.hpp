@@ -48,7 +48,7 @@ class PortableGemm {
   static constexpr int steps_ahead = Shape.stages - 1;
   static constexpr bool can_stream = Shape.tile.grouping == Grouping::none;
 
-  static constexpr StagedSumsLayout slab = {detail::min(Sums::rows, 32), Sums::columns};
+  static constexpr StagedSumsLayout slab = {Sums::rows % 32 == 0 ? 32 : 16, Sums::columns};
   static constexpr bool can_stage =
       !arch::is_amd && Epilogue::is_plain && !Shape.is_tight() &&
       Shape.warps() * slab.sums() * int{sizeof(typename Epilogue::Sum)} <=
