@@ -26,9 +26,11 @@ __device__ Run<bfloat16_t> rounded(const Run<T> run, float factor) {
 // The gradient of a token's logit for its own label.
 __device__ float of_label(float loss, float factor) { return factor * expm1f(-loss); }
 
-// `of_labels` has the weight's row for each token's label.
+// `of_labels` has the weight's row for each token's label. A token that does not count gets a logit
+// that leaves it no shares.
 __global__ void label_logits(const Run<bfloat16_t>* x, const Run<bfloat16_t>* of_labels,
-                             float* logits, int64_t runs) {
+                             const float* factors, float* own, int64_t runs) {
+  constexpr float out_of_reach = 1e37F;
   __shared__ float sums[THREADS];
   const int64_t token = blockIdx.x;
   float sum = 0;
@@ -43,27 +45,43 @@ __global__ void label_logits(const Run<bfloat16_t>* x, const Run<bfloat16_t>* of
     __syncthreads();
     if (threadIdx.x < half) sums[threadIdx.x] += sums[threadIdx.x + half];
   }
-  if (threadIdx.x == 0) logits[token] = sums[0];
+  if (threadIdx.x == 0) own[token] = factors[token] == 0 ? out_of_reach : sums[0];
 }
 
-// The shares and totals are shifted by the `own` logits, or if they were redone by the largest.
-__global__ void weigh_tokens(const Run<bfloat16_t>* x, const int64_t* labels, const float* factors,
-                             const float* own, const float* largest, const float* totals,
-                             const int* redone, float* losses, float* scales, bfloat16_t* shares,
-                             Run<bfloat16_t>* scaled, int64_t pitch, int64_t runs) {
+// If one token's shares may have left the range, all tokens are redone.
+__global__ void check_range(const float* own, const float* largest, const float* factors,
+                            int* redone, int64_t /*runs*/) {
+  // Sums of such powers, and their reciprocals, stay far within f32.
+  constexpr float largest_exponent = 30;
   const int64_t token = blockIdx.x;
-  const float scale = factors[token] / totals[token];
+  if (threadIdx.x == 0 && factors[token] != 0 &&
+      fabsf(largest[token] - own[token]) > largest_exponent)
+    *redone = static_cast<int>(gridDim.x);
+}
+
+// The shares and totals are shifted by the `own` logits, or if they were redone by the `largest`.
+// Each product sums in its own order, so the second has its own `largest_again`.
+__global__ void weigh_tokens(const Run<bfloat16_t>* x, const int64_t* labels, const float* factors,
+                             const float* own, const float* largest, const float* largest_again,
+                             const float* totals, const int* redone, float* losses, float* scales,
+                             bfloat16_t* shares, Run<bfloat16_t>* scaled, int64_t pitch,
+                             int64_t runs) {
+  const int64_t token = blockIdx.x;
+  const bool counts = factors[token] != 0;
+  const float total = totals[token];
+  const float scale = counts ? factors[token] / total : 0;
   for (int64_t at = token * runs + threadIdx.x; at < (token + 1) * runs; at += THREADS)
     scaled[at] = rounded(x[at], scale);
   if (threadIdx.x != 0) return;
-  const float excess = largest[token] - own[token];
-  const float loss = logf(totals[token]) + (*redone != 0 ? excess : 0);
-  // `own` was summed in another order, which would be most of a loss near 0. There, the largest
-  // logit is the label's.
-  constexpr float certain = 0.4F;
-  losses[token] = factors[token] == 0 ? 0 : loss - (loss < certain ? excess : 0);
+  bfloat16_t& share = shares[token * pitch + labels[token]];
+  const float shift = (*redone != 0 ? largest : own)[token];
+  const float top = (*redone != 0 ? largest_again : largest)[token];
+  // The rounding of `own` would be most of a loss near 0. There, the top logit is the label's.
+  const float logit = 3 * static_cast<float>(share) > 2 * total ? top : own[token];
+  const float loss = logf(total) + (shift - logit);
+  losses[token] = !counts || loss < 0 ? 0 : loss;
   scales[token] = scale;
-  shares[token * pitch + labels[token]] = 0.0F;
+  share = 0.0F;
 }
 
 __global__ void finish_tokens(const Run<float>* sums, const Run<bfloat16_t>* of_labels,

@@ -21,8 +21,6 @@ from tegula._torch_offered import Run
 from tegula._torch_speed import is_emulated
 from tegula.epilogue import Expression, exp, row_max, row_sum
 
-# Of a logit over the shift. Sums of such powers, and their reciprocals, stay far within f32.
-_LARGEST_EXPONENT = 30
 _THREADS = 128
 _RUN = 8  # elements, in 16 bytes
 _INTEGER = 1  # the library's NumberKind
@@ -35,40 +33,28 @@ def takes(x: Tensor) -> bool:
     return x.dtype is torch.bfloat16 and (x.is_cuda or is_emulated())
 
 
-def first_powers(acc: Expression, shift: Any, totals: Any, largest: Any) -> Expression:
-    return powers(row_max(acc, largest), shift, totals)
-
-
-def powers(acc: Expression, shift: Any, totals: Any) -> Expression:
-    return row_sum(exp(acc - shift), totals)
+def powers(acc: Expression, shift: Any, totals: Any, largest: Any) -> Expression:
+    return row_sum(exp(row_max(acc, largest) - shift), totals)
 
 
 def softmax(multiply: Run, waits: bool, tokens: Tokens, weight: Tensor) -> Shares | None:
     x, labels, factors, losses, scales = tokens
     shares, scaled = new_shares(x, len(weight)), torch.empty_like(x)
-    own, largest, totals = (torch.empty_like(factors) for _ in range(3))
+    own, largest, largest_again, totals = (torch.empty_like(factors) for _ in range(4))
+    of_labels, redone = weight.index_select(0, labels[:, 0]), x.new_zeros(1, dtype=torch.int32)
+    to_shares = partial(multiply, x, out=shares, epilogue=powers)
+    read = x, labels, factors, own, largest, largest_again, totals, redone
     # All kernels are asked for even if one is missing, so that they compile together.
-    has_own = _launch("label_logits", waits, x, weight.index_select(0, labels[:, 0]), own)
-    first = multiply(
-        x, weight.mT, out=shares, epilogue=first_powers, epilogue_args=(own, totals, largest)
+    have_run = (
+        _launch("label_logits", waits, x, of_labels, factors, own),
+        to_shares(weight.mT, epilogue_args=(own, totals, largest)) is not None,
+        _launch("check_range", waits, own, largest, factors, redone),
+        # The device decides whether this has any rows, by a group's size.
+        to_shares(weight.mT[None], offsets=redone, epilogue_args=(largest, totals, largest_again))
+        is not None,
+        _launch("weigh_tokens", waits, *read, losses, scales, shares, scaled, shares.stride(0)),
     )
-    # If a label is too unlikely for that, it is done again. The device decides, by a group's size.
-    redone = x.new_empty(1, dtype=torch.int32)
-    torch.mul((largest - own).amax(0) > _LARGEST_EXPONENT, len(x), out=redone)
-    again = multiply(
-        x,
-        weight.mT[None],
-        offsets=redone,
-        out=shares,
-        epilogue=powers,
-        epilogue_args=(largest, totals),
-    )
-    read = x, labels, factors, own, largest, totals, redone
-    is_weighed = _launch(
-        "weigh_tokens", waits, *read, losses, scales, shares, scaled, shares.stride(0)
-    )
-    has_run = has_own and is_weighed and first is not None and again is not None
-    return Shares(shares, scaled) if has_run else None
+    return Shares(shares, scaled) if all(have_run) else None
 
 
 def gradient_of_x(waits: bool, tokens: Tokens, weight: Tensor, sums: Sums) -> Tensor | None:
@@ -98,7 +84,7 @@ def kernels_for(row: Tensor, sum_types: set[torch.dtype]) -> dict[Hashable, Smal
     if sum_types:
         entries += "finish_tokens", *map(_finish_words, sum_types)
     device = framework_of("x", row).view("x", row).kernel_device()
-    keys = [(entry, _run_of(len(row)), device) for entry in entries]
+    keys = [("check_range", 1, device), *((entry, _run_of(len(row)), device) for entry in entries)]
     return {key: SmallKernel(partial(_load, *key)) for key in keys}
 
 
@@ -122,16 +108,14 @@ def _launch(entry: str, waits: bool, rows: Tensor, *others: Tensor | int) -> boo
         for value in (rows, *others, rows.shape[1] // run)
     ]
     key = entry, run, values[0].kernel_device()
+    load = partial(_load, *key)
 
     def launch(must_wait: bool) -> bool:
-        if key not in _loaded:
-            if not (waits or must_wait):
-                return False
-            _load(*key)
-        grid, block = _native.Dim3(len(rows), 1, 1), _native.Dim3(_THREADS, 1, 1)
-        _loaded[key].launch(values, grid, block, 1, 0, framework.current_stream(rows))
-        return True
+        if must_wait and key not in _loaded:
+            load()
+        if kernel := _loaded.get(key):
+            grid, block = _native.Dim3(len(rows), 1, 1), _native.Dim3(_THREADS, 1, 1)
+            kernel.launch(values, grid, block, 1, 0, framework.current_stream(rows))
+        return kernel is not None
 
-    return _torch_offered.attempt_small(
-        rows, key, launch, lambda: SmallKernel(partial(_load, *key))
-    )
+    return _torch_offered.attempt_small(rows, key, launch, partial(SmallKernel, load), waits)

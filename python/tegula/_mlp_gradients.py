@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 from torch._subclasses.fake_tensor import is_fake
+from torch.utils.flop_counter import register_flop_formula
 
 from tegula import _torch_offered, epilogue
 from tegula import _torch_stand_ins as stand_ins
@@ -110,7 +111,9 @@ def gradient_of_weight(
     return multiply(a.mT, grad, offsets).mT if is_by_columns else multiply(grad.mT, a, offsets)
 
 
-def _in_steps(grad: Tensor, own: Tensor | None, kept: Kept, mlp: Mlp, is_fused: bool) -> Gradients:
+def _in_steps(
+    grad: Tensor, own: Tensor | None, kept: Kept, mlp: Mlp, is_fused: bool, needs_weights: bool
+) -> Gradients:
     """Those of x, the first weight, `up`, `down` and the rows' weights."""
     (x, sums, hidden, first_count, is_by_columns), offsets = kept, mlp.offsets
     multiply = partial(_torch_offered.offer if is_fused else _torch_offered.multiply, mlp.precision)
@@ -118,7 +121,7 @@ def _in_steps(grad: Tensor, own: Tensor | None, kept: Kept, mlp: Mlp, is_fused: 
     if hidden is not None and torch.is_grad_enabled():
         hidden = hidden_of(sums, mlp)
     of_down = None if hidden is None else of_weight(grad, hidden)
-    if x is mlp.first is mlp.weights is None:
+    if x is None and mlp.first is None and not needs_weights:
         return None, None, None, of_down, None
 
     if is_fused:
@@ -171,7 +174,7 @@ def _compute_single(grad: Tensor, *fields: Any) -> tuple[Tensor, ...]:
     found = None if kept.is_by_columns else by_shortcut(shortcut, *tensors, *settings)
     if found is None:
         with torch.no_grad(), torch.autocast(grad.device.type, enabled=False):
-            found = _in_steps(grad, None, kept, mlp, is_fused=True)[:4]
+            found = _in_steps(grad, None, kept, mlp, is_fused=True, needs_weights=False)[:4]
     return tuple([grad.new_empty(0) if gradient is None else gradient for gradient in found])
 
 
@@ -183,6 +186,14 @@ _of_single = define(
     _compute_single,
     _trace_single,
 )
+
+
+@register_flop_formula(torch.ops.tegula.gated_mlp_gradients)  # type: ignore[misc, unused-ignore]
+def _count(grad: torch.Size, *fields: Any, **_: Any) -> int:
+    (x, sums, hidden, *__), mlp = _parted(fields)  # with shapes for tensors
+    widths = [shape[1] for shape in (x, mlp.first) if shape is not None]
+    down_products = bool(widths) + (hidden is not None)
+    return int(grad[0] * sums[1] * (2 * sum(widths) + down_products * grad[1]))
 
 
 def save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
@@ -222,6 +233,6 @@ def differentiate(ctx: Any, grad: Tensor | None, own: Tensor | None, *_: Any) ->
     if is_fused and offsets is None:
         found = *_of_single(grad, *kept, *mlp), None
     else:
-        found = _in_steps(grad, own, kept, mlp, is_fused)
+        found = _in_steps(grad, own, kept, mlp, is_fused, needs[5])
     of_inputs = *found[:4], None, found[4], None, None
     return tuple([y if need else None for y, need in zip(of_inputs, needs, strict=True)])

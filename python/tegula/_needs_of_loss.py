@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from tegula import _loss_kernels
-from tegula._loss_kernels import first_powers, powers
+from tegula._loss_kernels import powers
 from tegula._loss_steps import new_shares
 from tegula._needs import Needs, blank
 from tegula._torch_loss import gradient_type, run_length
@@ -38,10 +38,10 @@ def _add_softmax(needs: Needs, x: Tensor, weight: Tensor) -> None:
     if not _loss_kernels.takes(x):
         needs.product(x, weight.mT, out_dtype=wide_type(x), precision=precision_for(x))
         return
-    shares, column = _blank_shares(x, weight), blank(len(x), 1, dtype=torch.float32)
-    needs.product(x, weight.mT, out=shares, epilogue=first_powers, epilogue_args=[column] * 3)
-    one_group = {"offsets": blank(1, dtype=torch.int32), "out": shares}
-    needs.product(x, weight.mT[None], **one_group, epilogue=powers, epilogue_args=[column] * 2)
+    column = blank(len(x), 1, dtype=torch.float32)
+    keywords = {"out": _blank_shares(x, weight), "epilogue": powers, "epilogue_args": [column] * 3}
+    needs.product(x, weight.mT, **keywords)
+    needs.product(x, weight.mT[None], offsets=blank(1, dtype=torch.int32), **keywords)
 
 
 def _add_gradients(needs: Needs, x: Tensor, weight: Tensor, total: Tensor, adds: bool) -> None:

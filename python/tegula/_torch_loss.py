@@ -83,7 +83,7 @@ def _compute(
         )
         if len(x) == 0:
             return losses.sum(), losses, scales, of_x, of_weight.zero_()
-        tokens, step = (*map(_dense, (x, labels, factors)), losses, scales), run_length(x, weight)
+        tokens, step = _tokens(weight, x, labels, factors, losses, scales), run_length(x, weight)
         multiply = partial(_multiply, waits)
         for first in range(0, len(x), step):
             run = slice(first, first + step)
@@ -96,10 +96,24 @@ def _compute(
         return (losses * factors).sum(), losses, scales, of_x, of_weight
 
 
-def _dense(x: Tensor) -> Tensor:
-    """Contiguous and aligned, as the small kernels read it."""
-    is_dense = x.is_contiguous() and x.data_ptr() % 16 == 0
-    return x if is_dense else x.clone(memory_format=torch.contiguous_format)
+def _tokens(weight: Tensor, x: Tensor, labels: Tensor, *columns: Tensor) -> Tokens:
+    column, wide = (len(x), 1), wide_type(weight)
+    return Tokens(
+        _dense(x, (len(x), weight.shape[1]), weight.dtype, weight),
+        _dense(labels, column, torch.int64, weight),
+        *[_dense(y, column, wide, weight) for y in columns],
+    )
+
+
+def _dense(x: Tensor, shape: tuple[int, ...], dtype: torch.dtype, weight: Tensor) -> Tensor:
+    """The small kernels check nothing, and a hook may have changed a saved tensor."""
+    if x.shape != shape or x.device != weight.device:
+        raise ValueError(
+            f"a tensor of the loss is {tuple(x.shape)} on {x.device}; it must be {tuple(shape)} on "
+            f"{weight.device}."
+        )
+    is_dense = x.dtype is dtype and x.is_contiguous() and x.data_ptr() % 16 == 0
+    return x if is_dense else x.new_empty(shape, dtype=dtype).copy_(x)
 
 
 def _softmax(multiply: Run, waits: bool, tokens: Tokens, weight: Tensor) -> Shares:
@@ -125,19 +139,22 @@ def _compute_finished(
     weight: Tensor, of_x: Tensor, of_weight: Tensor, factor: Tensor, waits: bool, *fields: Tensor
 ) -> tuple[Tensor, Tensor]:
     """Sums that are not wanted have one dimension, and so have their gradients."""
-    tokens = Tokens(*map(_dense, fields))
+    tokens, wide = _tokens(weight, *fields), wide_type(weight)
+    factor, has_kernels = _dense(factor, (), wide, weight), kernels.takes(weight)
 
-    def finish(by_kernel: Any, by_pytorch: Any, values: Tensor, *arguments: Tensor) -> Any:
-        if values.ndim == 1:
-            return weight.new_empty(0)
-        sums = Sums(_dense(values), factor)
-        result = by_kernel(waits, tokens, *arguments, sums) if kernels.takes(weight) else None
-        return by_pytorch(tokens, *arguments, sums) if result is None else result
+    def finish(by_kernel: Any, by_pytorch: Any, *arguments: Any) -> Any:
+        result = by_kernel(waits, tokens, *arguments) if has_kernels else None
+        return by_pytorch(tokens, *arguments) if result is None else result
 
-    return (
-        finish(kernels.gradient_of_x, steps.gradient_of_x, of_x, weight),
-        finish(kernels.gradient_of_weight, steps.gradient_of_weight, of_weight),
-    )
+    if of_x.ndim == 1:
+        of_x = weight.new_empty(0)
+    else:
+        sums = Sums(_dense(of_x, tokens.x.shape, wide, weight), factor)
+        of_x = finish(kernels.gradient_of_x, steps.gradient_of_x, weight, sums)
+    if of_weight.ndim == 1:
+        return of_x, weight.new_empty(0)
+    sums = Sums(_dense(of_weight, weight.shape, gradient_type(tokens.x, weight), weight), factor)
+    return of_x, finish(kernels.gradient_of_weight, steps.gradient_of_weight, sums)
 
 
 # An operator, since the compiler would add a label's tokens by atomics.
@@ -276,5 +293,7 @@ def loss_of(
         return losses.view(labels.shape).clone()  # type: ignore[no-any-return, unused-ignore]
     # With no label at all, the mean is NaN and its gradients are 0, as PyTorch's are.
     count = factors.sum()
-    result: Tensor = total if reduction == "sum" else total / count.clamp(min=1) + 0 / count
+    result: Tensor = (
+        total if reduction == "sum" else total / count.clamp(min=1) + (count / count - 1)
+    )
     return result

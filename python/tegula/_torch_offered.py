@@ -70,10 +70,14 @@ def attempt_product(a: Tensor, b: Tensor, **keywords: Any) -> Tensor | None:
 
 
 def attempt_small(
-    beside: Tensor, key: Hashable, run: Callable[[bool], bool], kernel: Callable[[], SmallKernel]
+    beside: Tensor,
+    key: Hashable,
+    run: Callable[[bool], bool],
+    kernel: Callable[[], SmallKernel],
+    waits: bool = False,
 ) -> bool:
     """Whether a kernel that is no product's ran. `run` is told whether to wait for the compiler."""
-    waits = must_wait(beside)
+    waits = waits or must_wait(beside)
     if not waits and key in compiler.unavailable:
         return False
     has_run = run(waits)

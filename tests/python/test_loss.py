@@ -115,7 +115,42 @@ def test_a_certain_label_has_a_loss_near_zero(kernels_device):
     _, weight, labels = inputs(kernels_device, torch.bfloat16, 7)
     labels = labels.clamp(min=0)
     losses = linear_cross_entropy(weight[labels] * 3, weight, labels, reduction="none")
-    assert losses.abs().max() < 5e-7
+    assert losses.min() >= 0 and losses.max() < 5e-7
+
+
+@pytest.mark.parametrize("label", [-100, 3])
+@pytest.mark.parametrize("flaw", [float("nan"), float("inf")])
+def test_one_token_that_is_not_finite_spoils_no_other(flaw, label, kernels_device):
+    weight = torch.eye(8, dtype=torch.bfloat16, device=kernels_device)
+    x, labels = torch.zeros_like(weight[:2]), torch.tensor([label, 1], device=kernels_device)
+    x[0], x[1, 0] = flaw, 100
+    losses, of_x, _ = results(linear_cross_entropy, x, weight, labels, "none")
+    assert losses[1] == 100 and of_x[1].tolist() == [-0.5, 0.5] + [0] * 6
+
+
+def test_huge_logits_stay_right(kernels_device):
+    x, weight, labels = inputs(kernels_device, torch.bfloat16)
+    x, weight, labels = x[0].repeat(1, 11) * 1e6, weight.repeat(1, 11), labels[0]
+    labels[::2] = (x.double() @ weight.double().T).argmax(1)[::2]
+    assert_no_worse_than_stock(x, weight, labels, "none")
+
+
+def test_a_hook_may_change_the_type_of_what_is_saved(kernels_device):
+    given = inputs(kernels_device, torch.bfloat16)
+    expected = results(linear_cross_entropy, *given)
+    with torch.autograd.graph.saved_tensors_hooks(
+        lambda y: y.double() if y.dtype is torch.float32 else y, lambda y: y
+    ):
+        assert_equal(results(linear_cross_entropy, *given), expected)
+
+
+def test_the_operator_refuses_columns_of_another_length(kernels_device):
+    x, weight, labels = inputs(kernels_device, torch.bfloat16)
+    factors = torch.ones(3, 1, device=kernels_device)
+    with pytest.raises(ValueError, match=r"is \(3, 1\).*must be \(100, 1\)"):
+        torch.ops.tegula.linear_cross_entropy(
+            x[0], weight, labels[0, :, None], factors, True, True, True
+        )
 
 
 def test_with_no_label_the_mean_is_nan_and_the_gradients_are_zero():
@@ -143,6 +178,8 @@ def test_it_compiles_whole(reduction, device):
     given = *inputs(device, torch.bfloat16), reduction
     compiled = torch.compile(linear_cross_entropy, fullgraph=True, backend=BACKENDS[device])
     torch.testing.assert_close(results(compiled, *given), results(linear_cross_entropy, *given))
+    without_labels = results(compiled, *given[:2], given[2] * 0 - 100, reduction)[0]
+    assert without_labels.isnan() if reduction == "mean" else not without_labels.any()
 
 
 def test_bad_arguments_are_named():

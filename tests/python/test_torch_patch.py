@@ -277,6 +277,20 @@ def test_pytorch_stands_in_for_an_mlp(device, kind, lose_kernels):
     torch.testing.assert_close(results(patched, x), results(stock, x))
 
 
+def test_a_flop_counter_sees_the_backward_pass_of_a_compiled_mlp():
+    from torch.utils.flop_counter import FlopCounterMode
+
+    transformers = pytest.importorskip("transformers")
+    config = transformers.LlamaConfig(hidden_size=32, intermediate_size=48)
+    mlp = tegula.torch.patch(transformers.models.llama.modeling_llama.LlamaMLP(config))
+    y = torch.compile(mlp, backend="aot_eager")(torch.ones(5, 32, requires_grad=True))
+    with FlopCounterMode(display=False) as counter:
+        y.backward(torch.ones_like(y))
+    assert counter.get_flop_counts()["Global"] == {
+        torch.ops.tegula.gated_mlp_gradients: 12 * 5 * 32 * 48
+    }
+
+
 def test_a_hook_on_every_layer_sees_those_of_a_fused_mlp():
     mlp, seen = tegula.torch.patch(small_mlp("llama")), []
     with torch.nn.modules.module.register_module_forward_hook(lambda layer, *_: seen.append(layer)):
