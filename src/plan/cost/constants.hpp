@@ -22,6 +22,7 @@ struct Constants {
   double scattered_path_share = 0.006453;  // and if the busy ones are scattered
   double split_line_penalty = 0.7705;  // for rows that straddle cache lines
   double split_sector_penalty = 1.033;  // and that straddle their 32-byte sectors too
+  double mid_sector_penalty = 1.41;  // where only every other tile starts within a sector
   double clipped_row_penalty = 18.96;  // for rows that lie outside the matrix
   double clipped_column_penalty = 9.435;  // and for the ends of rows that do
   double load_latency = 619.9;

@@ -58,8 +58,12 @@ double line_factor(const Run& run, const Operand& operand, const OperandLayout& 
   const bool starts_mid_line =
       layout.major == Major::mn && layout.lines % layout.panel_columns() != 0;
   const bool splits_lines = operand.pitch_alignment < swizzle_bytes || starts_mid_line;
+  const bool starts_mid_sector =
+      layout.major == Major::mn && layout.lines * layout.element_bytes % sector_bytes != 0;
   return 1 + (splits_lines ? run.fitted.split_line_penalty : 0) +
-         (operand.pitch_alignment < sector_bytes ? run.fitted.split_sector_penalty : 0);
+         (operand.pitch_alignment < sector_bytes ? run.fitted.split_sector_penalty
+          : starts_mid_sector                    ? run.fitted.mid_sector_penalty
+                                                 : 0);
 }
 
 std::pair<double, double> requested(const Run& run) {

@@ -16,14 +16,15 @@ struct Constants {
   double producer_box_cycles = 12.18;
   double store_box_cycles = 58.36;
   double short_store_bytes = 4.177;  // a box with rows this short would be stored at half speed
-  double plain_store_slowdown = 0.801;
+  double plain_store_slowdown = 0.753;
   double narrow_store_slowdown = 2.095;
   double launch_cycles = 6331;
   double set_up_cycles = 145.9;  // hidden if the block fits beside the prior kernel's
   double cluster_cycles = 474.3;
   double memory_idle_cycles = 4707;
   double memory_idle_set_up_cycles = 38.63;
-  double plain_store_sum_cycles = 0.3045;  // for each sum of the tile, even one outside D
+  double plain_store_sum_cycles = 0.4174;  // for each sum of the tile, even one outside D
+  double plain_store_sharing = 0.7272;  // the power of the consumers' number that divides this
   double plain_store_turn_share = 0.429;  // of such stores' time, for which two consumers take turns
   double epilogue_unheld_share = 0.2853;  // of a store with an epilogue, which holds no chunks back
   double epilogue_chunk_cycles = 238.5;  // for each chunk of an input, or of a further output

@@ -158,12 +158,20 @@ double exchange_burst(const Run& run) {
          run.blocks / run.memory_rate();
 }
 
+// Ordinary stores are bound by their latency, so the consumers of a tile hide each other's.
+double plain_store_time(const Run& run) {
+  if (run.problem.d.aligned) return 0;
+  return run.fitted.plain_store_sum_cycles * run.tile.m * run.tile.n /
+         std::pow(shape_of(run.config, run.problem).consumers_per_tile(),
+                  run.fitted.plain_store_sharing);
+}
+
 double with_stores(const Run& run, double loop) {
   if (run.config.cluster.k > 1 || run.waves == 0) return loop;
   const double transfer =
       transfer_time(run, run.problem.d.aligned ? 1 : run.fitted.plain_store_slowdown,
                     loads_along_accumulator(run.config, run.problem), is_lone(run)) +
-      (run.problem.d.aligned ? 0 : run.fitted.plain_store_sum_cycles * run.tile.m * run.tile.n);
+      plain_store_time(run);
   const bool is_narrow = shape_of(run.config, run.problem).staging().span_bytes < swizzle_bytes;
   const double tile = run.fitted.store_cycles + small_box_time(run) + exchange_time(run) +
                       transfer * (is_narrow ? run.fitted.narrow_store_slowdown : 1);

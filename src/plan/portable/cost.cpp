@@ -26,21 +26,22 @@ double decoding_step(const Run& run) {
          cost::decoding_instructions(run.problem);
 }
 
-double multiply_step(const Run& run) {
-  const double ideal = run.tensor_cycles(1.0 * run.tile.m * run.tile.n * run.tile.k);
-  return slowest({ideal * (run.device.has_wgmma() ? run.fitted.mma_sync_slowdown
-                                                  : run.fitted.tensor_slowdown),
-                  shared_read_bytes(run) / run.fitted.ldmatrix_bytes_per_cycle},
-                 run.fitted.loop_sharpness) +
-         run.fitted.portable_step_cycles / run.crowd + decoding_step(run);
-}
-
 // Those of a step that are not copied 16 bytes at a time.
 int lone_elements(const Run& run) {
   const kernels::PortableShape shape = shape_of(run.config, run.problem);
   const kernels::GemmTile staged = shape.staged();
   return run.tile.k * ((shape.a_aligned && staged.a_major == run.tile.a_major ? 0 : run.tile.m) +
                        (shape.b_aligned && staged.b_major == run.tile.b_major ? 0 : run.tile.n));
+}
+
+double multiply_step(const Run& run) {
+  const double ideal = run.tensor_cycles(1.0 * run.tile.m * run.tile.n * run.tile.k);
+  return slowest({ideal * (run.device.has_wgmma() ? run.fitted.mma_sync_slowdown
+                                                  : run.fitted.tensor_slowdown),
+                  shared_read_bytes(run) / run.fitted.ldmatrix_bytes_per_cycle},
+                 run.fitted.loop_sharpness) +
+         run.fitted.portable_step_cycles / run.crowd + decoding_step(run) +
+         run.fitted.portable_element_cycles * lone_elements(run);
 }
 
 // For f32 and f64, whose steps are so long that a block left alone on its SM ends much sooner.
@@ -52,12 +53,15 @@ double wide_multiply_time(const Run& run) {
   const int whole_rows = run.problem.m / run.tile.m;
   const int whole_columns = run.problem.n / run.tile.n;
   const double inside = 1.0 * whole_rows * whole_columns / order.rows / order.columns;
+  // Lone elements wait in L1, which a deep ring overflows.
+  const int extra_stages = std::max(run.config.stages - 4, 0);
   const double work =
       (is_f32 ? x.f32_slowdown : x.f64_slowdown) *
           run.tensor_cycles(1.0 * run.tile.m * run.tile.n * run.tile.k) +
       (is_f32 ? x.f32_warp_step_cycles : x.f64_warp_step_cycles) * warps +
       (is_f32 ? x.f32_read_byte_cycles : x.f64_read_byte_cycles) * shared_read_bytes(run) +
-      x.wide_element_cycles * lone_elements(run) + x.wide_edge_cycles * (1 - inside);
+      (x.wide_element_cycles + x.wide_deep_element_cycles * extra_stages) * lone_elements(run) +
+      x.wide_edge_cycles * (1 - inside);
   const double stalls =
       (work * (is_f32 ? x.f32_stall_share : x.f64_stall_share) + x.wide_stall_cycles) * 4 / warps;
   // With so many blocks on the SM.
@@ -117,12 +121,15 @@ Estimate PortableFamily::estimate(const Config& config, const Problem& problem,
   const double multiply =
       has_wide_steps(run) ? wide_multiply_time(run) : run.crowd * run.steps * multiply_step(run);
   const double load = load_time(run);
+  // No prefetch hides the end of a repack, as the Hopper kernel's does.
+  const double repacked = 1.0 * run.workspace.a.bytes + run.workspace.b.bytes;
+  const double late = fitted.portable_repack_share * repacked / run.memory_rate();
   return estimate_of(run,
                      {.multiply = multiply,
                       .load = load,
                       .busy = with_stores(run, slowest({multiply, load}, fitted.loop_sharpness)),
-                      .launch = fitted.portable_launch_cycles,
-                      .memory_idle = fitted.portable_launch_cycles,
+                      .launch = fitted.portable_launch_cycles + late,
+                      .memory_idle = fitted.portable_launch_cycles + late,
                       .shared_read_bytes = shared_read_bytes(run),
                       .is_throttled = has_wide_steps(run)});
 }
