@@ -1,13 +1,13 @@
-"""The kernels of a fused head and loss. It follows _torch_loss and _loss_kernels."""
+"""The kernels of a fused head and loss. It follows _loss_operator and _loss_kernels."""
 
 import torch
 from torch import Tensor
 
 from tegula import _loss_kernels
 from tegula._loss_kernels import powers
+from tegula._loss_operator import gradient_type, run_length
 from tegula._loss_steps import new_shares
 from tegula._needs import Needs, blank
-from tegula._torch_loss import gradient_type, run_length
 from tegula._torch_products import precision_for, wide_type
 
 

@@ -93,6 +93,9 @@ TEST_P(Configurations, PortableTilesWithASideOf96) {
     x.b = x.d = odd;
     x.config = config + " either_order";
     cases.push_back(x);
+    x.axis = Groups::Axis::m;
+    x.offsets = {5, 110, 110, 200};
+    cases.push_back(x);
   }
   expect_right(device(), cases);
 }

@@ -9,7 +9,7 @@ from checkpoints import tiny_model
 from torch_cases import BACKENDS, assert_equal, needs_gpu, on_each_device, torch
 
 import tegula.torch  # isort: skip
-from tegula import _loss_kernels, _loss_steps, _torch_loss  # isort: skip
+from tegula import _loss_kernels, _loss_operator, _loss_steps, _torch_loss  # isort: skip
 from tegula.torch import linear_cross_entropy  # isort: skip
 
 WORDS = 203
@@ -17,8 +17,8 @@ WORDS = 203
 
 @pytest.fixture(autouse=True)
 def short_runs(monkeypatch):
-    monkeypatch.setattr(_torch_loss, "LEAST_TOKENS", 128)
-    monkeypatch.setattr(_torch_loss, "MOST_LOGIT_BYTES", 0)
+    monkeypatch.setattr(_loss_operator, "LEAST_TOKENS", 128)
+    monkeypatch.setattr(_loss_operator, "MOST_LOGIT_BYTES", 0)
 
 
 @pytest.fixture(params=["cpu", "emulator", pytest.param("cuda", marks=needs_gpu)])

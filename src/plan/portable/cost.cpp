@@ -121,7 +121,7 @@ Estimate PortableFamily::estimate(const Config& config, const Problem& problem,
   const double multiply =
       has_wide_steps(run) ? wide_multiply_time(run) : run.crowd * run.steps * multiply_step(run);
   const double load = load_time(run);
-  // No prefetch hides the end of a repack, as the Hopper kernel's does.
+  // The shared cost of a repack is the Hopper kernel's, which hides part of it.
   const double repacked = 1.0 * run.workspace.a.bytes + run.workspace.b.bytes;
   const double late = fitted.portable_repack_share * repacked / run.memory_rate();
   return estimate_of(run,

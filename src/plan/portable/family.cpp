@@ -50,7 +50,7 @@ bool is_large(const Config& config, const Problem& problem) {
 }
 
 int warps_down(const Config& config, const Problem& problem, int warps) {
-  // A warp's floats start at a multiple of their count's power of two.
+  // FloatAccumulator's addresses cannot start at 48, so its warps do not share such a side.
   if (problem.input() == DataType::f32 && config.tile_m == odd_side) return 1;
   if (problem.input() == DataType::f32 && config.tile_n == odd_side) return warps;
   if (config.tile_n == odd_side) return warps / 2;
@@ -58,7 +58,7 @@ int warps_down(const Config& config, const Problem& problem, int warps) {
   return config.tile_m >= 64 ? 2 : 1;
 }
 
-// Groups along K are copied by threads that must divide a row.
+// Groups along K go through copy_tile, which needs a power of two.
 bool has_valid_odd_side(const Config& config, const Problem& problem,
                         const DeviceDescription& device) {
   const int other = config.tile_m == odd_side ? config.tile_n : config.tile_m;
@@ -158,14 +158,14 @@ std::vector<Config> kernels_for(const Problem& problem, const DeviceDescription&
   // busier.
   const bool is_f32 = problem.input() == DataType::f32;
   const auto add = [&](int m, int n, int stages, int blocks) {
+    if (blocks == 0) return;
     Config config = kernels.front();
     config.tile_m = m;
     config.tile_n = n;
     config.blocks_per_sm = blocks;
-    if (blocks == 0) return;
-    const int stage_bytes = shape_of(config, problem).tile.stage_bytes();
-    config.stages = std::clamp(shared_bytes_available(device, blocks) / stage_bytes,
-                               std::min(stages, 3), stages);
+    const int fitting =
+        shared_bytes_available(device, blocks) / shape_of(config, problem).tile.stage_bytes();
+    config.stages = std::min(stages, std::max(fitting, 3));
     kernels.push_back(config);
   };
   for (const auto& [m, n, of_f32, of_f64] : crowded_tiles)
@@ -207,8 +207,8 @@ const char* PortableFamily::objection(const Config& config, const Problem& probl
   if (!(has_usual_sides || has_valid_odd_side(config, problem, device)) ||
       config.tile_k * size_of(problem.input()) != swizzle_bytes) {
     return "a portable tile is 16 to 128 by 64 to 256 by 128 bytes, in powers of two; for whole "
-           "f32 and f64 on NVIDIA GPUs, it may be 32 wide, or 96 by 64 or 128 without groups along "
-           "K";
+           "f32 and f64 on NVIDIA GPUs, it may be 32 wide, or without groups along K have one "
+           "side of 96 and one of 64 or 128";
   }
   if (config.tile_m * config.tile_n < 32 * 32) return "a portable tile has at least 1024 sums";
   if (problem.gated && config.tile_n < least_gated_width) {
