@@ -69,6 +69,8 @@ def pays(
     """
     if not (isinstance(x, Tensor) and isinstance(weight, Tensor)) or weight.ndim < 2:
         return False
+    if torch.jit.is_tracing():  # whose sizes are tensors
+        return False
     if x.is_cuda and is_bound_by_host(x, weight, column_axis, weights):
         return False
     is_plain = x.is_cuda and not is_fused and suits_pytorch(weight)
@@ -86,7 +88,7 @@ def is_bound_by_host(x: Tensor, weight: Tensor, column_axis: int, weights: float
     if torch.compiler.is_compiling():
         # A test of a dynamic size would have the model compiled again for each outcome.
         return not (statically_known_true(computes_long) or statically_known_true(reads_long))
-    if type(computes_long) is not bool:  # a tracer's
+    if type(computes_long) is not bool:  # it is symbolic
         return True
     # The replay of a graph costs the host nothing.
     return not (computes_long or reads_long or is_capturing())

@@ -105,9 +105,10 @@ def test_training_leaves_a_plain_layer_to_pytorch_for_longer(monkeypatch):
 
 
 @needs_gpu
-def test_the_quick_way_out_gives_what_the_stock_layer_gives():
-    stock = torch.nn.Linear(8, 4).cuda()
-    patched, x = tegula.torch.patch(copy.deepcopy(stock)), torch.randn(3, 8, device="cuda")
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_the_quick_way_out_gives_what_the_stock_layer_gives(dtype):
+    stock = torch.nn.Linear(8, 4).to("cuda", dtype)
+    patched, x = tegula.torch.patch(copy.deepcopy(stock)), torch.randn(3, 8).to("cuda", dtype)
     assert _torch_speed.is_surely_short(x, patched._tegula_short_size)
     assert not _torch_speed.is_surely_short(x, x.numel())
     assert torch.equal(patched(x), stock(x))
