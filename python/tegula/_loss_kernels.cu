@@ -60,12 +60,10 @@ __global__ void check_range(const float* own, const float* largest, const float*
 }
 
 // The shares and totals are shifted by the `own` logits, or if they were redone by the `largest`.
-// Each product sums in its own order, so the second has its own `largest_again`.
 __global__ void weigh_tokens(const Run<bfloat16_t>* x, const int64_t* labels, const float* factors,
-                             const float* own, const float* largest, const float* largest_again,
-                             const float* totals, const int* redone, float* losses, float* scales,
-                             bfloat16_t* shares, Run<bfloat16_t>* scaled, int64_t pitch,
-                             int64_t runs) {
+                             const float* own, const float* largest, const float* totals,
+                             const int* redone, float* losses, float* scales, bfloat16_t* shares,
+                             Run<bfloat16_t>* scaled, int64_t pitch, int64_t runs) {
   const int64_t token = blockIdx.x;
   const bool counts = factors[token] != 0;
   const float total = totals[token];
@@ -75,9 +73,8 @@ __global__ void weigh_tokens(const Run<bfloat16_t>* x, const int64_t* labels, co
   if (threadIdx.x != 0) return;
   bfloat16_t& share = shares[token * pitch + labels[token]];
   const float shift = (*redone != 0 ? largest : own)[token];
-  const float top = (*redone != 0 ? largest_again : largest)[token];
-  // The rounding of `own` would be most of a loss near 0. There, the top logit is the label's.
-  const float logit = 3 * static_cast<float>(share) > 2 * total ? top : own[token];
+  // The rounding of `own` would be most of a loss near 0. There, the largest logit is the label's.
+  const float logit = 3 * static_cast<float>(share) > 2 * total ? largest[token] : own[token];
   const float loss = logf(total) + (shift - logit);
   losses[token] = !counts || loss < 0 ? 0 : loss;
   scales[token] = scale;

@@ -40,18 +40,21 @@ def powers(acc: Expression, shift: Any, totals: Any, largest: Any) -> Expression
 def softmax(multiply: Run, waits: bool, tokens: Tokens, weight: Tensor) -> Shares | None:
     x, labels, factors, losses, scales = tokens
     shares, scaled = new_shares(x, len(weight)), torch.empty_like(x)
-    own, largest, largest_again, totals = (torch.empty_like(factors) for _ in range(4))
+    own, largest, spare, totals = (torch.empty_like(factors) for _ in range(4))
     of_labels, redone = weight.index_select(0, labels[:, 0]), x.new_zeros(1, dtype=torch.int32)
-    to_shares = partial(multiply, x, out=shares, epilogue=powers)
-    read = x, labels, factors, own, largest, largest_again, totals, redone
+    # Both passes are one group of rows, so that the device can leave the second empty. Being one
+    # kernel, they sum in one order, and the second finds the largest logit exactly where it was.
+    to_shares = partial(multiply, x, weight.mT[None], out=shares, epilogue=powers)
+    whole, read = (
+        torch.full_like(redone, len(x)),
+        (x, labels, factors, own, largest, totals, redone),
+    )
     # All kernels are asked for even if one is missing, so that they compile together.
     have_run = (
         _launch("label_logits", waits, x, of_labels, factors, own),
-        to_shares(weight.mT, epilogue_args=(own, totals, largest)) is not None,
+        to_shares(offsets=whole, epilogue_args=(own, totals, largest)) is not None,
         _launch("check_range", waits, own, largest, factors, redone),
-        # The device decides whether this has any rows, by a group's size.
-        to_shares(weight.mT[None], offsets=redone, epilogue_args=(largest, totals, largest_again))
-        is not None,
+        to_shares(offsets=redone, epilogue_args=(largest, totals, spare)) is not None,
         _launch("weigh_tokens", waits, *read, losses, scales, shares, scaled, shares.stride(0)),
     )
     return Shares(shares, scaled) if all(have_run) else None

@@ -128,9 +128,10 @@ def test_one_token_that_is_not_finite_spoils_no_other(flaw, label, kernels_devic
     assert losses[1] == 100 and of_x[1].tolist() == [-0.5, 0.5] + [0] * 6
 
 
-def test_huge_logits_stay_right(kernels_device):
+@pytest.mark.parametrize("factor", [1e6, 1e8, 1e15])
+def test_huge_logits_stay_right(factor, kernels_device):
     x, weight, labels = inputs(kernels_device, torch.bfloat16)
-    x, weight, labels = x[0].repeat(1, 11) * 1e6, weight.repeat(1, 11), labels[0]
+    x, weight, labels = x[0].repeat(1, 11) * factor, weight.repeat(1, 11), labels[0]
     labels[::2] = (x.double() @ weight.double().T).argmax(1)[::2]
     assert_no_worse_than_stock(x, weight, labels, "none")
 
