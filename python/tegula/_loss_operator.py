@@ -16,7 +16,7 @@ from tegula import _loss_kernels as kernels
 from tegula import _loss_steps as steps
 from tegula._call import compute
 from tegula._loss_steps import Shares, Sums, Tokens
-from tegula._torch_offered import Run, attempt_product
+from tegula._torch_offered import ALIGNMENT_THAT_COUNTS, Run, attempt_product
 from tegula._torch_operator import define
 from tegula._torch_products import Gradients, precision_for, wide_type
 
@@ -108,7 +108,7 @@ def _dense(x: Tensor, shape: tuple[int, ...], dtype: torch.dtype, weight: Tensor
             f"a tensor of the loss is {tuple(x.shape)} on {x.device}; it must be {tuple(shape)} on "
             f"{weight.device}."
         )
-    is_dense = x.dtype is dtype and x.is_contiguous() and x.data_ptr() % 16 == 0
+    is_dense = x.dtype is dtype and x.is_contiguous() and x.data_ptr() % ALIGNMENT_THAT_COUNTS == 0
     return x if is_dense else x.new_empty(shape, dtype=dtype).copy_(x)
 
 

@@ -16,7 +16,7 @@ from tegula import _torch_stand_ins as stand_ins
 from tegula._call import options_of
 from tegula._frameworks import framework_of
 from tegula._mlp import TAIL, Mlp, hidden_of, plainly
-from tegula._torch_offered import Run, by_shortcut
+from tegula._torch_offered import Run, attempt_product, by_shortcut
 from tegula._torch_operator import define, wanted_gradients
 from tegula._torch_products import ACTIVATIONS, Gradients, wide_type
 from tegula._torch_rule import takes
@@ -135,7 +135,7 @@ def _in_steps(
     elif mlp.up is None:
         of_x = multiply(parts[0], mlp.first, offsets)
     elif is_fused:
-        of_x = plainly(input_gradient)(of_sums, mlp.first, mlp.up, mlp.precision)
+        of_x = input_gradient(attempt_product, of_sums, mlp.first, mlp.up, mlp.precision)
     else:
         of_x = multiply(parts[0], mlp.first, None) + multiply(parts[1], mlp.up, None)
     of_first = None if x is None else of_weight(parts[0], x)

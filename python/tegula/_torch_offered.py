@@ -23,7 +23,7 @@ from tegula._torch_operator import define
 from tegula._torch_rule import takes
 from tegula._weights import PackedWeights
 
-_ALIGNMENT_THAT_COUNTS = 16  # bytes
+ALIGNMENT_THAT_COUNTS = 16  # bytes
 
 # Takes the arguments of `compute`, and may give None where its kernel is not there yet.
 Run = Callable[..., Tensor | None]
@@ -43,7 +43,7 @@ def _kind_of(argument: Any) -> Hashable:
         return tuple(map(_kind_of, argument))
     if not isinstance(argument, Tensor):
         return argument  # type: ignore[no-any-return]
-    alignment = argument.data_ptr() % _ALIGNMENT_THAT_COUNTS
+    alignment = argument.data_ptr() % ALIGNMENT_THAT_COUNTS
     return argument.shape, argument.stride(), argument.dtype, argument.device, alignment
 
 
