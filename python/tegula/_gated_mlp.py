@@ -25,6 +25,7 @@ from tegula._torch_layers import (
     is_stock_linear,
     own_forward,
     pickled_name,
+    rows_of,
     stock_class_named,
 )
 from tegula._torch_mlp import gated_mlp, infer
@@ -142,11 +143,10 @@ def _fused(mlp: Any, form: GatedForm, x: Tensor) -> tuple[Tensor, tuple[str, ...
         y = gated_mlp(x.reshape(math.prod(x.shape[:-1]), x.shape[-1]), whole)
         # As a linear layer's, the result is no view.
         return torch.ops.aten._unsafe_view.default(y, (*x.shape[:-1], y.shape[1])), form.tail[1:]
-    rows = x if x.ndim > 1 else x.unsqueeze(0)
     gate, up = first.chunk(2) if second is None else (first, second)
     activation = _activation_of(mlp, form)
     hidden = _torch_offered.gated_matmul(
-        rows, gate.t(), up.t(), None, activation, trains, precision
+        rows_of(x), gate.t(), up.t(), None, activation, trains, precision
     )[0]
     return hidden if x.ndim > 1 else hidden.squeeze(0), form.tail
 

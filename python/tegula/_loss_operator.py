@@ -165,7 +165,6 @@ _finished = define(
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
     ctx.needs, ctx.waits = inputs[4:6], inputs[6]
-    ctx.set_materialize_grads(False)
     ctx.mark_non_differentiable(*output[2:])
     ctx.save_for_backward(*inputs[:4], *output[1:])
 

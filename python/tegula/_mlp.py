@@ -33,8 +33,13 @@ class Mlp(NamedTuple):
         return both[0].mT, both[1].mT
 
 
+def parts_of(sums: Tensor, count: int = 2) -> Any:
+    """As `chunk`, whose derivative refuses f16 under the CPU's autocast to bf16."""
+    return sums.tensor_split(count, 1)
+
+
 def hidden_of(sums: Tensor, mlp: Mlp) -> Tensor:
-    gate, up = sums.chunk(2, 1)
+    gate, up = parts_of(sums)
     hidden: Tensor = ACTIVATIONS[mlp.activation][0](gate) * up
     return hidden if mlp.weights is None else (hidden * mlp.weights).to(sums.dtype)
 

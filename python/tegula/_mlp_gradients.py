@@ -15,7 +15,7 @@ from tegula import _torch_offered, epilogue
 from tegula import _torch_stand_ins as stand_ins
 from tegula._call import options_of
 from tegula._frameworks import framework_of
-from tegula._mlp import TAIL, Mlp, hidden_of, plainly
+from tegula._mlp import TAIL, Mlp, hidden_of, parts_of, plainly
 from tegula._torch_offered import Run, attempt_product, by_shortcut
 from tegula._torch_operator import define, wanted_gradients
 from tegula._torch_products import ACTIVATIONS, Gradients, wide_type
@@ -50,7 +50,7 @@ def _gate_derivatives_by_pytorch(
     of_hidden: Tensor, sums: Tensor, mlp: Mlp
 ) -> tuple[Tensor, Tensor]:
     """They can be differentiated again."""
-    (gate, up), (activate, differentiate) = sums.chunk(2, 1), ACTIVATIONS[mlp.activation]
+    (gate, up), (activate, differentiate) = parts_of(sums), ACTIVATIONS[mlp.activation]
     active, of_weights = activate(gate), sums.new_empty(0, dtype=wide_type(sums))
     if mlp.weights is not None:
         of_weights = (of_hidden * (active * up).to(of_weights.dtype)).sum(1, keepdim=True)
@@ -129,7 +129,7 @@ def _in_steps(
     else:
         of_hidden = multiply(grad, mlp.down, offsets)
         of_sums, of_weights = _gate_derivatives_by_pytorch(of_hidden, sums, mlp)
-    parts = (of_sums if own is None else of_sums + own).chunk(first_count, 1)
+    parts = parts_of(of_sums if own is None else of_sums + own, first_count)
     if mlp.first is None:
         of_x = None
     elif mlp.up is None:
@@ -202,7 +202,6 @@ def save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
     ctx.first_count = 1 if up is None else 2
     ctx.is_by_columns = first.stride(-1) != 1
     ctx.mark_non_differentiable(hidden)
-    ctx.set_materialize_grads(False)
     # Each operand serves only the other's gradient, so a frozen layer need not keep its input.
     ctx.save_for_backward(
         x if first.requires_grad or (up is not None and up.requires_grad) else None,

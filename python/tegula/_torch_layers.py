@@ -93,6 +93,14 @@ def own_forward(stock: type) -> Callable[..., Any] | None:
     return forward if is_own else None
 
 
+def rows_of(x: Tensor) -> Tensor:
+    """A layer's input as the left operand of its product."""
+    if x.ndim > 2 and torch.is_grad_enabled() and not x.is_contiguous():
+        # Where PyTorch keeps a copy for the gradient, the caller may go on to change the input.
+        return x.flatten(0, -2).view(x.shape)
+    return x if x.ndim > 1 else x.unsqueeze(0)
+
+
 def linear(
     layer: Patched, x: Tensor, weight: Tensor, depth_axis: int, bias: Tensor | None
 ) -> Tensor | None:
@@ -108,7 +116,7 @@ def linear(
     if not takes_layer(x, weight, depth_axis, bias):
         return None
     b = weight.t() if depth_axis == 1 else weight
-    result: Tensor = _torch_offered.matmul(x if x.ndim > 1 else x.unsqueeze(0), b, bias, precision)
+    result: Tensor = _torch_offered.matmul(rows_of(x), b, bias, precision)
     return result if x.ndim > 1 else result.squeeze(0)
 
 

@@ -45,6 +45,28 @@ def _will_run(node: Any) -> bool:
         return True
 
 
+def _as_stock(
+    save: Callable[..., None], differentiate: Callable[..., Any]
+) -> tuple[Callable[..., None], Callable[..., Any]]:
+    """Gives the two what PyTorch's own derivatives have."""
+
+    def save_lazily(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        ctx.set_materialize_grads(False)
+        save(ctx, inputs, output)
+
+    def backward(ctx: Any, *grads: Tensor | None) -> Any:
+        # An optimizer passes over a weight that has no gradient, but decays one that has zeros.
+        if all(grad is None for grad in grads):
+            return (None,) * len(ctx.needs_input_grad)
+        if not torch._C._is_any_autocast_enabled():
+            return differentiate(ctx, *grads)
+        # A backward pass may be called under autocast, which must not change its types.
+        with torch._C._DisableAutocast():
+            return differentiate(ctx, *grads)
+
+    return save_lazily, backward
+
+
 def define(
     schema: str,
     compute: Callable[..., Any],
@@ -56,7 +78,8 @@ def define(
 
     The dispatcher's two trips into Python take longer than a launch, so that function leaves them
     out for plain tensors in eager mode. An operator without `differentiate` is never given a tensor
-    whose gradient is wanted.
+    whose gradient is wanted. That function is given None for an output that has no gradient, but
+    never for all of them.
     """
     name = _library.define(schema, tags=torch.Tag.pt2_compliant_tag)
     operator = getattr(torch.ops.tegula, name).default
@@ -88,14 +111,15 @@ def define(
             return (compute if is_plain else operator)(*arguments)
 
         return call_without_gradients
-    torch.library.register_autograd(operator, differentiate, setup_context=save, lib=_library)
+    keep, backward = _as_stock(save, differentiate)
+    torch.library.register_autograd(operator, backward, setup_context=keep, lib=_library)
 
     def forward(ctx: Any, *arguments: Any) -> Any:
         output = compute(*arguments)
-        save(ctx, arguments, output)
+        keep(ctx, arguments, output)
         return output
 
-    methods = {"forward": staticmethod(forward), "backward": staticmethod(differentiate)}
+    methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
     function = type(f"tegula_{name}", (torch.autograd.Function,), methods)
     # Function.apply itself only adds the handling of torch.func.
     apply = super(torch.autograd.Function, function).apply  # type: ignore[misc, unused-ignore]

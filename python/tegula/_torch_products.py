@@ -216,7 +216,6 @@ def save_gated(
 ) -> None:
     a, gate, up, offsets, ctx.activation, ctx.keeps_sums = inputs
     ctx.operands = Operands(a, gate, multiply), Operands(a, up, multiply)
-    ctx.set_materialize_grads(False)
     if not ctx.keeps_sums:
         ctx.mark_non_differentiable(*output[1:])
     needs_a = gate.requires_grad or up.requires_grad or not ctx.keeps_sums

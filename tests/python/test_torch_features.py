@@ -46,6 +46,28 @@ def double_backward(model, x):
     return gradients(model, x, gradients(model, x, model(x), create_graph=True)[0])
 
 
+def input_changed_afterwards(model, x):
+    rows = x.reshape(-1, x.shape[-1]).repeat(2, 1)
+    apart = torch.stack((rows, 2 * rows, 3 * rows)).transpose(0, 1)
+    y = model(apart)
+    apart.add_(1)
+    return gradients(model, x, y)
+
+
+class WithoutGradient(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, y):
+        return y.clone()
+
+    @staticmethod
+    def backward(ctx, grad):
+        return None
+
+
+def absent_gradient(model, x):
+    return [grad is None for grad in gradients(model, x, WithoutGradient.apply(model(x)))]
+
+
 def inference(model, x):
     with torch.inference_mode():
         return model(x)
@@ -152,7 +174,7 @@ FEATURES = {
         for feature in (backward, double_backward, inference, checkpointed, hooked, offloaded)
         + (checkpointed_reentrantly, dual, batched_gradients, zero_gradient, per_sample_gradients)
         + (counted, with_function_mode, made_fx, compiled, compiled_jvp, exported, saved_and_loaded)
-        + (compiled_with_function_mode,)
+        + (compiled_with_function_mode, input_changed_afterwards, absent_gradient)
     },
     "jvp": lambda model, x: func.jvp(model, (x,), (x + 1,)),
     "jacfwd": lambda model, x: func.jacfwd(model)(x),
@@ -230,6 +252,19 @@ def test_patched_equals_stock(feature, device):
         if (compared := compared + 1) == rounds:
             return
     pytest.fail(f"the stock model took only {compared} of the drawn cases")
+
+
+@on_each_device
+@pytest.mark.parametrize("make", [llama_mlp, phi3_mlp])
+def test_a_backward_pass_under_autocast_keeps_the_type_of_the_forward_one(make, device):
+    torch.manual_seed(0)
+    stock, patched = pair(make().to(device, torch.float16))
+    x = torch.randn(4, 8, dtype=torch.float16, device=device, requires_grad=True)
+    expected, y = double_backward(stock, x), patched(x)
+    with torch.autocast(device, torch.bfloat16):
+        found = gradients(patched, x, gradients(patched, x, y, create_graph=True)[0])
+    for ours, theirs in zip(found, expected, strict=True):
+        assert (ours - theirs).float().norm() <= 2**-8 * theirs.float().norm()
 
 
 def test_plain_layers_do_run_on_tegula():
