@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from transformers.integrations import moe
 
-from tegula import _torch_offered, _torch_packed, _torch_speed
+from tegula import _clamped_swiglu, _torch_offered, _torch_packed, _torch_speed
 from tegula._experts_backend import BACKEND
 from tegula._gated_mlp import activation_of_layer
 from tegula._packed_layers import Projection, quantized, take_tensors, takes_packed
@@ -64,9 +64,15 @@ def fused_gate(layer: Any) -> tuple[str, tuple[float, ...]] | None:
     if type(layer)._apply_gate is moe._default_apply_gate:
         activation = activation_of_layer(layer.act_fn)
         return None if activation is None else (activation, ())
-    return (
-        ("clamped_swiglu", (float(layer.alpha), float(layer.limit))) if _is_gpt_oss(layer) else None
-    )
+    if _is_gpt_oss(layer):
+        return _clamped_swiglu.NAME, (float(layer.alpha), float(layer.limit))
+    return None
+
+
+def clamping(layer: Any) -> tuple[float, ...] | None:
+    """The constants of gpt-oss's gate, if the layer has that."""
+    activation, constants = fused_gate(layer) or (None, None)
+    return constants if activation == _clamped_swiglu.NAME else None
 
 
 def plain_activation(layer: Any) -> str | None:
@@ -119,9 +125,12 @@ def forward(layer: Any, x: Tensor, choices: Tensor, weights: Tensor) -> Any:
     first_bias, down_bias = biases_of(layer)
     routing = route(choices, first.shape[0])
     rows = dispatch(autocast(x), routing)
-    hidden = layer._apply_gate(
-        _torch_offered.grouped_matmul(rows, first, routing.offsets, first_bias)
-    )
+    sums = _torch_offered.grouped_matmul(rows, first, routing.offsets, first_bias)
+    constants = clamping(layer)
+    if constants is None:
+        hidden = layer._apply_gate(sums)
+    else:
+        hidden = _clamped_swiglu.of_alternating(constants[0], constants[1], sums)
     rows = _torch_offered.grouped_matmul(hidden.to(down.dtype), down, routing.offsets, down_bias)
     return combine(rows, routing, weights).to(x.dtype)
 

@@ -1,15 +1,6 @@
-// What _loss_kernels.py does between the products of a head and its loss, in bf16. A block takes
-// one row of a contiguous matrix, which is `runs` times RUN elements wide.
-#include <tegula/wmma.hpp>
-
+// What _loss_kernels.py does between the products of a head and its loss, in bf16.
+// It follows _row_kernels.cu.
 using tegula::bfloat16_t;
-using tegula::int64_t;
-
-// Adjacent elements, which move as one.
-template <class T>
-struct alignas(RUN > 1 ? 16 : sizeof(T)) Run {
-  T values[RUN];
-};
 
 template <class T>
 __device__ void add(Run<float>& sums, const Run<T> terms, float factor) {

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tegula import _experts, _torch_packed
+from tegula import _clamped_swiglu, _experts, _torch_packed
 from tegula._mlp import Mlp
 from tegula._needs import Needs, blank
 from tegula._needs_of_mlp import add_mlp_training
@@ -75,6 +75,9 @@ class _FloatProducts(_Products):
         self.first, self.down = zip(weights, _experts.biases_of(layer), strict=True)
         self.activation = _experts.plain_activation(layer)
         super().__init__(needs, dtype, self.down[0])
+        if _experts.clamping(layer) is not None:
+            hidden = self.offsets.new_empty(self.down[0].shape[1], dtype=dtype)
+            needs.small_kernels |= _clamped_swiglu.kernels_for(hidden)
 
     def add_inference(self, rows: int) -> None:
         self.add(rows, self.down[0], bias=self.down[1])

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.utils.flop_counter import register_flop_formula
 
-from tegula import _torch_offered, _torch_products, epilogue
+from tegula import _clamped_swiglu, _torch_offered, _torch_products
 from tegula import _torch_stand_ins as stand_ins
 from tegula._call import compute, compute_plain
 from tegula._torch_operator import define
@@ -137,31 +137,19 @@ matmul = define(
 )
 
 
-def _clamped_swiglu(alpha: float, limit: float, gate: Any, up: Any) -> Any:
-    gate, up = epilogue.min(gate, limit), epilogue.max(epilogue.min(up, limit), -limit)
-    # gate * sigmoid(alpha * gate), which reads the gate once.
-    return epilogue.silu(gate * alpha) * (up + 1) * (1 / alpha)
-
-
 @cache
 def gate_keywords(activation: str, *constants: float) -> dict[str, Any]:
     """What the gated operator does with its two sums, in Tegula's terms."""
-    if activation == "clamped_swiglu":
-        return {"combine": partial(_clamped_swiglu, *constants)}
+    if activation == _clamped_swiglu.NAME:
+        return {"combine": partial(_clamped_swiglu.as_epilogue, *constants)}
     return {"activation": activation}
 
 
 def gate_of(activation: str, constants: Sequence[float]) -> Callable[[Tensor, Tensor], Tensor]:
     """The same in PyTorch's terms."""
-
-    def combine(gate: Tensor, up: Tensor) -> Any:
-        if activation != "clamped_swiglu":
-            return _torch_products.ACTIVATIONS[activation][0](gate) * up
-        alpha, limit = constants
-        gate = gate.clamp(max=limit)
-        return (up.clamp(-limit, limit) + 1) * (gate * torch.sigmoid(gate * alpha))
-
-    return combine
+    if activation == _clamped_swiglu.NAME:
+        return partial(_clamped_swiglu.by_pytorch, *constants)
+    return lambda gate, up: _torch_products.ACTIVATIONS[activation][0](gate) * up
 
 
 def _compute_gated(

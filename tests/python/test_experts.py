@@ -19,6 +19,7 @@ from torch_cases import (
 )
 
 import tegula.torch  # isort: skip
+from tegula import _clamped_swiglu  # isort: skip
 from tegula._frameworks import framework_of  # isort: skip
 
 pytestmark = pytest.mark.usefixtures("all_on_tegula")
@@ -122,6 +123,35 @@ def test_routing_weights_keep_f16_in_range(value, weight, down):
     torch.testing.assert_close(
         layer_of(tegula.torch.patch(model))(*given), expected, atol=0, rtol=0.01
     )
+
+
+@on_each_device
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float32])
+@pytest.mark.parametrize("width", [1, 45, 2880])
+def test_the_clamped_gate_is_rounded_once(dtype, width, device, monkeypatch):
+    layer = layer_of(tiny_model("gpt_oss"))
+    sums = (6 * torch.randn(5, 2 * width, device=device)).to(dtype)
+    sums[0, 0], sums[1, 1], sums[2, :2], sums[3, 1] = torch.nan, torch.nan, torch.inf, -torch.inf
+    expected = layer._apply_gate(sums.double()).to(dtype)
+    monkeypatch.setenv("TEGULA_DEVICE", "emulated:sm_80")
+    monkeypatch.setattr(_clamped_swiglu, "by_pytorch", None)
+    found = _clamped_swiglu.of_alternating(layer.alpha, layer.limit, sums)
+    precision = torch.finfo(dtype)
+    rtol, atol = max(precision.eps, 4e-6), precision.tiny * precision.eps
+    torch.testing.assert_close(found, expected, rtol=rtol, atol=atol, equal_nan=True)
+
+
+@on_each_device
+def test_gpt_oss_infers_with_the_gates_own_kernel(device, monkeypatch):
+    model, given = tiny_model("gpt_oss").to(device), inputs(device)
+    stock, exact = (
+        results(layer_of(eager(model).to(dtype)), *given)
+        for dtype in (torch.bfloat16, torch.float64)
+    )
+    monkeypatch.setenv("TEGULA_DEVICE", "emulated:sm_80")
+    monkeypatch.setattr(_clamped_swiglu, "by_pytorch", None)
+    with torch.no_grad():
+        assert_no_worse([layer_of(tegula.torch.patch(model))(*given)], stock, exact)
 
 
 def test_experts_have_second_and_batched_derivatives():
