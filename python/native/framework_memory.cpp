@@ -28,6 +28,7 @@ bool FrameworkMemory::gemm(GemmArgs& args, bool waits) {
 }
 
 std::shared_ptr<void> FrameworkMemory::allocate(size_t bytes) {
+  if (bytes <= spare_.size()) return {std::shared_ptr<void>(), spare_.data()};
   const nb::gil_scoped_acquire locked;
   try {
     const auto array =

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 
 #include <nanobind/nanobind.h>
 
@@ -15,6 +16,9 @@ class FrameworkMemory {
   FrameworkMemory(nanobind::handle framework, nanobind::handle beside)
       : framework_(framework), beside_(beside) {}
 
+  // Memory that serves any workspace which fits, and so spares a call into Python.
+  void lend(std::span<std::byte> spare) { spare_ = spare; }
+
   // Without the GIL. A lack of memory becomes the framework's own exception. Unless it `waits`
   // for the compiler, it is try_gemm().
   bool gemm(GemmArgs& args, bool waits);
@@ -24,6 +28,7 @@ class FrameworkMemory {
 
   nanobind::handle framework_;
   nanobind::handle beside_;
+  std::span<std::byte> spare_;
   std::optional<nanobind::python_error> failure_;
 };
 

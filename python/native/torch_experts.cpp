@@ -23,7 +23,12 @@ struct Scratch {
   Scratch(int64_t choices, int64_t experts, int64_t width, int64_t depth, int element_bytes)
       : hidden(padded(choices * width)),
         indices(hidden + padded(choices * depth)),
-        size(indices + (3 * choices + experts) * int64_t{sizeof(int32_t)} / element_bytes + 1) {}
+        spare(indices +
+              padded((3 * choices + experts) * int64_t{sizeof(int32_t)} / element_bytes + 1)),
+        size(spare + spare_bytes / element_bytes) {}
+
+  // Enough for the products' lists of tiles, unless they are so long that the host has time.
+  static constexpr int64_t spare_bytes = 16 << 10;
 
   static int64_t padded(int64_t count) {
     return detail::round_up(count, int64_t{alignment_that_counts});
@@ -31,6 +36,7 @@ struct Scratch {
 
   int64_t hidden;  // after the rows, which are first the tokens and then the experts' results
   int64_t indices;
+  int64_t spare;
   int64_t size;
 };
 
@@ -91,6 +97,7 @@ nb::object TorchShortcut::mix_experts(nb::handle x, nb::handle choices, nb::hand
   const Groups groups = {.offsets = tokens + count, .count = experts};
 
   LayerLaunches launches(framework_, exchange_, result, *out, {}, waits);
+  launches.lend({at(memory->data(), parts.spare), Scratch::spare_bytes});
   const Stream stream = launches.stream();
   const Device device = out->device();
   const auto sum = [&](const SumRowsArgs& args) {

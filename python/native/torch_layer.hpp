@@ -24,6 +24,8 @@ class LayerLaunches {
 
   Stream stream() const { return stream_; }
 
+  void lend(std::span<std::byte> spare) { memory_.lend(spare); }
+
   // Without the GIL. Returns whether it ran.
   bool multiply(GemmArgs args) {
     args.stream = stream_;

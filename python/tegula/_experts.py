@@ -14,9 +14,9 @@ from tegula._gated_mlp import activation_of_layer
 from tegula._packed_layers import Projection, quantized, take_tensors, takes_packed
 from tegula._torch_autocast import autocast, autocast_type
 from tegula._torch_layers import change_class, pickled_name, stock_class_named
-from tegula._torch_mixture import mix
+from tegula._torch_mixture import mix, mix_at_once
 from tegula._torch_routing import Routing, combine, dispatch, route
-from tegula._torch_rule import TYPES, takes
+from tegula._torch_rule import TYPES, is_plain_inference, takes
 from tegula._weights import Format, PackedWeights
 
 ROLES = "gate", "up", "down"
@@ -111,16 +111,20 @@ def forward(layer: Any, x: Tensor, choices: Tensor, weights: Tensor) -> Any:
         return _stock_forward(layer, x, choices, weights)
     first, down = layer.gate_up_proj, layer.down_proj
     dtype = autocast_type(first)
-    if not (
-        _torch_speed.has_no_objection(x.device, dtype, "full", True)
-        and takes(x, choices, weights, first, down)
-        and autocast_type(x) is dtype in TYPES
-    ):
+    if not (dtype in TYPES and _torch_speed.has_no_objection(x.device, dtype, "full", True)):
+        return _stock_forward(layer, x, choices, weights)
+    activation = plain_activation(layer)
+    # Generation is bound by the host, for which the steps below take as long as the launches.
+    if activation is not None and type(x) is Tensor and is_plain_inference():
+        stacks = (first, down) if layer.is_transposed else (first.mT, down.mT)
+        if (y := mix_at_once(x, choices, weights, *stacks, activation)) is not None:
+            return y
+    if not (takes(x, choices, weights, first, down) and autocast_type(x) is dtype):
         return _stock_forward(layer, x, choices, weights)
     first, down = autocast(first), autocast(down)
     if not layer.is_transposed:
         first, down = first.mT, down.mT
-    if (activation := plain_activation(layer)) is not None:
+    if activation is not None:
         return mix(autocast(x), choices, weights, first, down, activation).to(x.dtype)
     first_bias, down_bias = biases_of(layer)
     routing = route(choices, first.shape[0])

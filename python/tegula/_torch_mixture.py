@@ -3,6 +3,8 @@
 `first` is (experts, K, 2N), with the gate before the up projection, and `down` is (experts, N, K).
 """
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -15,11 +17,16 @@ from tegula._torch_operator import define
 from tegula._torch_routing import combine, dispatch, in_rows, route
 
 
+def mix_at_once(x: Tensor, *arguments: Any) -> Tensor | None:
+    """`mix` with no gradient in one native call, or None where that needs more care."""
+    result: Tensor | None = by_shortcut(framework_of("x", x).experts_shortcut, x, *arguments)
+    return result
+
+
 def _compute(
     x: Tensor, choices: Tensor, weights: Tensor, first: Tensor, down: Tensor, activation: str
 ) -> Tensor:
-    shortcut = framework_of("x", x).experts_shortcut
-    result: Tensor | None = by_shortcut(shortcut, x, choices, weights, first, down, activation)
+    result = mix_at_once(x, choices, weights, first, down, activation)
     if result is not None:
         return result
     # These steps ask for the kernels that are missing, and PyTorch stands in for them.

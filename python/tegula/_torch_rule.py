@@ -60,6 +60,15 @@ def _is_plain_thread() -> bool:
     )
 
 
+def is_plain_inference() -> bool:
+    """Whether a native shortcut may be asked at once. It looks at the tensors itself."""
+    return (
+        not (torch.compiler.is_compiling() or torch.is_grad_enabled())
+        and not torch._C._is_any_autocast_enabled()
+        and _is_plain_thread()
+    )
+
+
 def _is_plain(tensor: Tensor) -> bool:
     return (
         type(tensor) in PLAIN_CLASSES
