@@ -57,7 +57,7 @@ struct Layer {
 }  // namespace
 
 nb::object TorchShortcut::mix_experts(nb::handle x, nb::handle choices, nb::handle weights,
-                                      nb::handle first, nb::handle down,
+                                      nb::handle first, nb::handle down, bool has_output_rows,
                                       const std::string& activation, bool waits) const {
   if (is_watched()) return nb::none();
   const std::array given = {view(x), view(choices), view(weights), view(first), view(down)};
@@ -72,9 +72,13 @@ nb::object TorchShortcut::mix_experts(nb::handle x, nb::handle choices, nb::hand
       given[1]->element() == nb::dtype<int32_t>() || given[1]->element() == nb::dtype<int64_t>();
   if (!type || !weight_type || !has_indices || given[3]->type() != type || given[4]->type() != type)
     return nb::none();
+  const auto weights_of = [&](const Array& array) {
+    const ConstMatrix stack = stack_of(array, *type);
+    return has_output_rows ? stack.transposed() : stack;
+  };
   const Layer layer = {stack_of(*given[0], *type), choices_of(*given[1]),
-                       stack_of(*given[2], *weight_type), stack_of(*given[3], *type),
-                       stack_of(*given[4], *type)};
+                       stack_of(*given[2], *weight_type), weights_of(*given[3]),
+                       weights_of(*given[4])};
   if (!layer.is_well_formed()) return nb::none();
 
   const int64_t count = layer.choices.rows * layer.choices.columns;

@@ -28,11 +28,12 @@ class TorchShortcut {
                                   bool waits) const;
 
   // An expert layer with no gradient, on the same terms. `first` is (experts, K, 2N), with the gate
-  // before the up projection, and `down` is (experts, N, K).
+  // before the up projection, and `down` is (experts, N, K). With `has_output_rows`, both are
+  // given transposed, as a linear layer keeps its weight.
   nanobind::object mix_experts(nanobind::handle x, nanobind::handle choices,
                                nanobind::handle weights, nanobind::handle first,
-                               nanobind::handle down, const std::string& activation,
-                               bool waits) const;
+                               nanobind::handle down, bool has_output_rows,
+                               const std::string& activation, bool waits) const;
 
   // A gated MLP on the same terms, whose weights have a row for each output. Without `up`, `first`
   // has the gate's rows and then the up projection's. Gives the result, the two sums side by side

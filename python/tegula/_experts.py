@@ -116,8 +116,8 @@ def forward(layer: Any, x: Tensor, choices: Tensor, weights: Tensor) -> Any:
     activation = plain_activation(layer)
     # Generation is bound by the host, for which the steps below take as long as the launches.
     if activation is not None and type(x) is Tensor and is_plain_inference():
-        stacks = (first, down) if layer.is_transposed else (first.mT, down.mT)
-        if (y := mix_at_once(x, choices, weights, *stacks, activation)) is not None:
+        y = mix_at_once(x, choices, weights, first, down, not layer.is_transposed, activation)
+        if y is not None:
             return y
     if not (takes(x, choices, weights, first, down) and autocast_type(x) is dtype):
         return _stock_forward(layer, x, choices, weights)

@@ -89,6 +89,7 @@ class TorchShortcut:
         weights: object,
         first: object,
         down: object,
+        has_output_rows: bool,
         activation: str,
         waits: bool,
         /,

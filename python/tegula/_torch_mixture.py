@@ -18,7 +18,7 @@ from tegula._torch_routing import combine, dispatch, in_rows, route
 
 
 def mix_at_once(x: Tensor, *arguments: Any) -> Tensor | None:
-    """`mix` with no gradient in one native call, or None where that needs more care."""
+    """TorchShortcut::mix_experts, or None while any kernel is missing."""
     result: Tensor | None = by_shortcut(framework_of("x", x).experts_shortcut, x, *arguments)
     return result
 
@@ -26,7 +26,7 @@ def mix_at_once(x: Tensor, *arguments: Any) -> Tensor | None:
 def _compute(
     x: Tensor, choices: Tensor, weights: Tensor, first: Tensor, down: Tensor, activation: str
 ) -> Tensor:
-    result = mix_at_once(x, choices, weights, first, down, activation)
+    result = mix_at_once(x, choices, weights, first, down, False, activation)
     if result is not None:
         return result
     # These steps ask for the kernels that are missing, and PyTorch stands in for them.
