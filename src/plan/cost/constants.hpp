@@ -23,8 +23,10 @@ struct Constants {
   double split_line_penalty = 0.7705;  // for rows that straddle cache lines
   double split_sector_penalty = 1.033;  // and that straddle their 32-byte sectors too
   double mid_sector_penalty = 1.41;  // where only every other tile starts within a sector
-  double clipped_row_penalty = 18.96;  // for rows that lie outside the matrix
-  double clipped_column_penalty = 9.435;  // and for the ends of rows that do
+  double clipped_row_penalty = 12.93;  // for rows that lie outside the matrix
+  double clipped_column_penalty = 6.798;  // and for the ends of rows that do
+  double clipped_queue_cycles = 0.04384;  // which all blocks wait for each such row of any one
+  double clipped_end_queue_cycles = 0.03372;  // and for each such end
   double load_latency = 619.9;
   double edge_share = 0.2141;  // of the delay of a tile at the edge, which the rest wait for
 
@@ -62,9 +64,9 @@ struct Constants {
   double reduce_bytes_per_cycle = 6.052;
   double exposed_reduce_share = 0.8319;  // when the next kernel starts beside it
   double memory_idle_reduce_share = 0.5962;
-  double fix_up_cycles = 1791;
-  double fix_up_cycles_per_part = 8.699;
-  double fix_up_bytes_per_sm_cycle = 18.45;
+  double fix_up_cycles = 1801;
+  double fix_up_cycles_per_part = 7.635;
+  double fix_up_bytes_per_sm_cycle = 21.08;
   double partial_bytes_per_cycle = 32.82;
   double exposed_partial_bytes_per_sm_cycle = 93.12;  // where memory does not hide them
   double partial_l2_share = 0.2253;  // at which half of the partial sums go to memory and back

@@ -111,11 +111,14 @@ Estimate estimate_piece(const Config& config, const Problem& problem,
     Config narrowed = config;
     if (problem.grouping == kernels::Grouping::m) {
       const int even = (batch.m - 1) / detail::ceil_div(batch.m, config.tile_m) + 1;
-      narrowed.tile_m = std::min(
+      const int multiplied = std::min(
           config.tile_m, detail::round_up(even, resources_of(config, problem, device).row_grain));
+      // A tile that narrows still loads all its rows, which is about a quarter of their cost.
+      // Beside decoding, that does not show.
+      narrowed.tile_m = multiplied + (problem.packing() ? 0 : (config.tile_m - multiplied) / 4);
       // The rest of a tile holds the next group's rows, which cost as much as its own.
-      batch.m = static_cast<int>(
-          std::min<int64_t>(detail::round_up(int64_t{batch.m}, narrowed.tile_m), problem.m));
+      batch.m = static_cast<int>(std::min<int64_t>(
+          detail::ceil_div(int64_t{batch.m}, multiplied) * narrowed.tile_m, problem.m));
     }
     add_share(mean, family.estimate(narrowed, batch, device, calibration), 1.0 / shares.size());
   }

@@ -30,6 +30,16 @@ double weighted_bytes(const Run& run, const Operand& operand, const OperandLayou
           run.fitted.clipped_column_penalty * columns);
 }
 
+// Of one pass over an operand, for the lines that its last tile lacks.
+double queue_of_pass(const Run& run, const OperandLayout& layout, int lines) {
+  const double panel = layout.panel_columns();
+  const int inside = (std::max(lines, 1) - 1) % layout.lines + 1;
+  if (layout.major == Major::k)
+    return run.fitted.clipped_queue_cycles * (layout.lines - inside) * run.depth / panel;
+  return run.fitted.clipped_end_queue_cycles * run.depth *
+         std::ceil(layout.panels() - inside / panel);
+}
+
 }  // namespace
 
 double decoding_instructions(const Problem& problem) {
@@ -54,6 +64,13 @@ double decoding_instructions(const Problem& problem) {
 double load_bytes(const Run& run) {
   return weighted_bytes(run, run.operands.a, run.loaded.a(), run.problem.m) +
          weighted_bytes(run, run.operands.b, run.loaded.b(), run.problem.n) * run.problem.b_share();
+}
+
+double clipped_queue_time(const Run& run) {
+  const TileOrder& order = run.schedule.order;
+  const double of_b = run.tile.is_packed() ? 0 : queue_of_pass(run, run.loaded.b(), run.problem.n);
+  return run.problem.batch *
+         (order.columns * queue_of_pass(run, run.loaded.a(), run.problem.m) + order.rows * of_b);
 }
 
 double transfer_time(const Run& run, double slowdown, int loads, bool is_lone) {

@@ -115,6 +115,9 @@ double decoding_instructions(const Problem& problem);
 // A tile's bytes of A and B, weighted by how slowly they load.
 double load_bytes(const Run& run);
 
+// TMA asks for the matrix's own address in place of each row that it clips, so those queue up.
+double clipped_queue_time(const Run& run);
+
 // To finish one tile's sums and move them out. `loads` are the epilogue's that a thread makes for
 // each sum. A lone warpgroup leaves more of the issue slots empty.
 double transfer_time(const Run& run, double slowdown, int loads, bool is_lone);

@@ -50,6 +50,12 @@ constexpr auto fixed_kernels = [] {
   // clang-format on
 }();
 
+// For groups of rows: of the tiles that narrow, it loads the least for each sum.
+constexpr Config square_narrowing_kernel = {.options = Options{.consumers = 3, .swapped = true},
+                                            .tile_m = 192,
+                                            .tile_n = 192,
+                                            .tile_k = 64};
+
 // For 16-bit types these take the place of the swapped ones above, from this height up. Each serves
 // four heights, so that hardly a row is wasted.
 constexpr int least_flexible_height = 96;
@@ -109,8 +115,12 @@ class Enumerator {
 
  private:
   std::vector<Config> kernels() const {
-    if (!problem_.packing()) return {fixed_kernels.begin(), fixed_kernels.end()};
     std::vector<Config> kernels;
+    if (!problem_.packing()) {
+      kernels.assign(fixed_kernels.begin(), fixed_kernels.end());
+      if (problem_.grouping == kernels::Grouping::m) kernels.push_back(square_narrowing_kernel);
+      return kernels;
+    }
     for (const auto& [m, n, k, consumers] : packed_kernels) {
       kernels.push_back({.options = Options{.consumers = consumers, .swapped = true},
                          .tile_m = m,
@@ -133,7 +143,9 @@ class Enumerator {
   bool suits_groups(const Config& config, const kernels::HopperShape& shape) const {
     if (problem_.tile != TileShape{}) return true;
     // Such sizes are there to fill a last wave.
-    if (options_of(config).consumers == 3 || (config.tile_m > 128 && config.tile_m % 32 != 0))
+    const bool has_three = options_of(config).consumers == 3;
+    if ((has_three && (problem_.packing() || !shape.narrows())) ||
+        (config.tile_m > 128 && config.tile_m % 32 != 0))
       return false;
     // A tile that narrows still takes all its sums through the epilogue.
     constexpr int most_instructions = 20;
@@ -141,9 +153,17 @@ class Enumerator {
         (problem_.input_count() > 0 || problem_.epilogue_work().instructions > most_instructions) &&
         !problem_.packing())
       return false;
+    // It also loads all its rows of A, and is up to 15% faster if a pair shares the larger operand.
+    if (shape.narrows() && is_tall_and_alone(config)) return false;
     // Tiles of many heights drift apart, and a large group's would each read B from memory.
     if (shape.narrows()) return problem_.m / problem_.batch <= 2 * config.tile_m;
     return config.cluster.sharing_operands() == 1;
+  }
+
+  bool is_tall_and_alone(const Config& config) const {
+    const bool could_pair = problem_.n > config.tile_n && problem_.limits.cluster_size > 1;
+    return config.tile_m >= 2 * config.tile_n && config.cluster.size() == 1 && could_pair &&
+           !problem_.packing() && !problem_.gated;
   }
 
   void add_flexible(TileShape tile) {

@@ -200,7 +200,7 @@ Estimate HopperFamily::estimate(const Config& config, const Problem& problem,
   run.merges_requests = true;
 
   const double multiply = sharing(run) * run.steps * multiply_step(run);
-  const double load = load_time(run);
+  const double load = load_time(run) + clipped_queue_time(run);
   return estimate_of(
       run,
       {.multiply = multiply,

@@ -33,6 +33,7 @@ struct Constants {
   double wide_element_cycles = 0.006474;  // to copy one, where 16 bytes cannot move at once
   double wide_deep_element_cycles = 0.06119;  // more, for each stage past the fourth
   double wide_edge_cycles = 59.4;  // for a step of a tile that is not all inside
+  double wide_repacked_slowdown = 0.1;  // of the loop, when it starts beside a repack
   double wide_sharpness = 1.735;
   double wide_store_slowdown = 1.18;
   double portable_decode_cycles = 0.07975;  // for each line of a step, and instruction of 8 weights

@@ -70,8 +70,10 @@ double wide_multiply_time(const Run& run) {
   };
   const int whole_waves = run.schedule.whole_tiles / run.schedule.workers;
   const int last_wave = run.schedule.whole_tiles % run.schedule.workers;
-  return (1.0 * whole_waves * run.schedule.steps + run.schedule.streamed_steps) * step(run.crowd) +
-         run.schedule.steps * step(std::ceil(1.0 * last_wave / run.device.sm_count));
+  const double loop =
+      (1.0 * whole_waves * run.schedule.steps + run.schedule.streamed_steps) * step(run.crowd) +
+      run.schedule.steps * step(std::ceil(1.0 * last_wave / run.device.sm_count));
+  return loop * (1 + (run.config.repack ? x.wide_repacked_slowdown : 0));
 }
 
 // Those among them that each lie in a sector of their own.
