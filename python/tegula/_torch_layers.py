@@ -11,12 +11,13 @@ from typing import Any
 import torch
 import torch.nn.functional as F  # noqa: N812
 from torch import Tensor, nn
+from torch.compiler import is_dynamo_compiling
 
 from tegula import _torch_offered, _torch_speed
 from tegula._mlp import Mlp
 from tegula._torch_autocast import autocast
 from tegula._torch_rule import PLAIN_CLASSES, SHARDED_CLASSES, takes, takes_layer
-from tegula._torch_speed import is_surely_short
+from tegula._torch_speed import is_capturing, raw_stream
 
 
 @dataclass(frozen=True)
@@ -126,7 +127,15 @@ class Linear(Patched, torch.nn.Linear):  # type: ignore[misc, unused-ignore]
     # TorchScript reads the stock source, and looks up its `F` in this file.
     @functools.wraps(nn.Linear.forward)
     def forward(self, input: Tensor) -> Tensor:
-        if is_surely_short(input, self._tegula_short_size) and nn.Linear.forward is _STOCK_FORWARD:
+        # This is `is_surely_short`, whose call alone would cost a small decoder 1%.
+        if (
+            not is_dynamo_compiling()
+            and type(input) is Tensor
+            and (input.numel() < self._tegula_short_size) is True
+            and input.is_cuda
+            and not (raw_stream(-1) and is_capturing())
+            and nn.Linear.forward is _STOCK_FORWARD
+        ):
             # A module's attributes are slow to find, so this makes up for the time of those tests.
             own = self._parameters
             if type(self) is Linear and "weight" in own and "bias" in own:

@@ -32,7 +32,7 @@ MLP_TRAINING_WEIGHT = 3
 _PLAIN_TRAINING_WEIGHT = 0.1
 
 _is_compiling = torch.compiler.is_dynamo_compiling  # other compilers have tensors of other classes
-_stream_of: Any = getattr(torch._C, "_cuda_getCurrentRawStream", None)  # in builds with CUDA
+raw_stream: Any = getattr(torch._C, "_cuda_getCurrentRawStream", None)  # in builds with CUDA
 
 
 def short_input_size(rows: int, columns: int) -> int:
@@ -50,7 +50,7 @@ def is_surely_short(x: Any, size: int) -> bool:
         and type(x) is Tensor
         and (x.numel() < size) is True  # a tracer's sizes are tensors
         and x.is_cuda
-        and not (_stream_of(-1) and is_capturing())
+        and not (raw_stream(-1) and is_capturing())
     )
 
 
@@ -118,7 +118,7 @@ def _weight_of_kind(weight: Tensor) -> int:
 def is_capturing() -> bool:
     """The driver is slow to ask, and the default stream cannot be captured."""
     return bool(
-        torch.cuda.is_initialized() and _stream_of(-1) and torch._C._cuda_isCurrentStreamCapturing()
+        torch.cuda.is_initialized() and raw_stream(-1) and torch._C._cuda_isCurrentStreamCapturing()
     )
 
 
