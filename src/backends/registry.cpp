@@ -62,6 +62,8 @@ runtime::Backend& preferred() {
   return name.empty() ? *all().front() : find("TEGULA_DEVICE", name);
 }
 
+bool has_running_driver() { return cuda::is_running() || hip::is_running(); }
+
 runtime::Place place_of(const void* pointer) {
   const runtime::Place place = cuda::place_of(pointer);
   return place.kind != runtime::Place::Kind::unknown ? place : hip::place_of(pointer);

@@ -17,7 +17,8 @@ std::vector<runtime::Backend*> all();
 // The device that TEGULA_DEVICE names, or else the first GPU, or else the CPU.
 runtime::Backend& preferred();
 
-// These three ask every driver that is running, and start none: see cuda.hpp.
+// These four ask every driver that is running, and start none: see cuda.hpp.
+bool has_running_driver();
 runtime::Place place_of(const void* pointer);
 runtime::Backend* capturing_gpu(Stream stream);
 void wait_for(Stream stream, runtime::Backend* gpu);

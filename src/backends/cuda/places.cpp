@@ -9,7 +9,6 @@
 #include "base/shared_library.hpp"
 
 namespace tegula::backends::cuda {
-namespace {
 
 // A process that starts the driver leaves its forked children without a GPU.
 bool is_running() {
@@ -29,8 +28,6 @@ bool is_running() {
   CUcontext context = nullptr;
   return is_usable && driver().cuCtxGetCurrent(&context) == CUDA_SUCCESS;
 }
-
-}  // namespace
 
 runtime::Place place_of(const void* pointer) {
   if (pointer == nullptr || !is_running()) return {};

@@ -250,19 +250,6 @@ const Machine& machine() {
   return *instance;
 }
 
-// Any call would start HIP, so this asks the system whether its kernel driver is open.
-bool is_running() {
-  if (is_started) return !machine().backends.empty();
-  static AwaitedLibrary library("libamdhip64");
-  if (!library.is_loaded()) return false;
-  std::error_code error;
-  for (const auto& file : std::filesystem::directory_iterator("/proc/self/fd", error)) {
-    const std::filesystem::path target = read_symlink(file.path(), error);
-    if (target == "/dev/kfd" || target == "/dev/dxg") return !machine().backends.empty();
-  }
-  return false;
-}
-
 runtime::Backend* gpu_numbered(int ordinal) {
   const std::vector<runtime::Backend*>& gpus = machine().backends;
   const std::string name = fmt::format("hip:{}", std::max(ordinal, 0));
@@ -275,6 +262,19 @@ runtime::Backend* gpu_numbered(int ordinal) {
 const std::vector<runtime::Backend*>& backends() { return machine().backends; }
 
 std::string status() { return machine().status; }
+
+// Any call would start HIP, so this asks the system whether its kernel driver is open.
+bool is_running() {
+  if (is_started) return !machine().backends.empty();
+  static AwaitedLibrary library("libamdhip64");
+  if (!library.is_loaded()) return false;
+  std::error_code error;
+  for (const auto& file : std::filesystem::directory_iterator("/proc/self/fd", error)) {
+    const std::filesystem::path target = read_symlink(file.path(), error);
+    if (target == "/dev/kfd" || target == "/dev/dxg") return !machine().backends.empty();
+  }
+  return false;
+}
 
 runtime::Place place_of(const void* pointer) {
   if (pointer == nullptr || !is_running()) return {};

@@ -15,7 +15,9 @@ const std::vector<runtime::Backend*>& backends();
 // The runtime's version and the number of GPUs, or the reason why there are none.
 std::string status();
 
-// None of these three starts the driver. Until something has, no memory or stream is a GPU's.
+// None of these four starts the driver. Until something has, no memory or stream is a GPU's.
+
+bool is_running();
 
 runtime::Place place_of(const void* pointer);
 

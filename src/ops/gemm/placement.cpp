@@ -53,6 +53,9 @@ template <class ForEach>
 runtime::Backend& common_device(const char* caller, ForEach for_each,
                                 const std::optional<Device>& device, Stream stream) {
   runtime::Backend* const chosen = device ? &device->backend() : nullptr;
+  // To ask about each pointer would take longer than a small product on the host.
+  if (chosen != nullptr && chosen->uses_host_memory() && !backends::has_running_driver())
+    return *chosen;
   const char* first = nullptr;
   runtime::Backend* owner = nullptr;
   for_each([&](const char* name, const void* pointer) {
@@ -81,6 +84,7 @@ runtime::Backend& common_device(const char* caller, ForEach for_each,
 
 template <class ForEach>
 void wait_for_gpu(const char* caller, ForEach for_each, Stream stream) {
+  if (!backends::has_running_driver()) return;
   if (const runtime::Backend* gpu = backends::capturing_gpu(stream)) {
     fail(invalid,
          "{}: stream is capturing a graph, but the data is in host memory.\n  Copy it to {}.",

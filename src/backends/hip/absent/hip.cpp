@@ -12,6 +12,8 @@ const std::vector<runtime::Backend*>& backends() {
 
 std::string status() { return "Tegula was built without HIP's headers"; }
 
+bool is_running() { return false; }
+
 runtime::Place place_of(const void* /*pointer*/) { return {}; }
 
 runtime::Backend* capturing_gpu(Stream /*stream*/) { return nullptr; }
