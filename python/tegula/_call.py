@@ -39,6 +39,9 @@ def options_of(
     return options
 
 
+_DEFAULT_OPTIONS = options_of(None)
+
+
 @functools.cache
 def _result_dtype(framework: Framework, dtype: Any, is_bare_sum: bool) -> Any:
     """That of the inputs, unless it is too narrow for a sum."""
@@ -197,7 +200,8 @@ def compute_plain(
     waits: bool = True,
 ) -> Any:
     """`a @ b + bias`, by the framework's shortcut if it can."""
-    options = options_of(precision, batch_invariant, max_sms)
+    is_default = precision is max_sms is None and batch_invariant is False
+    options = _DEFAULT_OPTIONS if is_default else options_of(precision, batch_invariant, max_sms)
     data, kind = (b.data, b._kind) if type(b) is PackedWeights else (b, None)
     result = framework_of("a", a).shortcut(a, data, bias, options, waits, kind)
     if result is not None:
