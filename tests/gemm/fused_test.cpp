@@ -272,15 +272,21 @@ TEST_P(Fused, UnevenGroupsOfRowsLeaveTheSpareRows) {
 TEST_P(Fused, TallTilesNarrowToTheirGroups) {
   if (!device().backend().description().has_wgmma()) GTEST_SKIP() << "it needs wgmma";
   // Groups of 1, 32, 33, 130, 256 and 300 rows; the last is cut into 160 and 140.
-  expect_right(device(), {{.m = 760,
-                           .n = 136,
-                           .k = 136,
-                           .a = aligned_rows,
-                           .b = aligned_columns,
-                           .max_sms = 2,
-                           .config = "hopper tile=256x128x64 consumers=2 swapped stages=4",
-                           .axis = Axis::m,
-                           .offsets = {1, 33, 66, 196, 452, 752}}});
+  GemmCase x = {.m = 760,
+                .n = 400,
+                .k = 136,
+                .a = aligned_rows,
+                .max_sms = 2,
+                .axis = Axis::m,
+                .offsets = {1, 33, 66, 196, 452, 752}};
+  std::vector<GemmCase> cases;
+  for (const char* tile : {"256x128x64 consumers=2", "256x128x64 consumers=2 cluster=1x2x1",
+                           "192x192x64 consumers=3", "192x192x64 consumers=3 cluster=1x2x1"}) {
+    x.b = cases.size() % 3 == 0 ? aligned_columns : aligned_rows;
+    x.config = std::string("hopper swapped stages=4 tile=") + tile;
+    cases.push_back(x);
+  }
+  expect_right(device(), cases);
 }
 
 TEST_P(Fused, UnevenGroupsAlongKTakeNothingFromTheirNeighbours) {

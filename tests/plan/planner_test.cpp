@@ -195,6 +195,13 @@ TEST(PlannedFloats, UseTheTensorCoresForALargeProductInTf32x3) {
   }
 }
 
+TEST(PlannedFloats, ReadAnUnalignedOperandInPlace) {
+  Problem problem = {.m = 350, .n = 4096, .k = 8192, .output = DataType::f32};
+  problem.a_format = problem.b_format = {DataType::f32};
+  problem.a = {.order = Order::mn_major, .aligned = false, .pitch_alignment = 8};
+  EXPECT_FALSE(rank(problem, describe_architecture("h100")).front().config.repack);
+}
+
 // The third tile starts at column 192, so its second panel lies wholly outside 256 columns.
 TEST(CostModel, CountsThePanelsThatOverhangAnOperand) {
   const auto load_time = [](int n) {

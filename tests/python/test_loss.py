@@ -298,6 +298,15 @@ def test_pytorch_stands_in_for_every_kernel(dtype, reduction, kernels_device, lo
         assert (found - truth).norm() <= 4 * torch.finfo(dtype).eps * truth.norm()
 
 
+def test_a_direct_call_waits_for_its_kernels(kernels_device, monkeypatch):
+    x, weight, labels = inputs(kernels_device, torch.bfloat16)
+    expected = results(linear_cross_entropy, x, weight, labels)
+    monkeypatch.setattr("tegula._torch_offered.must_wait", lambda _: False)
+    monkeypatch.setattr(_loss_kernels._kernels, "_loaded", {})
+    monkeypatch.setattr("tegula._background.compiler.submit", None)
+    assert_equal(results(linear_cross_entropy, x, weight, labels), expected)
+
+
 def test_a_stand_in_sums_past_the_range_of_halves(lose_kernels):
     x, weight = torch.full((128, 16), 4096).half(), torch.zeros(4, 16).half().requires_grad_()
     lose_kernels()

@@ -44,6 +44,12 @@ def test_matches_the_operator(name):
     check()
 
 
+@settings(max_examples=300)
+@given(st.data())
+def test_numpys_own_floats_match_the_operator(data):
+    check_product(NUMPY, data, ["float32", "float64"], [None])
+
+
 @pytest.mark.parametrize("device", ["emulated:sm_80", "emulated:sm_90a"])
 @settings(max_examples=25)
 @given(st.data())
@@ -136,6 +142,8 @@ A, B = integers(2, 3), integers(3, 4)
         (A, B, {"out": integers(2, 4), "out_dtype": "float32"}, TypeError, "out is of float16"),
         (A, B, {"stream": 0}, TypeError, "stream is only for"),
         (A, B.astype(np.float32), {}, TypeError, "a is (2, 3) of float16"),
+        (A.astype("f4"), B.astype("f8"), {}, TypeError, "a is (2, 3) of float32"),
+        (A.astype("f4"), A.astype("f4"), {}, ValueError, "a has 3 columns but b has 2 rows"),
         (A.astype(complex), B, {}, TypeError, "a is (2, 3) of complex128"),
         (A.astype(object), B, {}, TypeError, "a is (2, 3) of object"),
         (A.astype(ml_dtypes.float8_e4m3fnuz), B, {}, TypeError, "of float8_e4m3fnuz"),
