@@ -19,6 +19,11 @@ NAME = "clamped_swiglu"
 _kernels = RowKernels(__file__)
 
 
+def takes(*constants: Any) -> bool:
+    """Whether alpha and the limit are positive numbers within f32, and so no learned tensors."""
+    return all(isinstance(value, int | float) and 1e-30 < value < 1e30 for value in constants)
+
+
 def as_epilogue(alpha: float, limit: float, gate: Any, up: Any) -> Any:
     gate, up = epilogue.min(gate, limit), epilogue.max(epilogue.min(up, limit), -limit)
     # gate * sigmoid(alpha * gate), which reads the gate once.

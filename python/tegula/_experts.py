@@ -54,7 +54,15 @@ def _is_concatenated(layer: Any) -> bool:
 
 
 def _is_gpt_oss(layer: Any) -> bool:
-    return bool(type(layer)._apply_gate.__qualname__ == "GptOssExperts._apply_gate")
+    return getattr(type(layer)._apply_gate, "__qualname__", "") == "GptOssExperts._apply_gate"
+
+
+def _is_well_formed(x: Tensor, choices: Tensor, weights: Tensor) -> bool:
+    return (
+        x.ndim == choices.ndim == 2
+        and x.shape[0] == choices.shape[0]
+        and weights.shape == choices.shape
+    )
 
 
 def fused_gate(layer: Any) -> tuple[str, tuple[float, ...]] | None:
@@ -64,7 +72,9 @@ def fused_gate(layer: Any) -> tuple[str, tuple[float, ...]] | None:
     if type(layer)._apply_gate is moe._default_apply_gate:
         activation = activation_of_layer(layer.act_fn)
         return None if activation is None else (activation, ())
-    if _is_gpt_oss(layer):
+    # A wrapper takes the name of what it wraps.
+    is_own = _is_gpt_oss(layer) and not hasattr(type(layer)._apply_gate, "__wrapped__")
+    if is_own and _clamped_swiglu.takes(layer.alpha, layer.limit):
         return _clamped_swiglu.NAME, (float(layer.alpha), float(layer.limit))
     return None
 
@@ -119,7 +129,11 @@ def forward(layer: Any, x: Tensor, choices: Tensor, weights: Tensor) -> Any:
         y = mix_at_once(x, choices, weights, first, down, not layer.is_transposed, activation)
         if y is not None:
             return y
-    if not (takes(x, choices, weights, first, down) and autocast_type(x) is dtype):
+    if not (
+        takes(x, choices, weights, first, down)
+        and autocast_type(x) is dtype
+        and _is_well_formed(x, choices, weights)
+    ):
         return _stock_forward(layer, x, choices, weights)
     first, down = autocast(first), autocast(down)
     if not layer.is_transposed:
@@ -170,6 +184,11 @@ class PackedExperts:
     """The first base of a layer whose `projections` are packed. The second is the stock class."""
 
     def forward(self: Any, x: Tensor, choices: Tensor, weights: Tensor) -> Tensor:
+        if not _is_well_formed(x, choices, weights):
+            raise ValueError(
+                f"the tokens are {tuple(x.shape)}, their choices {tuple(choices.shape)} and their "
+                f"weights {tuple(weights.shape)}; they must be (T, width), (T, k) and (T, k)."
+            )
         gate, up, down = self.projections
         gate_bias, up_bias, down_bias = three_biases(self)
         routing = route(choices, gate.weight.shape[0])

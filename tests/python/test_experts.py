@@ -3,7 +3,7 @@
 import copy
 import subprocess
 import sys
-from functools import partial
+from functools import partial, wraps
 
 import pytest
 from checkpoints import EXPERTS, tiny_model
@@ -152,6 +152,36 @@ def test_gpt_oss_infers_with_the_gates_own_kernel(device, monkeypatch):
     monkeypatch.setattr(_clamped_swiglu, "by_pytorch", None)
     with torch.no_grad():
         assert_no_worse([layer_of(tegula.torch.patch(model))(*given)], stock, exact)
+
+
+@pytest.mark.parametrize("weights", [None, "mxfp4"])
+@pytest.mark.parametrize("change", ["wrapped", "learned", "negative"])
+def test_a_changed_gate_is_followed(change, weights, monkeypatch):
+    model = tegula.torch.patch(tiny_model("gpt_oss"), weights=weights)
+    ours, theirs = layer_of(model), layer_of(eager(tegula.torch.unpatch(copy.deepcopy(model))))
+    if change == "wrapped":
+        own = type(theirs)._apply_gate
+        monkeypatch.setattr(type(theirs), "_apply_gate", wraps(own)(lambda *given: 2 * own(*given)))
+    for layer in (ours, theirs):
+        if change == "learned":
+            layer.alpha = torch.nn.Parameter(torch.full((96,), 1.5).bfloat16())
+        if change == "negative":
+            layer.limit = -1.0
+    found, expected = (layer(*inputs("cpu")) for layer in (ours, theirs))
+    assert (found - expected).norm() <= 2**-6 * expected.norm()
+    if change == "learned":
+        (found,) = torch.autograd.grad(found.sum(), ours.alpha)
+        (expected,) = torch.autograd.grad(expected.sum(), theirs.alpha)
+        assert (found - expected).norm() <= 2**-4 * expected.norm()
+
+
+@pytest.mark.parametrize("kind", ["mixtral", "gpt_oss"])
+@pytest.mark.parametrize(("weights", "error"), [(None, IndexError), ("mxfp4", ValueError)])
+def test_more_choices_than_tokens_are_refused(kind, weights, error):
+    layer = layer_of(tegula.torch.patch(eager(tiny_model(kind)), weights=weights))
+    x, choices, factors = inputs("cpu")
+    with pytest.raises(error), torch.no_grad():
+        layer(x[:3], choices, factors)
 
 
 def test_experts_have_second_and_batched_derivatives():
