@@ -200,7 +200,7 @@ def compute_plain(
     waits: bool = True,
 ) -> Any:
     """`a @ b + bias`, by the framework's shortcut if it can."""
-    is_default = precision is max_sms is None and batch_invariant is False
+    is_default = precision is None and max_sms is None and batch_invariant is False
     options = _DEFAULT_OPTIONS if is_default else options_of(precision, batch_invariant, max_sms)
     data, kind = (b.data, b._kind) if type(b) is PackedWeights else (b, None)
     result = framework_of("a", a).shortcut(a, data, bias, options, waits, kind)

@@ -57,12 +57,9 @@ def _is_gpt_oss(layer: Any) -> bool:
     return getattr(type(layer)._apply_gate, "__qualname__", "") == "GptOssExperts._apply_gate"
 
 
-def _is_well_formed(x: Tensor, choices: Tensor, weights: Tensor) -> bool:
-    return (
-        x.ndim == choices.ndim == 2
-        and x.shape[0] == choices.shape[0]
-        and weights.shape == choices.shape
-    )
+def _is_well_formed(x: Tensor, choices: Tensor, weights: Tensor) -> Any:
+    are_matrices = x.ndim == choices.ndim == 2
+    return are_matrices and x.shape[0] == choices.shape[0] and weights.shape == choices.shape
 
 
 def fused_gate(layer: Any) -> tuple[str, tuple[float, ...]] | None:
