@@ -73,6 +73,10 @@ class PackedWeights:
     def device(self) -> Any:
         return self.data.device
 
+    @property
+    def _scale_type(self) -> str:
+        return "uint8" if self.format.endswith("fp4") else _SCALE_TYPES[self._kind[2]]
+
     def to(self, device: Any) -> PackedWeights:
         """The same weights on a device of PyTorch's."""
         moved = self.data.to(device=device)
@@ -95,9 +99,8 @@ class PackedWeights:
             return framework.empty(self.data, [*stack, rows, n], framework.dtype(name))
 
         groups = 1 if self.group_size is None else -(-k // self.group_size)
-        is_fp4 = self.format.endswith("fp4")
         codes = part(k, "uint8")
-        scales = part(groups, "uint8" if is_fp4 else _SCALE_TYPES[self._kind[2]])
+        scales = part(groups, self._scale_type)
         zeros = part(groups, "uint8") if self.has_zeros else None
         factors = part(1, "float32") if self.format == "nvfp4" else None
         _native.unpack(
@@ -225,7 +228,8 @@ def pack(
     Args:
         codes: K x N of uint8, or a stack of them, with one unsigned code in each byte.
         scales: ceil(K / group size) x N, or N for one in each column. They are floats; for mxfp4
-            and nvfp4 they may also be uint8, with the bits of an e8m0 or an e4m3.
+            and nvfp4 they may also be uint8, with the bits of an e8m0 or an e4m3. For a stack,
+            they are a stack of either.
         zeros: for int4 and int8, like `scales` but of uint8. Without them the middle code is 0.
         global_scale: for nvfp4, a factor for all, for each matrix of a stack, or for each column.
     """
@@ -238,12 +242,25 @@ def pack(
     elif global_scale is not None:
         framework_of("global_scale", global_scale)
         is_for_each_matrix = codes.ndim == 3 and tuple(global_scale.shape) == codes.shape[:1]
+        if is_for_each_matrix and codes.shape[0] == codes.shape[2] > 1:
+            raise ValueError(
+                f"global_scale has {codes.shape[0]} factors, and there are as many matrices as "
+                "columns. Reshape it to (-1, 1, 1) for the first, or to (1, 1, -1) for the second."
+            )
         if global_scale.ndim == 0 or is_for_each_matrix:
             global_scale = global_scale.reshape(-1, 1, 1)
 
     def view(name: str, part: Any) -> Any:
-        is_vector = getattr(part, "ndim", None) == 1
-        return None if part is None else framework.view(name, part[None] if is_vector else part)
+        if part is None:
+            return None
+        rank = getattr(part, "ndim", None)
+        if rank == 2 and codes.ndim == 3 and part.shape[0] not in (1, codes.shape[0]):
+            raise ValueError(
+                f"{name} is {tuple(part.shape)}, but codes is {tuple(codes.shape)}. It must have "
+                "a row for each matrix, or three dimensions."
+            )
+        is_by_column = rank == 1 or (rank == 2 and codes.ndim == 3)
+        return framework.view(name, part[..., None, :] if is_by_column else part)
 
     is_wide = scales.dtype.itemsize > 1 and not format.endswith("fp4")
     with framework.without_gradients():

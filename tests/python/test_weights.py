@@ -76,6 +76,19 @@ def test_stacks_serve_groups_batches_and_gates():
     assert not result[8].any()
 
 
+def test_a_stack_takes_a_row_of_scales_for_each_matrix():
+    # Two matrices, and two groups of 128 in each.
+    codes, scales = np.full((2, K, N), 9, np.uint8), integers(2, N)
+    zeros = np.full((2, N), 7, np.uint8) + np.arange(2, dtype=np.uint8)[:, None]
+    weights = tegula.pack(codes, scales, "int4", zeros)
+    assert weights.group_size is None
+    assert_array_equal(weights.dequantize(), (codes - zeros[:, None]) * scales[:, None])
+    with pytest.raises(ValueError, match="a row for each matrix"):
+        tegula.pack(codes, np.ones((4, N)), "int4")
+    with pytest.raises(ValueError, match="as many matrices as columns"):
+        tegula.pack(codes[..., :2], np.ones((2, 13, 2)), "nvfp4", global_scale=np.ones(2))
+
+
 def test_quantize_keeps_what_the_format_holds():
     b = np.tile(np.arange(-8, 8, dtype=np.float16)[:, None], (16, 40)) * 0.25
     weights = tegula.quantize(b, "int4")
