@@ -18,9 +18,11 @@ def _packed(name: str, parts: Parts, dtype: torch.dtype) -> PackedWeights:
         if narrow.to(parts.scales.dtype).equal(parts.scales):
             parts = parts._replace(scales=narrow)
     try:
-        return pack(*parts)
+        weights = pack(*parts)
     except ValueError as error:
         raise ValueError(f"{name}: {error}") from error
+    weights.dtype = dtype
+    return weights
 
 
 class StoredMatrix:
@@ -53,7 +55,9 @@ class StoredMatrix:
         self, name: str, tensors: Mapping[str, Tensor], like: PackedWeights
     ) -> tuple[PackedWeights, Tensor | None]:
         k, n = like.shape
-        return self.load(name, tensors, k, n, like.device)
+        weights, order = self.load(name, tensors, k, n, like.device)
+        weights.dtype = like.dtype
+        return weights, order
 
     def write(self, weights: PackedWeights, order: Tensor | None) -> dict[str, Tensor]:
         parts = weights.unpack()
@@ -86,7 +90,7 @@ def _stacked(
     if common_kind(*(weights._kind for weights in matrices)) is None:
         # Only some of them happen to need zero points, or wide scales.
         has_zeros = any(weights.has_zeros for weights in matrices)
-        is_even = len({weights.dtype for weights in matrices}) == 1
+        is_even = len({weights._scale_type for weights in matrices}) == 1
         matrices = [_widened(weights, has_zeros, is_even) for weights in matrices]
     kind = common_kind(*(weights._kind for weights in matrices))
     assert kind is not None

@@ -4,7 +4,9 @@ Each reads its tensors into the arguments of `pack`, and writes codes back. Noth
 a layout does not fix, or its configuration does not state, is refused.
 """
 
+import copy
 import math
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -54,18 +56,21 @@ class Matrix:
         return -(-self.k // size) if size > 0 else 1
 
 
+def _reinterpreted(tensor: Tensor, dtype: torch.dtype) -> Tensor:
+    """`contiguous` would leave the stride of a last dimension of 1, which `view` refuses."""
+    return tensor.clone(memory_format=torch.contiguous_format).view(dtype)
+
+
 def _fields(words: Tensor, bits: int, count: int) -> Tensor:
     """The first `count` of each row's stream of fields, the least significant first."""
-    data = words.contiguous().view(torch.uint8)
+    data = _reinterpreted(words, torch.uint8)
     return (data if bits == 8 else torch.stack((data & 15, data >> 4), -1).flatten(-2))[..., :count]
 
 
 def _words(codes: Tensor, bits: int, dtype: torch.dtype) -> Tensor:
     per_word = 8 * dtype.itemsize // bits
     codes = torch.nn.functional.pad(codes, (0, -codes.shape[-1] % per_word))
-    return (
-        (codes if bits == 8 else codes[..., ::2] | codes[..., 1::2] << 4).contiguous().view(dtype)
-    )
+    return _reinterpreted(codes if bits == 8 else codes[..., ::2] | codes[..., 1::2] << 4, dtype)
 
 
 def _word_count(count: int, bits: int) -> int:
@@ -107,6 +112,10 @@ class Layout(ABC):
     suffixes: tuple[str, ...]
     marks: tuple[str, ...]
 
+    def of_layer(self, names: Sequence[str], kind: type) -> "Layout":
+        """A model may mix schemes. The names are the layer's in the checkpoint and the model."""
+        return self
+
     @abstractmethod
     def read(self, matrix: Matrix) -> tuple[Parts, Tensor | None]:
         """The parts, and the order of the inputs if that is not their own."""
@@ -147,6 +156,14 @@ class Gptq(Layout):
         self.version = " and ".join(sorted(stated)) or (
             "marlin" if config.get("is_marlin_format") else "gptq"
         )
+        self.config = config
+
+    def of_layer(self, names: Sequence[str], kind: type) -> Layout:
+        # GPTQModel lists the layers that differ, and with "-:" those that hold floats.
+        for pattern, changes in (self.config.get("dynamic") or {}).items():
+            if any(re.match(pattern.removeprefix("+:"), name) for name in names):
+                return layout_of({**self.config, **changes})
+        return self
 
     def read(self, matrix: Matrix) -> tuple[Parts, Tensor | None]:
         if self.version not in ("gptq", "gptq_v2"):
@@ -250,9 +267,6 @@ class CompressedTensors(Layout):
         "weight_zero_point",
         "weight_g_idx",
         "weight_global_scale",
-        "input_scale",
-        "input_zero_point",
-        "input_global_scale",
     )
     marks = "weight_packed", "weight_scale"
     _formats = (
@@ -267,7 +281,13 @@ class CompressedTensors(Layout):
 
     def __init__(self, config: Mapping[str, Any]) -> None:
         groups = _stated(config, "compressed-tensors", "config_groups").values()
-        self.schemes = [group["weights"] for group in groups if group.get("weights")]
+        with_weights = [group for group in groups if group.get("weights")]
+        self.scheme = with_weights[0]["weights"] if len(with_weights) == 1 else None
+        self.schemes = {
+            target: group["weights"]
+            for group in with_weights
+            for target in group.get("targets", ())
+        }
         stated = {config.get("format"), *(group.get("format") for group in groups)}
         self.unknown = sorted(f"the format {name}" for name in stated - {None, *self._formats})
         if (config.get("sparsity_config") or {}).get("format", "dense") != "dense":
@@ -275,27 +295,25 @@ class CompressedTensors(Layout):
         if config.get("transform_config"):
             self.unknown.append("a rotated basis")
 
-    def read(self, matrix: Matrix) -> tuple[Parts, Tensor | None]:
-        """A model may mix schemes. A layer's is the one that its tensors fit."""
-        if self.unknown or not self.schemes:
-            cause = self.unknown[0] if self.unknown else "no stated scheme"
-            raise matrix.refusal(
-                self.codes_key([*matrix.tensors]), f"is in {cause}, which Tegula does not read"
-            )
-        fitting, refusals = [], []
-        for scheme in self.schemes:
-            try:
-                fitting.append(self._read_as(scheme, matrix))
-            except ValueError as refusal:
-                refusals.append(refusal)
-        if not fitting:
-            raise ValueError("\n  Or else: ".join(dict.fromkeys(map(str, refusals))))
-        if len({(parts.format, parts.scales.shape) for parts, _ in fitting}) > 1:
-            raise matrix.refusal("weight_scale", "fits several of the configuration's schemes")
-        return fitting[0]
+    def of_layer(self, names: Sequence[str], kind: type) -> Layout:
+        # The makers' order: a layer's name, then a pattern that it matches, then its class.
+        targets, classes = sorted(self.schemes), [base.__name__ for base in kind.__mro__]
+        patterns = [target for target in targets if target.startswith("re:")]
+        matches = [
+            *(target for target in targets if target in names),
+            *(one for one in patterns if any(re.match(one[3:], name) for name in names)),
+            *(target for target in targets if target in classes),
+        ]
+        layout = copy.copy(self)
+        layout.scheme, layout.schemes = self.schemes[matches[0]] if matches else self.scheme, {}
+        return layout
 
-    def _read_as(self, scheme: Mapping[str, Any], matrix: Matrix) -> tuple[Parts, Tensor | None]:
-        key, k, n = self.codes_key([*matrix.tensors]), matrix.k, matrix.n
+    def read(self, matrix: Matrix) -> tuple[Parts, Tensor | None]:
+        scheme, key, k, n = self.scheme, self.codes_key([*matrix.tensors]), matrix.k, matrix.n
+        if self.unknown:
+            raise matrix.refusal(key, f"is in {self.unknown[0]}, which Tegula does not read")
+        if scheme is None:
+            raise matrix.refusal(key, "is quantised, but no group of the configuration targets it")
         kind, bits, strategy = (
             scheme.get("type", "int"),
             scheme.get("num_bits", 8),
@@ -353,6 +371,8 @@ class CompressedTensors(Layout):
             )
         scales = matrix.get("weight_scale", [torch.float8_e4m3fn], shape).view(torch.uint8).T
         divisor = matrix.get("weight_global_scale", _FLOATS, [1], [])
+        if not bool(divisor.isfinite() & (divisor != 0)):
+            raise matrix.refusal("weight_global_scale", f"is {float(divisor)}, and cannot divide")
         return Parts(codes, scales, "nvfp4", None, 1 / divisor.float().reshape(1, 1))
 
     def codes_key(self, keys: Sequence[str]) -> str:

@@ -1,5 +1,6 @@
 """The expert layers of transformers: a backend for float weights, and a class for packed ones."""
 
+import copy
 import functools
 from collections.abc import Iterator, Sequence
 from typing import Any, cast
@@ -11,15 +12,23 @@ from transformers.integrations import moe
 from tegula import _clamped_swiglu, _torch_offered, _torch_packed, _torch_speed
 from tegula._experts_backend import BACKEND
 from tegula._gated_mlp import activation_of_layer
-from tegula._packed_layers import Projection, quantized, take_tensors, takes_packed
+from tegula._packed_layers import (
+    Projection,
+    hidden_parameters,
+    quantized,
+    requantized,
+    take_tensors,
+    takes_packed,
+)
 from tegula._torch_autocast import autocast, autocast_type
 from tegula._torch_layers import change_class, pickled_name, stock_class_named
 from tegula._torch_mixture import mix, mix_at_once
 from tegula._torch_routing import Routing, combine, dispatch, route
-from tegula._torch_rule import TYPES, is_plain_inference, takes
+from tegula._torch_rule import TYPES, is_plain_inference, is_transformed, takes
 from tegula._weights import Format, PackedWeights
 
 ROLES = "gate", "up", "down"
+_STOCK_WEIGHTS = "gate_up_proj", "down_proj"
 
 
 def is_experts(layer: Any) -> bool:
@@ -186,6 +195,10 @@ class PackedExperts:
                 f"the tokens are {tuple(x.shape)}, their choices {tuple(choices.shape)} and their "
                 f"weights {tuple(weights.shape)}; they must be (T, width), (T, k) and (T, k)."
             )
+        if is_transformed():
+            floats = copy.copy(self)
+            floats._parameters = self._parameters | dict(StackedFloats.write(self))
+            return _eager_forward(floats, x, choices, weights)
         gate, up, down = self.projections
         gate_bias, up_bias, down_bias = three_biases(self)
         routing = route(choices, gate.weight.shape[0])
@@ -215,7 +228,8 @@ class PackedExperts:
     ) -> None:
         for key, tensor in self.stored.write(self):
             destination[prefix + key] = tensor.cpu()
-        nn.Module._save_to_state_dict(self, destination, prefix, keep_vars)
+        with hidden_parameters(self, *_STOCK_WEIGHTS):
+            nn.Module._save_to_state_dict(self, destination, prefix, keep_vars)
 
     def _load_from_state_dict(
         self: Any,
@@ -228,8 +242,17 @@ class PackedExperts:
     ) -> None:
         tensors, rest = take_tensors(state, prefix, self.stored.keys(), missing)
         if tensors:
-            self.stored.read(self, prefix, tensors, self.projections[0].weight.device)
-        nn.Module._load_from_state_dict(self, rest, prefix, metadata, strict, missing, *lists)
+            old = self.projections[0].packed()
+            self.stored.read(self, prefix, tensors, old.device)
+            self.projections.to(old.dtype)
+        with hidden_parameters(self, *_STOCK_WEIGHTS):
+            nn.Module._load_from_state_dict(self, rest, prefix, metadata, strict, missing, *lists)
+
+
+def _eager_forward(layer: Any, *arguments: Tensor) -> Tensor:
+    stock: Any = super(PackedExperts, layer)
+    y: Tensor = stock.forward.__wrapped__(layer, *arguments)
+    return y
 
 
 def _project(
@@ -263,7 +286,10 @@ def hold(layer: Any, packed: Sequence[tuple[PackedWeights, Tensor | None]]) -> N
     for projection, (weights, order) in zip(layer.projections, packed, strict=True):
         projection.hold(weights, order)
     if not isinstance(layer, PackedExperts):
-        del layer.gate_up_proj, layer.down_proj
+        # peft refuses to adapt an empty weight, where it would pass over a missing one.
+        for key in _STOCK_WEIGHTS:
+            delattr(layer, key)
+            setattr(layer, key, nn.Parameter(packed[0][0].data.new_empty(0), requires_grad=False))
         stock: type = type(layer)
         change_class(layer, packed_class(stock))
 
@@ -271,37 +297,42 @@ def hold(layer: Any, packed: Sequence[tuple[PackedWeights, Tensor | None]]) -> N
 class StackedFloats:
     """How experts that `patch` quantised appear in a state dict: as the stock model has them."""
 
-    def __init__(self, format: Format, dtype: torch.dtype) -> None:
-        self.format, self.dtype = format, dtype
+    def __init__(self, was_frozen: bool) -> None:
+        self.was_frozen = was_frozen
 
     def keys(self) -> list[str]:
-        return ["gate_up_proj", "down_proj"]
+        return list(_STOCK_WEIGHTS)
 
-    def write(self, layer: Any) -> Iterator[tuple[str, Tensor]]:
-        gate, up, down = (projection.unpacked(self.dtype).mT for projection in layer.projections)
-        for key, b in zip(self.keys(), (joined(layer, gate, up), down), strict=True):
+    @staticmethod
+    def write(layer: Any) -> Iterator[tuple[str, Tensor]]:
+        gate, up, down = (one.unpacked(one.float_type).mT for one in layer.projections)
+        for key, b in zip(_STOCK_WEIGHTS, (joined(layer, gate, up), down), strict=True):
             yield key, (b if layer.is_transposed else b.mT).contiguous()
 
     def read(self, layer: Any, prefix: str, tensors: Any, device: torch.device) -> None:
-        first, down = (tensors[key].detach().to(device, self.dtype) for key in self.keys())
-        if not layer.is_transposed:
-            first, down = first.mT, down.mT
-        stacks = *halves(layer, first), down
-        for b, old in zip(stacks, getattr(layer, "projections", ()), strict=False):
-            if b.shape != old.packed().shape:
-                raise ValueError(f"the weights of {prefix} are not of the layer's shapes.")
-        hold(layer, [(quantized(b, self.format), None) for b in stacks])
+        olds = [projection.packed() for projection in layer.projections]
+        pairs = list(zip(_three_stacks(layer, tensors), olds, strict=True))
+        if any(b.shape != old.shape for b, old in pairs):
+            raise ValueError(f"the weights of {prefix} are not of the layer's shapes.")
+        hold(layer, [(requantized(b, old), None) for b, old in pairs])
+
+
+def _three_stacks(layer: Any, tensors: Any) -> tuple[Tensor, ...]:
+    """As ROLES lists them, and as (experts, K, N)."""
+    first, down = (tensors[key].detach() for key in _STOCK_WEIGHTS)
+    if not layer.is_transposed:
+        first, down = first.mT, down.mT
+    return *halves(layer, first), down
 
 
 def quantize_experts(layer: Any, format: Format) -> None:
-    stored = StackedFloats(format, layer.down_proj.dtype)
-    stored.read(layer, "", layer._parameters, layer.down_proj.device)
+    stored = StackedFloats(not layer.down_proj.requires_grad)
+    hold(layer, [(quantized(b, format), None) for b in _three_stacks(layer, layer._parameters)])
     layer.stored = stored
 
 
-def unpack_experts(layer: Any, dtype: torch.dtype) -> None:
-    floats = StackedFloats("int4", getattr(layer.stored, "dtype", dtype))
-    for key, weight in floats.write(layer):
-        setattr(layer, key, nn.Parameter(weight))
+def unpack_experts(layer: Any, requires_grad: bool) -> None:
+    for key, weight in StackedFloats.write(layer):
+        setattr(layer, key, nn.Parameter(weight, requires_grad))
     del layer.projections, layer.stored
     change_class(layer, type(layer).__bases__[1])

@@ -62,6 +62,15 @@ def _heads(model: Any) -> Iterator[nn.Module]:
             yield from head.modules()
 
 
+def is_of_adapter(name: str) -> bool:
+    return any(mark in name for mark in _ADAPTER_MARKS)
+
+
+def adapted_layers(model: nn.Module) -> list[Any]:
+    """Those that peft has wrapped."""
+    return [layer for name, layer in model.named_modules() if name.endswith("base_layer")]
+
+
 def layers_to_quantize(model: nn.Module) -> list[Any]:
     owners = collections.Counter(
         id(weight) for layer in model.modules() for weight in layer.parameters(recurse=False)
@@ -76,6 +85,6 @@ def layers_to_quantize(model: nn.Module) -> list[Any]:
         and type(layer.weight) is nn.Parameter
         and owners[id(layer.weight)] == 1
         and layer.weight.is_floating_point()
-        and not any(mark in name for mark in _ADAPTER_MARKS)
+        and not is_of_adapter(name)
         and not is_read_by_owner(model, name)
     ]

@@ -1,6 +1,7 @@
 """Layers that hold packed weights in the place of floats."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, Protocol
 
 import torch
@@ -28,32 +29,39 @@ class Stored(Protocol):
 def quantized(b: Tensor, format: Format) -> PackedWeights:
     """Scales in 16 bits are the fastest, and err much less than a code does."""
     is_wide = b.dtype not in _torch_packed.TYPES
-    return quantize(b.bfloat16() if is_wide and format == "int4" else b, format)
+    weights = quantize(b.bfloat16() if is_wide and format == "int4" else b, format)
+    weights.dtype = b.dtype
+    return weights
+
+
+def requantized(b: Tensor, old: PackedWeights) -> PackedWeights:
+    """Rounding again would move weights that were only saved and loaded."""
+    b = b.detach().to(old.device, old.dtype)
+    return old if b.equal(old.dequantize()) else quantized(b, old.format)
 
 
 class AsFloats:
     """For a layer that `patch` quantised. Its state dict suits the stock model."""
 
-    def __init__(self, depth_axis: int, dtype: torch.dtype) -> None:
-        self.depth_axis, self.dtype = depth_axis, dtype
+    def __init__(self, depth_axis: int, was_frozen: bool) -> None:
+        self.depth_axis, self.was_frozen = depth_axis, was_frozen
 
     def keys(self) -> list[str]:
         return ["weight"]
 
     def write(self, weights: PackedWeights, order: None) -> dict[str, Tensor]:
-        weight = _torch_packed.unpacked(weights.data, weights._kind, self.dtype)
+        weight = _torch_packed.unpacked(weights.data, weights._kind, weights.dtype)
         return {"weight": (weight if self.depth_axis == 1 else weight.mT).contiguous()}
 
     def read(
         self, name: str, tensors: Mapping[str, Tensor], like: PackedWeights
     ) -> tuple[PackedWeights, None]:
-        b = tensors["weight"].to(like.device, self.dtype)
-        b = b.mT if self.depth_axis == 1 else b
+        b = tensors["weight"].mT if self.depth_axis == 1 else tensors["weight"]
         if b.shape != like.shape:
             raise ValueError(
                 f"{name}.weight is {tuple(tensors['weight'].shape)}, unlike the layer's."
             )
-        return quantized(b, like.format), None
+        return requantized(b, like), None
 
 
 class Projection(nn.Module):  # type: ignore[misc, unused-ignore]
@@ -68,11 +76,16 @@ class Projection(nn.Module):  # type: ignore[misc, unused-ignore]
     def hold(self, weights: PackedWeights, order: Tensor | None = None) -> None:
         self.__dict__.pop("weight", None)
         self.weight = nn.Parameter(weights.data, requires_grad=False)
-        self.kind = weights._kind
+        self.kind, self.float_type = weights._kind, weights.dtype
         self.register_buffer("order", order, persistent=False)
 
     def packed(self) -> PackedWeights:
-        return PackedWeights(self.weight, self.kind, torch.float32)
+        return PackedWeights(self.weight, self.kind, self.float_type)
+
+    def _apply(self, convert: Callable[[Tensor], Tensor], recurse: bool = True) -> Any:
+        # A cast of the model passes over the bytes, but applies to the floats that they stand for.
+        self.float_type = convert(torch.empty(0, dtype=self.float_type, device="cpu")).dtype
+        return super()._apply(convert, recurse)  # type: ignore[no-untyped-call, unused-ignore]
 
     def unpacked(self, dtype: torch.dtype) -> Tensor:
         """With a row for each output, and the inputs in their own order."""
@@ -118,6 +131,16 @@ def take_tensors(
     return None if absent else {key: state[prefix + key] for key in keys}, rest
 
 
+@contextmanager
+def hidden_parameters(layer: Any, *names: str) -> Iterator[None]:
+    """Keeps them from PyTorch's own handling of a state dict."""
+    hidden = {name: layer._parameters.pop(name) for name in names}
+    try:
+        yield
+    finally:
+        layer._parameters = {**hidden, **layer._parameters}
+
+
 def float_type_of(model: nn.Module) -> torch.dtype:
     """That of its activations, which packed weights do not show."""
     floats = (weight.dtype for weight in model.parameters() if weight.is_floating_point())
@@ -147,14 +170,14 @@ class PackedLinear(Projection, nn.Linear):  # type: ignore[misc, unused-ignore]
 
     stored: Stored
     stock_class: type
-    _parameters: dict[str, Any]
 
     def forward(self, input: Tensor) -> Tensor:
         x, bias = autocast(input), None if self.bias is None else autocast(self.bias)
         if not takes_packed(x):
             # No kernel takes wider inputs, and narrowing them would lose bits unasked.
             return nn.functional.linear(x, self.unpacked(x.dtype), bias)
-        if self.order is not None:
+        # The product refuses any other width.
+        if self.order is not None and x.shape[-1:] == self.order.shape:
             x = x.index_select(-1, self.order)
         rows = x if x.ndim > 1 else x.unsqueeze(0)
         result: Tensor = _torch_packed.matmul(rows, self.weight, bias, None, self.kind, False)
@@ -181,11 +204,8 @@ class PackedLinear(Projection, nn.Linear):  # type: ignore[misc, unused-ignore]
         tensors, rest = take_tensors(state, prefix, self.stored.keys(), missing)
         if tensors:
             self.hold(*self.stored.read(prefix.removesuffix("."), tensors, self.packed()))
-        weight = self._parameters.pop("weight")
-        try:
+        with hidden_parameters(self, "weight"):
             nn.Module._load_from_state_dict(self, rest, prefix, metadata, strict, missing, *lists)
-        finally:
-            self._parameters = {"weight": weight, **self._parameters}
 
 
 def pack_linear(layer: Any, weights: PackedWeights, order: Tensor | None, stored: Stored) -> None:
@@ -197,10 +217,10 @@ def pack_linear(layer: Any, weights: PackedWeights, order: Tensor | None, stored
     layer.stored, layer.stock_class = stored, stock
 
 
-def unpack_linear(layer: PackedLinear, dtype: torch.dtype) -> None:
-    weight = layer.unpacked(getattr(layer.stored, "dtype", dtype))
-    stock = layer.stock_class
-    layer.weight = nn.Parameter(weight if issubclass(stock, nn.Linear) else weight.mT.contiguous())
-    for name in ("order", "kind", "stored", "stock_class"):
+def unpack_linear(layer: PackedLinear, requires_grad: bool) -> None:
+    weight, stock = layer.unpacked(layer.float_type), layer.stock_class
+    weight = weight if issubclass(stock, nn.Linear) else weight.mT.contiguous()
+    layer.weight = nn.Parameter(weight, requires_grad)
+    for name in ("order", "kind", "float_type", "stored", "stock_class"):
         delattr(layer, name)
     change_class(layer, stock)

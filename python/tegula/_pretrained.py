@@ -7,7 +7,6 @@ for quantisers, the quantised layers are left out of that, and then packed one a
 import json
 import os
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -17,14 +16,16 @@ import torch
 import transformers
 from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
-from transformers import conversion_mapping, core_model_loading, quantizers, utils
+from transformers import quantizers, utils
 from transformers.utils.quantization_config import QuantizationConfigMixin
 
-from tegula import _experts
-from tegula._checkpoint_layers import SeparateExperts, StackedExperts, StoredMatrix, sizes_of
-from tegula._checkpoint_layouts import MARKS, GptOss, Layout, layout_of
-from tegula._packable import depth_axis, is_read_by_owner
-from tegula._packed_layers import pack_linear, unpack_linear
+from tegula import _checkpoint_activations, _experts
+from tegula._checkpoint_contents import Contents
+from tegula._checkpoint_floats import hold_floats
+from tegula._checkpoint_layers import StoredMatrix
+from tegula._checkpoint_layouts import MARKS, Matrix, layout_of
+from tegula._packable import is_read_by_owner
+from tegula._packed_layers import pack_linear
 
 _METHOD = "tegula"
 _ROOM = "_tegula_room"
@@ -37,8 +38,6 @@ _HUB_KEYWORDS = (
     "subfolder",
     "token",
 )
-# What checkpoints call an expert's gate, up and down projections.
-_EXPERT_NAMES = ("gate_proj", "up_proj", "down_proj"), ("w1", "w3", "w2")
 
 
 class _Files(Mapping[str, Tensor]):
@@ -82,85 +81,6 @@ def _opened(files: list[str], stack: ExitStack) -> dict[str, Any]:
     return handles
 
 
-def _module_for(model: Any, name: str, renamings: list[Any]) -> tuple[str, Any]:
-    """The model's own name for a checkpoint's layer, and the layer, or None."""
-    key, _ = core_model_loading.rename_source_key(f"{name}.weight", renamings, [])
-    own, base = key.removesuffix(".weight"), f"{model.base_model_prefix}."
-    for candidate in (own, own.removeprefix(base), base + own):
-        try:
-            return candidate, model.get_submodule(candidate)
-        except AttributeError:
-            continue
-    return own, None
-
-
-def _stored_layers(
-    model: Any, layout: Layout, names: Mapping[str, Any], dtype: torch.dtype
-) -> Iterator[tuple[str, str, Any]]:
-    """For each quantised layer: the checkpoint's name, the model's, and how it is stored."""
-    conversions = conversion_mapping.get_model_conversion_mapping(model)
-    renamings = [one for one in conversions if isinstance(one, core_model_loading.WeightRenaming)]
-    is_stacked = isinstance(layout, GptOss)
-    mark = re.compile(
-        r"(.+)\.{}(?:{})".format(
-            "(?:gate_up|down)_proj_" if is_stacked else "", "|".join(layout.marks)
-        )
-    )
-    marked = dict.fromkeys(match[1] for name in names if (match := mark.fullmatch(name)))
-    for name, file in names.items():
-        layer_name = name.removesuffix(".weight")
-        kind = file.get_slice(name).get_dtype()
-        if layer_name != name and layer_name not in marked and kind.startswith(("F8", "I8", "U8")):
-            raise ValueError(
-                f"{name} is of {kind}, but its scales are missing from the checkpoint."
-            )
-
-    def matrix(name: str) -> StoredMatrix:
-        return StoredMatrix(
-            layout, [key for key in layout.suffixes if f"{name}.{key}" in names], dtype
-        )
-
-    experts: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for name in marked:
-        own, layer = _module_for(model, name, renamings)
-        owner = name.rsplit(".", 2)[0]
-        if is_stacked and _experts.is_experts(layer):
-            yield name, own, StackedExperts(layout, dtype)
-        elif not is_stacked and depth_axis(layer) is not None:
-            yield name, own, matrix(name)
-        elif layer is not None:
-            raise ValueError(
-                f"{name} is quantised, but it is a {type(layer).__name__}; Tegula packs "
-                "linear layers and experts."
-            )
-        elif _experts.is_experts((found := _module_for(model, owner, renamings))[1]):
-            experts[owner, found[0]].append(name)
-        elif not any(
-            re.search(pattern, name) for pattern in model._keys_to_ignore_on_load_unexpected or ()
-        ):
-            raise ValueError(f"{name} is quantised, but the model has no such layer.")
-    for (owner, own), members in experts.items():
-        roles = next(
-            (roles for roles in _EXPERT_NAMES if members[0].rsplit(".", 1)[1] in roles), None
-        )
-        if roles is None:
-            raise ValueError(
-                f"{members[0]} is not named as an expert's gate, up or down projection is."
-            )
-        count = sizes_of(model.get_submodule(own))[0]
-        wanted = [[f"{expert}.{role}" for expert in range(count)] for role in roles]
-        if odd := {f"{owner}.{name}" for role in wanted for name in role} ^ set(members):
-            flaw = "one too many" if min(odd) in members else "missing or not quantised"
-            raise ValueError(f"{min(odd)} is {flaw}; {owner} has {count} experts.")
-        yield (
-            owner,
-            own,
-            SeparateExperts(
-                [{name: matrix(f"{owner}.{name}") for name in role} for role in wanted]
-            ),
-        )
-
-
 @quantizers.register_quantization_config(_METHOD)
 class _Config(QuantizationConfigMixin):  # type: ignore[misc, unused-ignore]
     def __init__(self, stated: dict[str, Any], device: str | None = None, **_: Any) -> None:
@@ -176,11 +96,8 @@ class _Quantizer(quantizers.HfQuantizer):  # type: ignore[misc, unused-ignore]
         layout = layout_of(self.quantization_config.stated)
         with ExitStack() as stack:
             handles = _opened(checkpoint_files, stack)
-            self._layers = list(_stored_layers(model, layout, handles, self._dtype))
-            if not self._layers:
-                raise ValueError(
-                    f"the checkpoint is said to be quantised, but has no {layout.marks[0]}."
-                )
+            contents = Contents(model, layout, handles, self._dtype)
+            self._layers, self._of_activations = contents.layers, contents.of_activations
             for name, own, stored in self._layers:
                 slices = (
                     handles[key].get_slice(key)
@@ -192,6 +109,10 @@ class _Quantizer(quantizers.HfQuantizer):  # type: ignore[misc, unused-ignore]
         model._keys_to_ignore_on_load_unexpected = {
             *(model._keys_to_ignore_on_load_unexpected or ()),
             *ignored,
+            *(
+                rf"^(?:{re.escape(name)}|{re.escape(own)}\.{name.rpartition('.')[2]})$"
+                for name, own in self._of_activations.items()
+            ),
         }
 
     def _process_model_after_weight_loading(self, model: Any, **_: Any) -> None:
@@ -209,10 +130,12 @@ class _Quantizer(quantizers.HfQuantizer):  # type: ignore[misc, unused-ignore]
                 if isinstance(stored, StoredMatrix):
                     _load_linear(layer, name, tensors, stored, device, self._dtype)
                     if is_read_by_owner(model, own):
-                        unpack_linear(layer, self._dtype)
+                        hold_floats(layer)
                 else:
                     stored.read(layer, f"{name}.", tensors, device)
                     layer.stored = stored
+            for name, own in self._of_activations.items():
+                _checkpoint_activations.attach(model, own, name, handles[name].get_tensor(name))
         # What is saved is the checkpoint that was loaded.
         model.config.quantization_config = self.quantization_config.stated
         # transformers would refuse to move or cast a quantised model, and to train its adapters.
@@ -255,7 +178,8 @@ def _load_linear(
     pack_linear(layer, *stored.load(name, tensors, k, n, device), stored)
     # Some writers give every layer a bias, which is mostly of zeros.
     if layer.bias is None and "bias" in tensors and bool(tensors["bias"].any()):
-        layer.bias = nn.Parameter(tensors["bias"].to(device, dtype))
+        bias = Matrix(name, tensors, k, n).get("bias", [tensors["bias"].dtype], [n])
+        layer.bias = nn.Parameter(bias.to(device, dtype))
 
 
 def _own_file(source: str, name: str, hub: dict[str, Any]) -> dict[str, Any] | None:
@@ -293,6 +217,9 @@ def _check_complete(info: Mapping[str, Any], is_quantised: bool) -> None:
         raise ValueError(
             f"{min(marked)} is quantised, but the checkpoint has no quantization_config."
         )
+    scales = [key for key in info["unexpected_keys"] if "scale" in key.rpartition(".")[2]]
+    if scales and is_quantised:
+        raise ValueError(f"{min(scales)} looks like a scale, but Tegula cannot apply it.")
 
 
 def load(name_or_folder: str | os.PathLike[str], device: Any, keywords: dict[str, Any]) -> Any:

@@ -94,7 +94,9 @@ def define(
 
     def checked_compute(*arguments: Any) -> Any:
         # The dispatcher hides the tangents from an operator, and would give zeros for its own.
-        if forward_ad._current_level >= 0:
+        if forward_ad._current_level >= 0 and any(
+            isinstance(argument, Tensor) and argument.is_floating_point() for argument in arguments
+        ):
             raise TypeError(f"torch.ops.tegula.{name} has no forward-mode derivative.")
         return compute(*arguments)
 

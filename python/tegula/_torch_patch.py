@@ -6,20 +6,11 @@ from typing import Any, Literal, TypeVar
 import torch
 
 from tegula import _fused_loss
-from tegula._packable import depth_axis, layers_to_quantize
-from tegula._packed_layers import (
-    AsFloats,
-    PackedLinear,
-    Projection,
-    compile_unpacking,
-    float_type_of,
-    pack_linear,
-    quantized,
-    unpack_linear,
-)
+from tegula._model_weights import quantize_model, unpack_model
+from tegula._packed_layers import compile_unpacking
 from tegula._torch_layers import Linear, Patched, change_class
 from tegula._torch_speed import short_input_size
-from tegula._weights import Format, format_number
+from tegula._weights import Format
 
 Model = TypeVar("Model", bound=torch.nn.Module)
 
@@ -57,7 +48,7 @@ def patch(
             "loss_function, and has not been replaced."
         )
     if weights is not None:
-        _quantize(model, weights)
+        quantize_model(model, expert_layers(model), weights)
     compile_unpacking(model)
     for layer in model.modules():
         (_fused_loss.fuse if layer in with_loss else _fused_loss.unfuse)(layer)
@@ -83,19 +74,13 @@ def unpatch(model: Model) -> Model:
     Packed weights become floats again, with the values that they stood for.
     """
     check_model(model)
-    dtype = float_type_of(model)
+    unpack_model(model, expert_layers(model))
     for layer in expert_layers(model):
-        from tegula import _experts
+        from tegula._experts import restore_backend
 
-        _experts.restore_backend(layer)
-        if isinstance(layer, _experts.PackedExperts):
-            _forget_checkpoint(model, layer)
-            _experts.unpack_experts(layer, dtype)
+        restore_backend(layer)
     for layer in model.modules():
         _fused_loss.unfuse(layer)
-        if isinstance(layer, PackedLinear):
-            _forget_checkpoint(model, layer)
-            unpack_linear(layer, dtype)
         if isinstance(layer, Patched):
             _forget_settings(layer)
             if type(layer).__module__.startswith("tegula.") and len(type(layer).__bases__) == 2:
@@ -116,39 +101,6 @@ def expert_layers(model: torch.nn.Module) -> list[Any]:
     from tegula._experts import is_experts
 
     return [layer for layer in model.modules() if is_experts(layer)]
-
-
-def _quantize(model: Any, format: Format) -> None:
-    format_number(format)
-    layers = layers_to_quantize(model)
-    experts = [layer for layer in expert_layers(model) if hasattr(layer, "down_proj")]
-    if not (layers or experts or any(isinstance(layer, Projection) for layer in model.modules())):
-        raise ValueError(
-            "the model has no layer that patch can quantise; report(model) lists them."
-        )
-    # Nothing changes unless all of it can.
-    changed = {id(layer.weight) for layer in layers} | {
-        id(weight) for layer in experts for weight in layer.parameters()
-    }
-    for name, weight in model.named_parameters():
-        if id(weight) in changed and (weight.is_meta or not bool(weight.isfinite().all())):
-            flaw = "has no values" if weight.is_meta else "is not finite"
-            raise ValueError(f"{name} {flaw}, so it cannot be quantised.")
-    for layer in layers:
-        axis, weight = depth_axis(layer) or 0, layer.weight.detach()
-        packed = quantized(weight.t() if axis == 1 else weight, format)
-        pack_linear(layer, packed, None, AsFloats(axis, weight.dtype))
-    for layer in experts:
-        from tegula._experts import quantize_experts
-
-        quantize_experts(layer, format)
-
-
-def _forget_checkpoint(model: torch.nn.Module, layer: Any) -> None:
-    """What is saved from now on is floats."""
-    if not hasattr(layer.stored, "dtype"):
-        for owner in model.modules():
-            vars(getattr(owner, "config", owner)).pop("quantization_config", None)
 
 
 def _replacement_for(stock: type) -> type | None:

@@ -29,6 +29,8 @@ EXPERTS = {
 
 def tiny_model(kind="llama", dtype=torch.bfloat16):
     settings = {**SIZES, **HEADS, **EXPERTS.get(kind, {}), "initializer_range": 0.1}
+    if kind == "falcon":
+        del settings["head_dim"]
     torch.manual_seed(0)
     config = transformers.AutoConfig.for_model(kind, **settings)
     model = transformers.AutoModelForCausalLM.from_config(config, dtype=dtype).eval()
@@ -39,11 +41,13 @@ def tiny_model(kind="llama", dtype=torch.bfloat16):
 
 
 def write(source, folder, config, packer, pattern=r"(.*(_proj|\.w\d))\.weight"):
-    """Returns the two new folders."""
+    """Returns the two new folders. `packer` may be a dictionary, by the ends of layers' names."""
+    packers = packer if isinstance(packer, dict) else {"": packer}
     stored, floats = {}, safetensors.load_file(source / "model.safetensors")
     for name, weight in floats.items():
         if match := re.fullmatch(pattern, name):
-            tensors, floats[name] = packer(weight)
+            own = next(one for end, one in packers.items() if match[1].endswith(end))
+            tensors, floats[name] = own(weight)
             joint = "." if name.endswith(".weight") else "_"
             stored |= {match[1] + joint + key: tensor for key, tensor in tensors.items()}
         else:
@@ -63,6 +67,12 @@ def save(folder, tensors):
 
 def load(folder):
     return safetensors.load_file(folder / "model.safetensors")
+
+
+def edit_tensors(folder, change):
+    tensors = {name: stored.clone() for name, stored in load(folder).items()}
+    change(tensors)
+    save(folder, tensors)
 
 
 def edit_config(folder, **changes):

@@ -9,11 +9,11 @@ from pathlib import Path
 import checkpoints
 import pytest
 from checkpoints import awq, block_fp8, compressed_tensors, gpt_oss, gptq, tiny_model, transformers
+from loaded_models import TOKENS, assert_saved_as_loaded, assert_within_rounding, logits, written
 from torch_cases import assert_equal, on_each_device, tensor, torch
 
 import tegula.torch  # isort: skip
 
-TOKENS = torch.arange(3, 23).view(2, 10)
 LAYOUTS = {
     "gptq": gptq,
     "gptq-symmetric-by-column": partial(gptq, group_size=-1, sym=True),
@@ -30,38 +30,6 @@ LAYOUTS = {
     "NVFP4A16": partial(compressed_tensors, "NVFP4A16"),
     "MXFP4A16": partial(compressed_tensors, "MXFP4A16"),
 }
-
-
-def written(folder, layout, kind="llama"):
-    tiny_model(kind).save_pretrained(folder / "stock")
-    return checkpoints.write(folder / "stock", folder, *layout())
-
-
-def logits(model, tokens=TOKENS):
-    with torch.no_grad():
-        return model(tokens.to(model.device)).logits.double().cpu()
-
-
-def assert_within_rounding(model, floats, tokens=TOKENS):
-    """No further from the exact logits than the stock model's own rounding takes it."""
-    load = partial(transformers.AutoModelForCausalLM.from_pretrained, floats)
-    exact = logits(load(dtype=torch.float32), tokens)
-    stock = logits(load(dtype=model.dtype).to(model.device), tokens)
-    assert (logits(model, tokens) - exact).norm() <= 1.5 * (
-        stock - exact
-    ).norm() + 1e-6 * exact.norm()
-
-
-def assert_saved_as_loaded(model, packed, folder):
-    model.save_pretrained(folder)
-    before, after = checkpoints.load(packed), checkpoints.load(folder)
-    assert before.keys() == after.keys()
-    for name, stored in before.items():
-        assert after[name].dtype == stored.dtype, name
-        assert (
-            after[name].flatten().view(torch.uint8).equal(stored.flatten().view(torch.uint8))
-        ), name
-    assert_equal(logits(tegula.torch.from_pretrained(folder, device=model.device)), logits(model))
 
 
 @on_each_device
@@ -194,11 +162,26 @@ def with_a_zero_of_zero(tensors):
             lambda tensors: tensors.update({"model.norm.qweight": tensor(1)}),
             "model.norm is quantised",
         ),
+        (
+            {},
+            lambda tensors: tensors.update({f"{DOWN}.pre_quant_scale": tensor(160)}),
+            f"{DOWN}.pre_quant_scale is part of a quantised layer",
+        ),
+        (
+            {},
+            lambda tensors: tensors.update({"model.layers.0.mlp.smooth_scale": tensor(160)}),
+            "mlp.smooth_scale looks like a scale",
+        ),
+        (
+            {},
+            lambda tensors: tensors.update({f"{DOWN}.bias": torch.ones(1)}),
+            rf"{DOWN}.bias is \(1,\)",
+        ),
         ({"bits": 3}, None, "qweight has codes of 3 bits"),
         ({"checkpoint_format": "marlin"}, None, "qweight is in the format marlin"),
         (
             {"quant_method": "awq", "version": "gemv", "checkpoint_format": None},
-            None,
+            lambda tensors: [tensors.pop(name) for name in list(tensors) if "g_idx" in name],
             "layout gemv",
         ),
         ({"quant_method": "bitsandbytes"}, None, "quant_method is 'bitsandbytes'"),
@@ -208,9 +191,7 @@ def test_what_is_unclear_is_refused_by_name(tmp_path, config, spoil, message):
     packed, _ = written(tmp_path, gptq)
     checkpoints.edit_config(packed, quantization_config=gptq()[0] | config)
     if spoil is not None:
-        tensors = {name: stored.clone() for name, stored in checkpoints.load(packed).items()}
-        spoil(tensors)
-        checkpoints.save(packed, tensors)
+        checkpoints.edit_tensors(packed, spoil)
     with pytest.raises(ValueError, match=message):
         tegula.torch.from_pretrained(packed)
 

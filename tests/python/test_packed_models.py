@@ -1,0 +1,115 @@
+"""Models with packed weights under what users do next: casts, state dicts, adapters, transforms."""
+
+import checkpoints
+import pytest
+from checkpoints import gptq, tiny_model
+from loaded_models import TOKENS, assert_within_rounding, logits, written
+from torch_cases import assert_equal, tensor, torch
+
+import tegula.torch  # isort: skip
+
+EXPERT_WEIGHTS = ["experts.gate_up_proj", "experts.down_proj"]
+
+
+@pytest.fixture(params=["patched", "loaded"])
+def mixture(request, tmp_path):
+    if request.param == "patched":
+        return tegula.torch.patch(tiny_model("mixtral"), weights="int4")
+    return tegula.torch.from_pretrained(written(tmp_path, gptq, "mixtral")[0])
+
+
+def test_unpatch_follows_a_cast(mixture):
+    mixture.float().load_state_dict(mixture.state_dict())
+    expected = logits(mixture)
+    assert {weight.dtype for weight in tegula.torch.unpatch(mixture).parameters()} == {
+        torch.float32
+    }
+    torch.testing.assert_close(logits(mixture), expected, rtol=0, atol=1e-4)
+
+
+def test_unpatch_leaves_what_peft_froze_and_widened(mixture):
+    peft = pytest.importorskip("peft")
+    mixture = peft.prepare_model_for_kbit_training(mixture)
+    config = peft.LoraConfig(r=4, target_modules=["q_proj"], init_lora_weights=False)
+    model = peft.get_peft_model(mixture, config)
+    expected = logits(model)
+    for name, weight in tegula.torch.unpatch(model).named_parameters():
+        assert (weight.requires_grad, weight.dtype) == ("lora_" in name, torch.float32), name
+    torch.testing.assert_close(logits(model.merge_and_unload()), expected, rtol=0, atol=1e-4)
+
+
+def test_unpatch_thaws_only_what_patch_froze():
+    model = tiny_model("mixtral")
+    model.model.layers[0].mlp.requires_grad_(False)
+    model.model.layers[0].self_attn.k_proj.requires_grad_(False)
+    before = {name: weight.requires_grad for name, weight in model.named_parameters()}
+    tegula.torch.unpatch(tegula.torch.patch(model, weights="int4"))
+    assert {name: weight.requires_grad for name, weight in model.named_parameters()} == before
+
+
+@pytest.mark.parametrize("format", ["int4", "int8", "e4m3", "mxfp4", "nvfp4"])
+def test_a_patched_model_loads_its_own_state_unchanged(format):
+    model = tegula.torch.patch(tiny_model("mixtral"), weights=format)
+    before = [weight.clone() for weight in model.parameters()]
+    model.load_state_dict(model.state_dict())
+    assert_equal(list(model.parameters()), before)
+
+
+def test_a_patched_model_quantises_other_weights_that_it_loads():
+    model = tiny_model("mixtral")
+    state = {name: -weight for name, weight in model.state_dict().items()}
+    model.load_state_dict(state)
+    other = tegula.torch.patch(tiny_model("mixtral"), weights="int4")
+    other.load_state_dict(state)
+    assert_equal(logits(other), logits(tegula.torch.patch(model, weights="int4")))
+
+
+def test_a_model_is_saved_whole_after_one_layer_is_unpatched(tmp_path):
+    packed, floats = written(tmp_path, gptq)
+    model = tegula.torch.from_pretrained(packed)
+    tegula.torch.unpatch(model.model.layers[0].mlp)
+    model.save_pretrained(tmp_path / "again")
+    assert "model.layers.0.mlp.up_proj.weight" in checkpoints.load(tmp_path / "again")
+    assert_within_rounding(tegula.torch.from_pretrained(tmp_path / "again"), floats)
+
+
+def test_experts_that_have_an_adapter_stay_floats():
+    peft = pytest.importorskip("peft")
+    config = peft.LoraConfig(
+        r=4, target_modules=["q_proj"], target_parameters=EXPERT_WEIGHTS, init_lora_weights=False
+    )
+    model = peft.get_peft_model(tiny_model("qwen3_moe"), config)
+    experts = model.base_model.model.model.layers[0].mlp
+    x = tensor(1, 3, 64).bfloat16()
+    expected = experts(x)
+    assert "packed int8" in tegula.torch.report(tegula.torch.patch(model, weights="int8"))
+    assert_equal(experts(x), expected)
+    model(TOKENS, labels=TOKENS).loss.backward()
+    assert all(weight.grad.any() for weight in model.parameters() if weight.requires_grad)
+
+
+def test_an_adapter_for_packed_experts_is_never_dropped(mixture):
+    peft = pytest.importorskip("peft")
+    config = peft.LoraConfig(r=4, target_modules=["q_proj"], target_parameters=EXPERT_WEIGHTS)
+    with pytest.raises(ValueError, match="ParamWrapper"):
+        peft.get_peft_model(mixture, config)
+
+
+@pytest.mark.parametrize("part", ["self_attn.q_proj", "mlp"])
+def test_transforms_give_the_derivatives_of_the_floats(mixture, part):
+    layer = mixture.float().get_submodule(f"model.layers.0.{part}")
+    x, tangent = torch.randn(2, 1, 3, 64)
+
+    def derivatives():
+        return torch.func.jvp(layer, (x,), (tangent,)), torch.func.vjp(layer, x)[1](tangent)
+
+    found = derivatives()
+    tegula.torch.unpatch(mixture).set_experts_implementation("eager")
+    torch.testing.assert_close(found, derivatives())
+
+
+@pytest.mark.parametrize("width", [63, 65])
+def test_activation_order_does_not_hide_a_wrong_width(tmp_path, width):
+    model = tegula.torch.from_pretrained(written(tmp_path, lambda: gptq(desc_act=True))[0])
+    with pytest.raises(ValueError, match=f"{width} columns"):
+        model.model.layers[0].mlp.up_proj(tensor(2, width).bfloat16())
