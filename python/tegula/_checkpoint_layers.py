@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tegula import _experts
+from tegula import _experts, _packed_experts
 from tegula._checkpoint_layouts import Layout, Matrix
 from tegula._weights import PackedWeights, Parts, common_kind, pack
 
@@ -74,7 +74,7 @@ class StoredMatrix:
 
 def sizes_of(layer: Any) -> tuple[int, int, int]:
     """The number of experts, the width of a token, and that of an expert's hidden row."""
-    is_packed = isinstance(layer, _experts.PackedExperts)
+    is_packed = isinstance(layer, _packed_experts.PackedExperts)
     count, inner, width = (
         layer.projections[2].packed() if is_packed else _experts.matrices_of(layer, "down_proj")
     ).shape
@@ -135,7 +135,7 @@ class SeparateExperts:
                 own = {key: tensors[f"{name}.{key}"] for key in stored.keys()}  # noqa: SIM118
                 each.append(stored.load(prefix + name, own, k, n, device))
             stacks.append(_stacked(prefix.removesuffix("."), each, stored.activations))
-        _experts.hold(layer, stacks)
+        _packed_experts.hold(layer, stacks)
 
     def write(self, layer: Any) -> Iterator[tuple[str, Tensor]]:
         for role, projection in zip(self.matrices, layer.projections, strict=True):
@@ -175,7 +175,7 @@ class StackedExperts:
             stacks += [
                 _stacked(prefix + name, role, self.activations) for role in zip(*each, strict=True)
             ]
-        _experts.hold(layer, stacks)
+        _packed_experts.hold(layer, stacks)
 
     def _projections(self, layer: Any, matrix: Matrix) -> list[tuple[PackedWeights, None]]:
         """One expert's down projection, or its gate and up ones."""

@@ -44,7 +44,7 @@ def quantize_model(model: nn.Module, experts: Sequence[Any], format: Format) -> 
         packed = quantized(weight.t() if axis == 1 else weight, format)
         pack_linear(layer, packed, None, AsFloats(axis, not layer.weight.requires_grad))
     for layer in experts:
-        from tegula._experts import quantize_experts
+        from tegula._packed_experts import quantize_experts
 
         quantize_experts(layer, format)
 
@@ -64,7 +64,7 @@ def unpack_model(model: nn.Module, experts: Sequence[Any]) -> None:
         if isinstance(layer, PackedLinear):
             unpack_linear(layer, trains and not was_frozen)
         else:
-            from tegula._experts import unpack_experts
+            from tegula._packed_experts import unpack_experts
 
             unpack_experts(layer, trains and not was_frozen)
     if is_of_checkpoint:

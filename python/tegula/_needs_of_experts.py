@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tegula import _clamped_swiglu, _experts, _torch_packed
+from tegula import _clamped_swiglu, _experts, _packed_experts, _torch_packed
 from tegula._mlp import Mlp
 from tegula._needs import Needs, blank
 from tegula._needs_of_mlp import add_mlp_training
@@ -22,7 +22,7 @@ def add_experts(
     needs: Needs, layer: Any, dtype: torch.dtype, max_tokens: int, backward: bool
 ) -> None:
     """`dtype` is that of the activations."""
-    is_packed = isinstance(layer, _experts.PackedExperts)
+    is_packed = isinstance(layer, _packed_experts.PackedExperts)
     products = (_PackedProducts if is_packed else _FloatProducts)(needs, layer, dtype)
     row = products.offsets.new_empty(products.width, dtype=dtype)
     needs.small_kernels[row.device] = route_kernel(row.device)

@@ -79,7 +79,8 @@ def _distinct_mlps(model: torch.nn.Module) -> list[Mlp]:
 def _distinct_experts(model: torch.nn.Module) -> list[torch.nn.Module]:
     distinct: dict[Hashable, torch.nn.Module] = {}
     for layer in expert_layers(model):
-        from tegula._experts import PackedExperts, verdict
+        from tegula._experts import verdict
+        from tegula._packed_experts import PackedExperts
 
         weights = list(layer.parameters())
         if verdict(layer)[0] != "Tegula" or any(type(w) not in PLAIN_CLASSES for w in weights):
