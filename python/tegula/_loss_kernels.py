@@ -34,18 +34,19 @@ def softmax(multiply: Run, waits: bool, tokens: Tokens, weight: Tensor) -> Share
     shares, scaled = new_shares(x, len(weight)), torch.empty_like(x)
     own, largest, spare, totals = (torch.empty_like(factors) for _ in range(4))
     of_labels, redone = weight.index_select(0, labels[:, 0]), x.new_zeros(1, dtype=torch.int32)
-    # Both passes are one group of rows, so that the device can leave the second empty. Being one
-    # kernel, they sum in one order, and the second finds the largest logit exactly where it was.
-    to_shares = partial(multiply, x, weight.mT[None], out=shares, epilogue=powers)
-    whole = torch.full_like(redone, len(x))
+    to_shares = partial(multiply, x, out=shares, epilogue=powers)
+    # A group's size lets the device leave these without rows. That kernel is slower, and sums in
+    # another order, so it first finds where it has the largest logits itself.
+    again = partial(to_shares, weight.mT[None], offsets=redone)
     read = x, labels, factors, own, largest, totals, redone
     written = losses, scales, shares, scaled
     # All kernels are asked for even if one is missing, so that they compile together.
     have_run = (
         _kernels.launch("label_logits", waits, x, of_labels, factors, own),
-        to_shares(offsets=whole, epilogue_args=(own, totals, largest)) is not None,
+        to_shares(weight.mT, epilogue_args=(own, totals, largest)) is not None,
         _kernels.launch("check_range", waits, own, largest, factors, redone),
-        to_shares(offsets=redone, epilogue_args=(largest, totals, spare)) is not None,
+        again(epilogue_args=(own, totals, largest)) is not None,
+        again(epilogue_args=(largest, totals, spare)) is not None,
         _kernels.launch("weigh_tokens", waits, *read, *written, shares.stride(0)),
     )
     return Shares(shares, scaled) if all(have_run) else None

@@ -40,6 +40,7 @@ def _add_softmax(needs: Needs, x: Tensor, weight: Tensor) -> None:
         return
     column = blank(len(x), 1, dtype=torch.float32)
     keywords = {"out": _blank_shares(x, weight), "epilogue": powers, "epilogue_args": [column] * 3}
+    needs.product(x, weight.mT, **keywords)
     needs.product(x, weight.mT[None], offsets=blank(1, dtype=torch.int32), **keywords)
 
 
