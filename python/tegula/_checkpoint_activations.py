@@ -6,7 +6,6 @@ import torch
 from torch import Tensor, nn
 
 from tegula._checkpoint_layouts import Awq, Layout
-from tegula._packable import depth_axis
 
 # With these, others quantise activations or the cache of attention. Tegula only saves them again.
 QUANTIZATION_KEYS = tuple(
@@ -57,19 +56,30 @@ def attach(model: nn.Module, owner_name: str, name: str, tensor: Tensor) -> None
 
 
 def detach(model: nn.Module) -> None:
-    """Leaves the stock model's own modules and tensors. Its weights are floats by now."""
-    for owner in list(model.modules()):
+    """Has the model saved as a stock one. Its weights are floats by now.
+
+    Adapters were trained on scaled activations, so only a state dict has the scales folded away.
+    """
+    for owner in model.modules():
         for key in vars(owner).pop(_KEPT, ()):
             delattr(owner, key)
-        for name, child in owner.named_children():
-            if isinstance(child, ScaledActivation):
-                _divide_inputs(owner.get_submodule(child.next_layer), child.scales)
-                setattr(owner, name, child.act)
+        if _scaled_activations(owner) and _fold not in owner._state_dict_hooks.values():
+            owner.register_state_dict_post_hook(_fold)
+            owner.register_load_state_dict_pre_hook(_take_folded)
 
 
-@torch.no_grad()  # type: ignore[misc, unused-ignore]
-def _divide_inputs(layer: Any, scales: Tensor) -> None:
-    # The first half of an adapter has the same inputs.
-    for name, part in layer.named_modules():
-        if depth_axis(part) == 1 and "lora_B" not in name:
-            part.weight.copy_(part.weight / scales)
+def _scaled_activations(mlp: nn.Module) -> list[tuple[str, ScaledActivation]]:
+    return [(name, act) for name, act in mlp.named_children() if isinstance(act, ScaledActivation)]
+
+
+def _fold(mlp: nn.Module, state: dict[str, Tensor], prefix: str, _: Any) -> None:
+    for name, act in _scaled_activations(mlp):
+        # With an adapter, the weight has another name.
+        if (weight := state.get(key := f"{prefix}{act.next_layer}.weight")) is not None:
+            state[key] = (weight / state.pop(f"{prefix}{name}.scales")).to(weight.dtype)
+
+
+def _take_folded(mlp: nn.Module, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
+    for name, act in _scaled_activations(mlp):
+        if f"{prefix}{act.next_layer}.weight" in state:
+            state.setdefault(f"{prefix}{name}.scales", torch.ones_like(act.scales))

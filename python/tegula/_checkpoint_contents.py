@@ -72,7 +72,12 @@ class Contents:
     def _matrix(self, name: str, own_name: str, kind: type) -> StoredMatrix:
         suffixes = self._layout.suffixes + QUANTIZATION_KEYS
         keys = [key for key in suffixes if f"{name}.{key}" in self._files]
-        return StoredMatrix(self._layout.of_layer((name, own_name), kind), keys, self._dtype)
+        try:
+            return StoredMatrix(self._layout.of_layer((name, own_name), kind), keys, self._dtype)
+        except re.error as error:
+            raise ValueError(
+                f"the configuration has the bad pattern {error.pattern!r}: {error}."
+            ) from error
 
     def _quantized_layers(self) -> Iterator[StoredLayer]:
         is_stacked = isinstance(self._layout, GptOss)
@@ -97,7 +102,9 @@ class Contents:
                     "layers, and gated experts that take transformers' backends."
                 )
             elif not any(re.search(pattern, name) for pattern in unwanted):
-                raise ValueError(f"{name} is quantised, but the model has no such layer.")
+                raise ValueError(
+                    f"{name} is quantised, but the model has no such layer, or splits it."
+                )
         for (name, own), members in experts.items():
             yield StoredLayer(name, own, self._separate_experts(name, own, members))
 
@@ -127,7 +134,12 @@ class Contents:
     def _other_tensors(self) -> Iterator[tuple[str, str]]:
         layers = {name: self._model.get_submodule(own) for name, own, _ in self.layers}
         read = {f"{name}.{key}" for name, _, stored in self.layers for key in stored.keys()}  # noqa: SIM118
-        for name in (name for name in self._files if name not in read):
+        loaded = self._model.state_dict().keys()
+        for name in self._files:
+            # transformers may move a tensor out of a quantised layer.
+            own, _ = core_model_loading.rename_source_key(name, self._renamings, [])
+            if name in read or (own != name and own in loaded):
+                continue
             *path, key = name.split(".")
             owners = itertools.accumulate(path, "{}.{}".format)
             if layer_name := next((owner for owner in owners if owner in layers), None):

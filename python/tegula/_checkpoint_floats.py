@@ -26,6 +26,9 @@ class _Origin:
             layer.register_load_state_dict_pre_hook(_read),
         )
 
+    def written(self) -> dict[str, Tensor]:
+        return self.stored.write(self.projection.packed(), self.projection.order)
+
     def floats(self) -> Tensor:
         weight = self.projection.unpacked(self.projection.float_type)
         return weight.mT if self.is_transposed else weight
@@ -55,15 +58,14 @@ def _write(layer: Any, state: dict[str, Tensor], prefix: str, _: Any) -> None:
             f"{prefix}weight has changed, so the checkpoint's layout cannot hold it. "
             "Call tegula.torch.unpatch on the model, which is then saved as floats."
         )
-    tensors = origin.stored.write(origin.projection.packed(), origin.projection.order)
-    state.update({prefix + key: tensor for key, tensor in tensors.items()})
+    state.update({prefix + key: tensor for key, tensor in origin.written().items()})
 
 
 def _read(layer: Any, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
     origin = vars(layer)[_ORIGIN]
-    keys = origin.stored.keys()
-    if all(prefix + key in state for key in keys):
-        tensors = {key: state.pop(prefix + key) for key in keys}
+    given = {key: state.pop(prefix + key) for key in origin.stored.keys() if prefix + key in state}  # noqa: SIM118
+    if given:
+        tensors = origin.written() | given
         name = prefix.removesuffix(".")
         origin.projection.hold(*origin.stored.read(name, tensors, origin.projection.packed()))
         state[f"{prefix}weight"] = origin.floats().to(layer.weight)

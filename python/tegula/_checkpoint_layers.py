@@ -1,5 +1,6 @@
 """Packs a checkpoint's matrices for layers, and gives them back in its layout for a state dict."""
 
+import copy
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -34,22 +35,16 @@ class StoredMatrix:
     def keys(self) -> list[str]:
         return self._keys
 
-    def parts(
-        self, name: str, tensors: Mapping[str, Tensor], k: int, n: int, device: torch.device
-    ) -> tuple[Parts, Tensor | None]:
-        read = self.layout.read(
-            Matrix(name, {key: tensors[key].to(device) for key in self._keys}, k, n)
-        )
-        codes = self.layout.codes_key(self._keys)
-        self.codes_type = tensors[codes].dtype
-        self.small = {key: tensors[key].to("cpu", copy=True) for key in self._keys if key != codes}
-        return read
-
     def load(
         self, name: str, tensors: Mapping[str, Tensor], k: int, n: int, device: torch.device
     ) -> tuple[PackedWeights, Tensor | None]:
-        parts, order = self.parts(name, tensors, k, n, device)
-        return _packed(name, parts, self.activations), order
+        parts, order = self.layout.read(
+            Matrix(name, {key: tensors[key].to(device) for key in self._keys}, k, n)
+        )
+        weights, codes = _packed(name, parts, self.activations), self.layout.codes_key(self._keys)
+        self.codes_type = tensors[codes].dtype
+        self.small = {key: tensors[key].to("cpu", copy=True) for key in self._keys if key != codes}
+        return weights, order
 
     def read(
         self, name: str, tensors: Mapping[str, Tensor], like: PackedWeights
@@ -63,12 +58,9 @@ class StoredMatrix:
         parts = weights.unpack()
         if order is not None:
             parts = parts._replace(codes=parts.codes[order.argsort()])
-        return self.with_codes(parts)
-
-    def with_codes(self, parts: Parts) -> dict[str, Tensor]:
         return {
             self.layout.codes_key(self._keys): self.layout.write_codes(parts, self.codes_type),
-            **self.small,
+            **{key: tensor.clone() for key, tensor in self.small.items()},
         }
 
 
@@ -126,9 +118,11 @@ class SeparateExperts:
         self, layer: Any, prefix: str, tensors: Mapping[str, Tensor], device: torch.device
     ) -> None:
         _, width, inner = sizes_of(layer)
+        # A refusal must leave what is saved as it is.
+        matrices = [{name: copy.copy(one) for name, one in role.items()} for role in self.matrices]
         stacks = []
         for role, (k, n) in zip(
-            self.matrices, [(width, inner), (width, inner), (inner, width)], strict=True
+            matrices, [(width, inner), (width, inner), (inner, width)], strict=True
         ):
             each = []
             for name, stored in role.items():
@@ -136,6 +130,7 @@ class SeparateExperts:
                 each.append(stored.load(prefix + name, own, k, n, device))
             stacks.append(_stacked(prefix.removesuffix("."), each, stored.activations))
         _packed_experts.hold(layer, stacks)
+        self.matrices = matrices
 
     def write(self, layer: Any) -> Iterator[tuple[str, Tensor]]:
         for role, projection in zip(self.matrices, layer.projections, strict=True):

@@ -162,7 +162,7 @@ class Gptq(Layout):
         # GPTQModel lists the layers that differ, and with "-:" those that hold floats.
         for pattern, changes in (self.config.get("dynamic") or {}).items():
             if any(re.match(pattern.removeprefix("+:"), name) for name in names):
-                return layout_of({**self.config, **changes})
+                return layout_of({**self.config, **(changes or {})})
         return self
 
     def read(self, matrix: Matrix) -> tuple[Parts, Tensor | None]:
@@ -255,6 +255,8 @@ def _spread(
         *([[]] if rows * groups == 1 else []),
     ]
     tensor = matrix.get(key, types, *shapes).reshape(rows, groups)
+    if tensor.is_floating_point() and tensor.itemsize == 1:
+        tensor = tensor.float()
     return tensor.repeat_interleave(lines or matrix.n, 0)[: matrix.n].T
 
 
@@ -396,7 +398,8 @@ class BlockFp8(Layout):
 
     def read(self, matrix: Matrix) -> tuple[Parts, Tensor | None]:
         codes = matrix.get("weight", [torch.float8_e4m3fn], [matrix.n, matrix.k]).view(torch.uint8)
-        scales = _spread(matrix, "weight_scale_inv", _FLOATS, self.lines, self.size)
+        types = *_FLOATS, torch.float8_e8m0fnu
+        scales = _spread(matrix, "weight_scale_inv", types, self.lines, self.size)
         return _in_groups(matrix, self.size, "", codes.T, scales, "e4m3", None)
 
     def codes_key(self, keys: Sequence[str]) -> str:

@@ -6,7 +6,13 @@ from typing import Any
 from torch import nn
 
 from tegula import _checkpoint_activations, _checkpoint_floats
-from tegula._packable import adapted_layers, depth_axis, is_of_adapter, layers_to_quantize
+from tegula._packable import (
+    adapted_layers,
+    depth_axis,
+    has_adapters,
+    is_of_adapter,
+    layers_to_quantize,
+)
 from tegula._packed_layers import (
     AsFloats,
     PackedLinear,
@@ -51,7 +57,7 @@ def quantize_model(model: nn.Module, experts: Sequence[Any], format: Format) -> 
 
 def unpack_model(model: nn.Module, experts: Sequence[Any]) -> None:
     # peft freezes the other weights, and may widen them. Neither leaves a trace on packed ones.
-    trains = not any(is_of_adapter(name) for name, _ in model.named_parameters())
+    trains = not has_adapters(model)
     if not trains:
         _follow_the_floats(model)
     is_of_checkpoint = False
@@ -67,8 +73,17 @@ def unpack_model(model: nn.Module, experts: Sequence[Any]) -> None:
             from tegula._packed_experts import unpack_experts
 
             unpack_experts(layer, trains and not was_frozen)
+    _tell_adapters_the_layout(model)
     if is_of_checkpoint:
         _forget_checkpoint(model)
+
+
+def _tell_adapters_the_layout(model: nn.Module) -> None:
+    """peft takes a packed Conv1D for a Linear, and would merge an adapter into it transposed."""
+    owners: Any = model.modules()
+    for owner in owners:
+        if hasattr(owner, "fan_in_fan_out") and depth_axis(owner._modules.get("base_layer")) == 0:
+            owner.fan_in_fan_out = True
 
 
 def _follow_the_floats(model: nn.Module) -> None:

@@ -16,6 +16,7 @@ from tegula._torch_layers import Linear
 _DEPTH_AXES = {"Conv1D": 0, "FalconLinear": 1}
 # peft's names for what it trains.
 _ADAPTER_MARKS = "lora_", "modules_to_save", "original_module"
+_ATTRIBUTE_LOADS = "LOAD_ATTR", "LOAD_METHOD"
 
 
 def depth_axis(layer: Any) -> int | None:
@@ -26,29 +27,48 @@ def depth_axis(layer: Any) -> int | None:
     return _DEPTH_AXES.get(kind.__name__) if is_known else None
 
 
+def _attribute_chains(method: Any) -> Iterator[tuple[str, ...]]:
+    """Such as ("mlp", "down", "weight") for `x.mlp.down.weight`."""
+    every = dis.get_instructions(inspect.unwrap(method))
+    steps = (step for step in every if step.opname != "EXTENDED_ARG")
+    for is_chain, run in itertools.groupby(steps, lambda step: step.opname in _ATTRIBUTE_LOADS):
+        if is_chain:
+            yield tuple(step.argval for step in run)
+
+
 @functools.cache
-def _layers_read_by(kind: type) -> frozenset[str]:
-    """Each `name` of a `.name.weight` in what such a module runs."""
+def _layers_read_by(kind: type) -> frozenset[tuple[str, ...]]:
+    """The names before each `.weight` in such a module's forward methods, and those they call."""
     methods = [
-        inspect.unwrap(method)
+        (name, [*_attribute_chains(method)])
         for base in kind.__mro__
         if base.__module__.startswith("transformers.models.")
         for name, method in vars(base).items()
-        if "forward" in name and inspect.isfunction(method)
+        if inspect.isfunction(method)
     ]
+    called = {chain[0] for name, chains in methods if "forward" in name for chain in chains}
     return frozenset(
-        first.argval
-        for method in methods
-        for first, second in itertools.pairwise(dis.get_instructions(method))
-        if first.opname == second.opname == "LOAD_ATTR" and second.argval == "weight"
+        chain[: chain.index("weight")]
+        for name, chains in methods
+        if "forward" in name or name in called
+        for chain in chains
+        if "weight" in chain[1:]
     )
 
 
 def is_read_by_owner(model: nn.Module, name: str) -> bool:
-    """Whether its owner uses the layer's weight itself, and so needs floats."""
-    path, _, own = name.rpartition(".")
-    owner = model.get_submodule(path)
-    return isinstance(owner, nn.TransformerEncoderLayer) or own in _layers_read_by(type(owner))  # type: ignore[arg-type, unused-ignore]
+    """Whether a module that holds the layer uses its weight itself, and so needs floats."""
+    path = name.split(".")
+    for depth in range(len(path)):
+        owner: Any = model.get_submodule(".".join(path[:depth]))
+        below = tuple(path[depth:])
+        if len(below) == 1 and isinstance(owner, nn.TransformerEncoderLayer):
+            return True
+        # Far below the owner, one name alone may be that of many other layers.
+        for chain in _layers_read_by(type(owner)):  # type: ignore[arg-type, unused-ignore]
+            if chain[-len(below) :] == below or (len(chain) > 1 and below[-len(chain) :] == chain):
+                return True
+    return False
 
 
 def _heads(model: Any) -> Iterator[nn.Module]:
@@ -69,6 +89,10 @@ def is_of_adapter(name: str) -> bool:
 def adapted_layers(model: nn.Module) -> list[Any]:
     """Those that peft has wrapped."""
     return [layer for name, layer in model.named_modules() if name.endswith("base_layer")]
+
+
+def has_adapters(model: nn.Module) -> bool:
+    return any(type(layer).__module__.startswith("peft.") for layer in model.modules())
 
 
 def layers_to_quantize(model: nn.Module) -> list[Any]:

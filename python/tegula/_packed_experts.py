@@ -12,6 +12,7 @@ from tegula import _torch_offered, _torch_packed
 from tegula._experts import fused_gate, halves, is_well_formed, joined, three_biases
 from tegula._packed_layers import (
     Projection,
+    adopt,
     hidden_parameters,
     quantized,
     requantized,
@@ -82,8 +83,11 @@ class PackedExperts:
         missing: list[str],
         *lists: Any,
     ) -> None:
-        tensors, rest = take_tensors(state, prefix, self.stored.keys(), missing)
+        tensors, rest = take_tensors(
+            state, prefix, self.stored.keys(), lambda: dict(self.stored.write(self)), missing
+        )
         if tensors:
+            adopt(self, tensors, metadata)
             old = self.projections[0].packed()
             self.stored.read(self, prefix, tensors, old.device)
             self.projections.to(old.dtype)

@@ -83,6 +83,8 @@ class Projection(nn.Module):  # type: ignore[misc, unused-ignore]
         return PackedWeights(self.weight, self.kind, self.float_type)
 
     def _apply(self, convert: Callable[[Tensor], Tensor], recurse: bool = True) -> Any:
+        if convert(torch.empty(0, dtype=torch.uint8, device="cpu")).dtype is not torch.uint8:
+            raise TypeError("packed weights are bytes, which this would cast. Use to(dtype).")
         # A cast of the model passes over the bytes, but applies to the floats that they stand for.
         self.float_type = convert(torch.empty(0, dtype=self.float_type, device="cpu")).dtype
         return super()._apply(convert, recurse)  # type: ignore[no-untyped-call, unused-ignore]
@@ -121,14 +123,36 @@ class Projection(nn.Module):  # type: ignore[misc, unused-ignore]
 
 
 def take_tensors(
-    state: Mapping[str, Tensor], prefix: str, keys: list[str], missing: list[str]
-) -> tuple[dict[str, Tensor] | None, dict[str, Tensor]]:
-    """Those under `keys`, or None if one is missing, and the rest of the state."""
-    absent = [prefix + key for key in keys if prefix + key not in state]
-    missing.extend(absent)
-    own = {prefix + key for key in keys}
-    rest = {key: tensor for key, tensor in state.items() if key not in own}
-    return None if absent else {key: state[prefix + key] for key in keys}, rest
+    state: Mapping[str, Tensor],
+    prefix: str,
+    keys: list[str],
+    present: Callable[[], Mapping[str, Tensor]],
+    missing: list[str],
+) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+    """Those under `keys`, and the rest of the state.
+
+    A shard may hold only some of a layer's tensors, and the `present` ones then make up the others.
+    """
+    own = {prefix + key: key for key in keys}
+    given = {key: state[name] for name, key in own.items() if name in state}
+    missing.extend(name for name in own if name not in state)
+    rest = {name: tensor for name, tensor in state.items() if name not in own}
+    return {**present(), **given} if 0 < len(given) < len(keys) else given, rest
+
+
+def adopt(layer: Any, tensors: Mapping[str, Tensor], metadata: Mapping[str, Any]) -> None:
+    """With `assign`, a layer takes the device of what it loads, and the type of floats."""
+    if not metadata.get("assign_to_params_buffers"):
+        return
+    given = next(iter(tensors.values()))
+    for part in layer.modules():
+        if isinstance(part, Projection):
+            old = part.weight
+            data = (
+                torch.zeros_like(old, device=given.device) if old.is_meta else old.to(given.device)
+            )
+            dtype = given.dtype if hasattr(layer.stored, "was_frozen") else part.float_type
+            part.hold(PackedWeights(data, part.kind, dtype), part.order)
 
 
 @contextmanager
@@ -183,11 +207,14 @@ class PackedLinear(Projection, nn.Linear):  # type: ignore[misc, unused-ignore]
         result: Tensor = _torch_packed.matmul(rows, self.weight, bias, None, self.kind, False)
         return result if x.ndim > 1 else result.squeeze(0)
 
+    def _written(self) -> dict[str, Tensor]:
+        return self.stored.write(self.packed(), self.order)
+
     def _save_to_state_dict(
         self, destination: dict[str, Any], prefix: str, keep_vars: bool
     ) -> None:
         # On the CPU, so that a GPU never holds the weights twice.
-        for key, tensor in self.stored.write(self.packed(), self.order).items():
+        for key, tensor in self._written().items():
             destination[prefix + key] = tensor.cpu()
         if self.bias is not None:
             destination[prefix + "bias"] = self.bias if keep_vars else self.bias.detach()
@@ -201,8 +228,9 @@ class PackedLinear(Projection, nn.Linear):  # type: ignore[misc, unused-ignore]
         missing: list[str],
         *lists: Any,
     ) -> None:
-        tensors, rest = take_tensors(state, prefix, self.stored.keys(), missing)
+        tensors, rest = take_tensors(state, prefix, self.stored.keys(), self._written, missing)
         if tensors:
+            adopt(self, tensors, metadata)
             self.hold(*self.stored.read(prefix.removesuffix("."), tensors, self.packed()))
         with hidden_parameters(self, "weight"):
             nn.Module._load_from_state_dict(self, rest, prefix, metadata, strict, missing, *lists)

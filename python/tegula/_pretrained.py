@@ -9,6 +9,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -124,11 +125,15 @@ class _Quantizer(quantizers.HfQuantizer):  # type: ignore[misc, unused-ignore]
                 device = torch.device(
                     self.quantization_config.device or getattr(layer, _ROOM).device
                 )
-                if device.type == "meta":
-                    raise ValueError(f"device_map offloads {own}, which packed weights cannot be.")
+                if device.type == "meta" or _is_offloaded(model, own):
+                    raise ValueError(
+                        f"{own} would be offloaded or on the meta device, which packed weights "
+                        "cannot be. Give it a device, by device or device_map."
+                    )
                 delattr(layer, _ROOM)
                 if isinstance(stored, StoredMatrix):
                     _load_linear(layer, name, tensors, stored, device, self._dtype)
+                    layer.float_type = _float_type(model, own, self._dtype)
                     if is_read_by_owner(model, own):
                         hold_floats(layer)
                 else:
@@ -148,6 +153,24 @@ class _Quantizer(quantizers.HfQuantizer):  # type: ignore[misc, unused-ignore]
     @property
     def is_trainable(self) -> bool:
         return True
+
+
+def _is_offloaded(model: Any, name: str) -> bool:
+    """Beside a GPU, accelerate only keeps weights on the CPU, and computes with copies."""
+    places = getattr(model, "hf_device_map", None) or {}
+    stores = ("disk", "cpu") if set(places.values()) - {"cpu", "disk"} else ("disk",)
+    return any(
+        place in stores and f"{name}.".startswith(f"{owner}.".lstrip("."))
+        for owner, place in places.items()
+    )
+
+
+def _float_type(model: Any, name: str, usual: torch.dtype) -> torch.dtype:
+    """A model may ask for float32 where 16 bits would overflow."""
+    types = model._get_dtype_plan(usual).items()
+    return next(
+        (own for part, own in types if re.search(part.replace("*", ".*"), f"{name}.weight")), usual
+    )
 
 
 def _bytes_of(stored: Any) -> int:
@@ -182,9 +205,16 @@ def _load_linear(
         layer.bias = nn.Parameter(bias.to(device, dtype))
 
 
+def _file_of(source: str, hub: dict[str, Any], name: str) -> str | None:
+    path: str | None = utils.cached_file(
+        source, name, _raise_exceptions_for_missing_entries=False, **hub
+    )
+    return path
+
+
 def _own_file(source: str, name: str, hub: dict[str, Any]) -> dict[str, Any] | None:
     """AutoGPTQ and AutoAWQ write their configurations to such files."""
-    path = utils.cached_file(source, name, _raise_exceptions_for_missing_entries=False, **hub)
+    path = _file_of(source, hub, name)
     try:
         return {**json.loads(Path(path).read_bytes())} if path else None
     except (TypeError, ValueError) as error:
@@ -239,9 +269,10 @@ def load(name_or_folder: str | os.PathLike[str], device: Any, keywords: dict[str
     if stated := _stated_quantization(config, source, hub):
         layout_of(stated)
         stem = stated.pop("model_file_base_name", None)
-        if stem and utils.cached_file(
-            source, f"{stem}.safetensors", _raise_exceptions_for_missing_entries=False, **hub
-        ):
+        # A model that was saved into its own folder has the usual names.
+        usual = utils.SAFE_WEIGHTS_NAME, utils.SAFE_WEIGHTS_INDEX_NAME
+        find = partial(_file_of, source, hub)
+        if stem and not any(map(find, usual)) and find(f"{stem}.safetensors"):
             config.transformers_weights = f"{stem}.safetensors"
         config.quantization_config = {
             "quant_method": _METHOD,

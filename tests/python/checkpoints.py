@@ -18,6 +18,10 @@ HEADS = {"num_attention_heads": 2, "num_key_value_heads": 1, "head_dim": 32, "pa
 EXPERTS = {
     "mixtral": {"num_local_experts": 3},
     "qwen3_moe": {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 32},
+    "laguna": {
+        **{"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 32},
+        **{"shared_expert_intermediate_size": 32, "num_hidden_layers": 2},
+    },
     "gpt_oss": {"num_local_experts": 4, "num_experts_per_tok": 2, "intermediate_size": 96},
     "deepseek_v3": {
         **{"n_routed_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 32},
@@ -162,11 +166,12 @@ def awq():
     return {"quant_method": "awq", "bits": 4, "group_size": 32, "version": "GEMM"}, packer
 
 
-def block_fp8():
+def block_fp8(scale_type=torch.float32):
     def packer(weight):
         codes = (weight * 100).to(torch.float8_e4m3fn)
         scales = (0.5 + torch.rand([-(-extent // 128) for extent in weight.shape])) / 100
-        each = scales.repeat_interleave(128, 0).repeat_interleave(128, 1)
+        scales = scales.to(scale_type)
+        each = scales.float().repeat_interleave(128, 0).repeat_interleave(128, 1)
         values = codes.float() * each[: weight.shape[0], : weight.shape[1]]
         return {"weight": codes, "weight_scale_inv": scales}, values.to(weight.dtype)
 

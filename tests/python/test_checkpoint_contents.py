@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from functools import partial
 
 import checkpoints
 import pytest
@@ -47,15 +48,46 @@ def test_awq_scales_the_activation_of_an_mlp_without_a_gate(tmp_path, kind):
     assert all(weight.requires_grad for weight in unpatched.parameters())
 
 
-def test_an_adapter_after_a_scaled_activation_keeps_its_effect_when_unpatched(tmp_path):
+def test_an_adapter_after_a_scaled_activation_means_the_same_when_unpatched(tmp_path):
     peft = pytest.importorskip("peft")
     packed, _ = with_activation_scales(tmp_path, "starcoder2")
+    load = partial(tegula.torch.from_pretrained, packed, dtype=torch.float32)
     config = peft.LoraConfig(r=4, target_modules=["c_proj"], init_lora_weights=False)
-    model = peft.get_peft_model(tegula.torch.from_pretrained(packed, dtype=torch.float32), config)
-    before = logits(model)
-    torch.testing.assert_close(
-        logits(tegula.torch.unpatch(model).merge_and_unload()), before, rtol=0, atol=1e-4
+    model = peft.get_peft_model(load(), config)
+    assert_close = partial(torch.testing.assert_close, expected=logits(model), rtol=0, atol=1e-4)
+    tegula.torch.unpatch(model).save_pretrained(tmp_path / "adapter")
+    for base in load(), tegula.torch.unpatch(load()):
+        assert_close(logits(peft.PeftModel.from_pretrained(base, tmp_path / "adapter")))
+    merged = model.merge_and_unload()
+    merged.save_pretrained(tmp_path / "merged")
+    assert_close(logits(transformers.AutoModelForCausalLM.from_pretrained(tmp_path / "merged")))
+    merged.load_state_dict(merged.state_dict())
+    assert_close(logits(merged))
+
+
+def test_a_layer_that_the_model_keeps_in_float32_is_so(tmp_path):
+    config = transformers.T5Config(d_model=32, d_ff=64, d_kv=8, num_layers=1, vocab_size=48)
+    transformers.T5Model(config).half().save_pretrained(tmp_path / "stock")
+    packed, floats = checkpoints.write(
+        tmp_path / "stock", tmp_path, *gptq(), r"(.*\.w[io])\.weight"
     )
+    model = tegula.torch.unpatch(tegula.torch.from_pretrained(packed, dtype=torch.float16))
+    stock = transformers.T5Model.from_pretrained(floats, dtype=torch.float16)
+    types = [{name: w.dtype for name, w in one.named_parameters()} for one in (model, stock)]
+    assert types[0] == types[1] and torch.float32 in types[0].values()
+
+
+def test_a_tensor_that_transformers_moves_out_of_the_experts_is_loaded(tmp_path):
+    packed, floats = written(tmp_path, block_fp8, "laguna")
+    assert any(".experts.e_score" in name for name in checkpoints.load(packed))
+    assert_within_rounding(tegula.torch.from_pretrained(packed), floats)
+
+
+def test_packed_layers_are_not_offloaded(tmp_path):
+    packed, _ = written(tmp_path, gptq)
+    places = {"model": "disk", "lm_head": "cpu"}
+    with pytest.raises(ValueError, match="_proj would be offloaded"):
+        tegula.torch.from_pretrained(packed, device_map=places, offload_folder=tmp_path / "disk")
 
 
 def test_a_layer_that_must_hold_floats_is_saved_and_loaded_in_its_layout(tmp_path):

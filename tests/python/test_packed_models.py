@@ -1,8 +1,10 @@
 """Models with packed weights under what users do next: casts, state dicts, adapters, transforms."""
 
+import copy
+
 import checkpoints
 import pytest
-from checkpoints import gptq, tiny_model
+from checkpoints import gptq, tiny_model, transformers
 from loaded_models import TOKENS, assert_within_rounding, logits, written
 from torch_cases import assert_equal, tensor, torch
 
@@ -62,6 +64,81 @@ def test_a_patched_model_quantises_other_weights_that_it_loads():
     other = tegula.torch.patch(tiny_model("mixtral"), weights="int4")
     other.load_state_dict(state)
     assert_equal(logits(other), logits(tegula.torch.patch(model, weights="int4")))
+
+
+def scaled(state):
+    return {name: 2 * one if one.is_floating_point() else one for name, one in state.items()}
+
+
+def test_a_state_may_come_a_tensor_at_a_time(mixture):
+    state, other = scaled(mixture.state_dict()), copy.deepcopy(mixture)
+    other.load_state_dict(state)
+    for name, one in state.items():
+        assert not mixture.load_state_dict({name: one}, strict=False).unexpected_keys
+    assert_equal(logits(mixture), logits(other))
+
+
+def test_what_is_saved_is_what_the_model_holds(tmp_path):
+    model = tegula.torch.from_pretrained(written(tmp_path, gptq, "qwen3_moe")[0])
+    before = copy.deepcopy(model.state_dict())
+    state = {name: one for name, one in model.state_dict().items() if "experts" in name}
+    state = {name: one.mul_(2) for name, one in state.items() if "scales" in name}
+    state["model.layers.0.mlp.experts.3.down_proj.scales"] = torch.ones(1)
+    with pytest.raises(ValueError, match="3.down_proj.scales"):
+        model.load_state_dict(state, strict=False)
+    torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)
+
+
+def test_a_state_is_assigned_to_a_model_on_the_meta_device(mixture):
+    mixture.load_state_dict(state := scaled(mixture.state_dict()))
+    expected, buffers = logits(mixture), mixture.model.rotary_emb
+    mixture.model.rotary_emb = None
+    mixture.to("meta").load_state_dict(state, assign=True)
+    mixture.model.rotary_emb = buffers
+    assert_equal(logits(mixture), expected)
+
+
+def test_assigned_floats_bring_their_type():
+    model = tegula.torch.patch(tiny_model("mixtral"), weights="int4")
+    model.load_state_dict(tiny_model("mixtral", torch.float16).state_dict(), assign=True)
+    assert {weight.dtype for weight in tegula.torch.unpatch(model).parameters()} == {torch.float16}
+
+
+def test_packed_bytes_are_not_cast(mixture):
+    with pytest.raises(TypeError, match="packed weights are bytes"):
+        mixture.type(torch.bfloat16)
+
+
+def test_a_weight_that_is_read_from_far_above_stays_floats():
+    config = transformers.RwkvConfig(hidden_size=32, num_hidden_layers=2, vocab_size=48)
+    model = tegula.torch.patch(transformers.RwkvForCausalLM(config).eval(), weights="int8")
+    block = model.rwkv.blocks[0]
+    assert block.feed_forward.value.weight.is_floating_point()
+    assert isinstance(block.attention.value, tegula.torch.PackedLinear)
+    assert logits(model).isfinite().all()
+
+
+@pytest.mark.parametrize("target", ["attn.c_proj", "c_attn"])
+def test_an_adapter_merges_into_a_layer_that_is_stored_transposed(target):
+    peft = pytest.importorskip("peft")
+    config = transformers.GPT2Config(n_embd=32, n_layer=1, n_head=2, vocab_size=48)
+    model = tegula.torch.patch(transformers.GPT2LMHeadModel(config), weights="int8")
+    adapter = peft.LoraConfig(r=4, target_modules=[target], init_lora_weights=False)
+    model = peft.get_peft_model(model, adapter).eval()
+    expected = logits(model)
+    merged = tegula.torch.unpatch(model).merge_and_unload()
+    torch.testing.assert_close(logits(merged), expected, rtol=0, atol=1e-5)
+
+
+def test_unpatch_thaws_nothing_under_adapters_of_any_kind():
+    peft = pytest.importorskip("peft")
+    for config in (
+        peft.IA3Config(target_modules=["down_proj"], feedforward_modules=["down_proj"]),
+        peft.PromptTuningConfig(task_type="CAUSAL_LM", num_virtual_tokens=2),
+    ):
+        model = peft.get_peft_model(tegula.torch.patch(tiny_model(), weights="int4"), config)
+        trained = model.get_nb_trainable_parameters()[0]
+        assert tegula.torch.unpatch(model).get_nb_trainable_parameters()[0] == trained
 
 
 def test_a_model_is_saved_whole_after_one_layer_is_unpatched(tmp_path):

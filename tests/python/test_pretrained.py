@@ -16,6 +16,7 @@ import tegula.torch  # isort: skip
 
 LAYOUTS = {
     "gptq": gptq,
+    "fp8-with-powers-of-two": partial(block_fp8, torch.float8_e8m0fnu),
     "gptq-symmetric-by-column": partial(gptq, group_size=-1, sym=True),
     "gptq-v2-ordered": partial(gptq, desc_act=True, checkpoint_format="gptq_v2"),
     "gptq-8-ragged": partial(gptq, bits=8, group_size=48, desc_act=True),
@@ -177,6 +178,7 @@ def with_a_zero_of_zero(tensors):
             lambda tensors: tensors.update({f"{DOWN}.bias": torch.ones(1)}),
             rf"{DOWN}.bias is \(1,\)",
         ),
+        ({"dynamic": {"(": None}}, None, "bad pattern"),
         ({"bits": 3}, None, "qweight has codes of 3 bits"),
         ({"checkpoint_format": "marlin"}, None, "qweight is in the format marlin"),
         (
@@ -241,6 +243,9 @@ def test_a_configuration_is_read_from_both_of_its_files_and_never_guessed(tmp_pa
     model, info = tegula.torch.from_pretrained(packed, dtype="auto", output_loading_info=True)
     assert not info["missing_keys"]
     assert_within_rounding(model, floats)
+    model.model.norm.weight.data *= 2
+    model.save_pretrained(packed)
+    assert_equal(logits(tegula.torch.from_pretrained(packed)), logits(model))
     checkpoints.edit_config(packed, quantization_config=stated | {"checkpoint_format": "gptq"})
     with pytest.raises(ValueError, match="gptq in config.json, and gptq_v2"):
         tegula.torch.from_pretrained(packed)
