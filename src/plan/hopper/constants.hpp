@@ -20,7 +20,8 @@ struct Constants {
   double narrow_store_slowdown = 2.095;
   double launch_cycles = 6331;
   double set_up_cycles = 145.9;  // hidden if the block fits beside the prior kernel's
-  double cluster_cycles = 474.3;
+  double cluster_cycles = 320.9;
+  double cluster_load_share = 0.03954;  // of one tile's loads, for which its blocks wait for each other
   double memory_idle_cycles = 4707;
   double memory_idle_set_up_cycles = 38.63;
   double plain_store_sum_cycles = 0.4174;  // for each sum of the tile, even one outside D

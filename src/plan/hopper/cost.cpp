@@ -124,6 +124,13 @@ double load_time(const Run& run) {
       run.fitted.loop_sharpness);
 }
 
+// Blocks that share an operand move at the pace of the one whose loads are late.
+double cluster_delay(const Run& run, double load) {
+  if (run.config.cluster.sharing_operands() == 1) return 0;
+  return run.fitted.cluster_cycles +
+         run.fitted.cluster_load_share * load / std::max(run.waves, 1.0);
+}
+
 // A tile whose size has few factors of two leaves in many small TMA boxes.
 double small_box_time(const Run& run) {
   if (!run.problem.d.aligned) return 0;
@@ -207,7 +214,7 @@ Estimate HopperFamily::estimate(const Config& config, const Problem& problem,
        .load = load,
        .busy = with_stores(run, slowest({multiply, load}, fitted.loop_sharpness)),
        .launch = fitted.launch_cycles + decoding_delay(run, load) + fitted.set_up_cycles * set_up +
-                 (config.cluster.sharing_operands() > 1 ? fitted.cluster_cycles : 0),
+                 cluster_delay(run, load),
        // Prefetching keeps memory busy for much of the time between two kernels.
        .memory_idle = fitted.memory_idle_cycles + fitted.memory_idle_set_up_cycles * set_up +
                       decoding_backlog(run),
