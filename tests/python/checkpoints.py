@@ -20,7 +20,7 @@ EXPERTS = {
     "qwen3_moe": {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 32},
     "laguna": {
         **{"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 32},
-        **{"shared_expert_intermediate_size": 32, "num_hidden_layers": 2},
+        **{"shared_expert_intermediate_size": 32, "mlp_layer_types": ["sparse"]},
     },
     "gpt_oss": {"num_local_experts": 4, "num_experts_per_tok": 2, "intermediate_size": 96},
     "deepseek_v3": {

@@ -40,7 +40,7 @@ def inputs(device, tokens=37):
 
 
 def results(layer, x, choices, weights, run=None):
-    dtype = layer.down_proj.dtype if hasattr(layer, "down_proj") else x.dtype
+    dtype = layer.down_proj.dtype if layer.down_proj.is_floating_point() else x.dtype
     leaves = [x.to(dtype).detach().requires_grad_(), weights.to(dtype).detach().requires_grad_()]
     y = (layer if run is None else run)(leaves[0], choices, leaves[1])
     leaves += [weight for weight in layer.parameters() if weight.requires_grad]
