@@ -8,8 +8,10 @@ import functools
 import inspect
 import operator
 from collections.abc import Callable
+from types import MethodType
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 from torch.utils import _pytree
 
@@ -18,6 +20,9 @@ from tegula._torch_autocast import autocast_type
 from tegula._torch_layers import Linear
 from tegula._torch_loss import loss_of
 from tegula._torch_rule import PLAIN_CLASSES, TYPES, takes
+
+# A model keeps it, as False, while a wrapper such as accelerate's holds on to the fused forward.
+_IS_FUSED = "_tegula_is_fused"
 
 
 def _real(value: Any) -> Any:
@@ -141,7 +146,9 @@ def objection(model: Any) -> str | None:
 
 def _forward(model: Any, *arguments: Any, **keywords: Any) -> Any:
     stock = type(model).forward
-    if keywords.get("labels") is None or objection(model) is not None:
+    # An evaluation's metrics need the logits, and would take the next output for them.
+    trains = model.training or torch.is_grad_enabled()
+    if keywords.get("labels") is None or not (trains and is_fused(model)) or objection(model):
         return stock(model, *arguments, **keywords)
     outputs = stock(_StandIn(model), *arguments, **keywords)
 
@@ -153,8 +160,37 @@ def _forward(model: Any, *arguments: Any, **keywords: Any) -> Any:
     return type(outputs)(**{name: settled(value) for name, value in outputs.items()})
 
 
+class _Forward:
+    """A bound method that can be pickled. accelerate binds `__func__` anew, so that copies work."""
+
+    __name__, __code__ = "forward", _forward.__code__  # which torch.export reads
+
+    def __init__(self, model: nn.Module) -> None:
+        self.__self__ = model
+
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        return _forward(self.__self__, *arguments, **keywords)
+
+    @property
+    def __func__(self) -> Callable[..., Any]:
+        def forward(*arguments: Any, **keywords: Any) -> Any:
+            return _forward(*arguments, **keywords)
+
+        # The trainer and `generate` read it.
+        vars(forward)["__signature__"] = inspect.signature(type(self.__self__).forward)
+        return forward
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        return inspect.signature(MethodType(self.__func__, self.__self__))
+
+
 def is_fused(model: nn.Module) -> bool:
-    return getattr(vars(model).get("forward"), "func", None) is _forward
+    return bool(vars(model).get(_IS_FUSED))
+
+
+def _is_outermost(model: nn.Module) -> bool:
+    return type(vars(model).get("forward")) is _Forward
 
 
 def takes_fusing(layer: nn.Module) -> bool:
@@ -163,21 +199,14 @@ def takes_fusing(layer: nn.Module) -> bool:
     return (
         {"lm_head", "loss_function"} <= set(names)
         and "super" not in names
-        and ("forward" not in vars(layer) or is_fused(layer))
+        and ("forward" not in vars(layer) or _IS_FUSED in vars(layer))
     )
 
 
 def fuse(model: Any) -> None:
-    unfuse(model)
-    forward = functools.partial(_forward, model)
-    # The trainer and `generate` read the signature.
-    vars(forward)["__signature__"] = inspect.Signature(
-        [
-            parameter.replace(annotation=parameter.empty)
-            for parameter in inspect.signature(model.forward).parameters.values()
-        ]
-    )
-    model.forward = forward
+    if "forward" not in vars(model) or _is_outermost(model):
+        model.forward = _Forward(model)
+    setattr(model, _IS_FUSED, True)
     model._replicate_for_data_parallel = functools.partial(_replica, model)
 
 
@@ -190,4 +219,7 @@ def _replica(model: Any) -> Any:
 
 def unfuse(model: nn.Module) -> None:
     if is_fused(model):
-        del model.forward, model._replicate_for_data_parallel
+        setattr(model, _IS_FUSED, False)
+        del model._replicate_for_data_parallel
+    if _is_outermost(model):
+        del vars(model)["forward"], vars(model)[_IS_FUSED]

@@ -36,7 +36,7 @@ def patch(
         weights: quantises those layers to this format, and freezes them. Heads, adapters and
             weights that layers share stay as they are.
         fuse_loss: has a causal language model use `linear_cross_entropy` when it is given
-            `labels=`. Its output's `logits` are then None.
+            `labels=`, except in `eval()` without gradients. Its output's `logits` are then None.
     """
     check_model(model)
     if precision not in (None, "tf32", "tf32x3"):

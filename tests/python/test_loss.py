@@ -224,11 +224,38 @@ def test_a_fused_model_is_copied_compiled_reported_and_unpatched():
     for twin in (copy.deepcopy(model), pickle.loads(pickle.dumps(model))):
         assert_equal(step(twin)[1], expected)
     replica = model._replicate_for_data_parallel()
-    assert replica.forward.args == (replica,)
+    assert replica.forward.__self__ is replica
     compiled = torch.compile(model, fullgraph=True, backend="aot_eager")
     torch.testing.assert_close(step(model, compiled)[1], expected)
+    ids, options = torch.ones(1, 3, dtype=torch.long), {"use_cache": False}
+    exported = torch.export.export(model, (ids,), options).module()
+    torch.testing.assert_close(exported(ids, **options).logits, model(ids).logits)
     assert "fused with the loss" in tegula.torch.report(model)
     assert step(tegula.torch.unpatch(model))[0].logits is not None
+
+
+def test_a_fused_model_that_accelerate_has_wrapped_is_copied_and_unpatched():
+    accelerate = pytest.importorskip("accelerate")
+    model = tegula.torch.patch(tiny_model("llama").float(), fuse_loss=True)
+    signature = inspect.signature(model.forward)
+    model = accelerate.Accelerator(cpu=True, mixed_precision="bf16").prepare(model)
+    accelerate.state.AcceleratorState._reset_state(reset_partial_state=True)
+    assert inspect.signature(model.forward) == signature
+    twin, (outputs, expected) = copy.deepcopy(model), step(model)
+    assert outputs.logits is None
+    model.lm_head.weight.data.zero_()
+    assert_equal(step(twin)[1], expected)
+    assert step(tegula.torch.unpatch(twin))[0].logits is not None
+    assert step(tegula.torch.patch(twin, fuse_loss=True))[0].logits is None
+
+
+def test_an_evaluation_gets_its_logits():
+    model, ids = tiny_model("llama").float(), torch.ones(1, 3, dtype=torch.long)
+    with torch.no_grad():
+        expected = model(ids, labels=ids, use_cache=False)[:]
+        tegula.torch.patch(model, fuse_loss=True)
+        torch.testing.assert_close(model(ids, labels=ids, use_cache=False)[:], expected)
+        assert model.train()(ids, labels=ids).logits is None
 
 
 @pytest.mark.parametrize("change", ["capped", "scaled", "hook"])
