@@ -5,12 +5,12 @@ from typing import Any
 
 from tegula import _native
 from tegula._native import term
-from tegula.epilogue import Expression
+from tegula.epilogue import _REDUCTIONS, Expression
 
 Step = tuple[int, Any]
 
 _ARRAY, _SAVE = term("matrix"), term("save")
-_OUTPUTS = {_SAVE, *map(term, ("row_sum", "row_max", "column_sum", "column_max"))}
+_OUTPUTS = {_SAVE, *_REDUCTIONS}
 _THEN: Step = term("then"), None
 _ACC: Step = term("acc"), None
 _GATE_ACC: Step = term("gate_acc"), None
@@ -43,10 +43,14 @@ class Steps:
         combine: Callable[[Any, Any], Any] | None,
     ) -> list[Step]:
         if combine is not None:
-            of_up = Expression(tuple(self._of_sum(_ACC, bias, save_up, None)))
-            return self.traced(
-                self._of_sum(_GATE_ACC, gate_bias, save_gate, None), combine, [of_up]
-            )
+            of_gate = self._of_sum(_GATE_ACC, gate_bias, save_gate, None)
+            of_up = self._of_sum(_ACC, bias, save_up, None)
+            steps = self.traced(of_gate, combine, [Expression(tuple(of_up))])
+            for own in of_gate, of_up:
+                # A sum is saved even if `combine` does not use it.
+                if own[-1][0] == _SAVE and all(step is not own[-1] for step in steps):
+                    steps = [*own, *steps, _THEN]
+            return steps
         of_gate = self._of_sum(_GATE_ACC, gate_bias, save_gate, activation)
         return [*of_gate, *self._of_sum(_ACC, bias, save_up, None), _MULTIPLY]
 
@@ -59,13 +63,19 @@ class Steps:
         returned = epilogue(Expression(tuple(before or [_ACC])), *arguments)
         results = returned if isinstance(returned, tuple) and returned else (returned,)
         steps: list[Step] = []
+        stored: set[int] = set()
         for result in results:
             if not isinstance(result, Expression):
                 raise TypeError(
                     f"epilogue returned a {type(result).__name__}; it must return an "
                     "expression of its first argument."
                 )
-            steps += map(self._with_view, result._steps)
+            for step in result._steps:
+                # A value that is used twice is stored once. Such a step only gives its operand.
+                if id(step) not in stored:
+                    steps.append(self._with_view(step))
+                if step[0] in _OUTPUTS:
+                    stored.add(id(step))
         return steps + [_THEN] * (len(results) - 1)
 
     def _with_view(self, step: Step) -> Step:

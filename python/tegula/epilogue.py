@@ -41,6 +41,7 @@ __all__ = [
 
 _Steps = tuple[tuple[int, Any], ...]
 _MAX_STEPS = 128
+_REDUCTIONS = {term(name) for name in ("row_sum", "row_max", "column_sum", "column_max")}
 
 
 class Expression:
@@ -64,7 +65,7 @@ class Expression:
         return _join("add", other, self)
 
     def __sub__(self, other: Any) -> "Expression":
-        return _join("subtract", self, other)
+        return _join("subtract", self, _unless_total_of(self, other))
 
     def __rsub__(self, other: Any) -> "Expression":
         return _join("subtract", other, self)
@@ -76,7 +77,7 @@ class Expression:
         return _join("multiply", other, self)
 
     def __truediv__(self, other: Any) -> "Expression":
-        return _join("divide", self, other)
+        return _join("divide", self, _unless_total_of(self, other))
 
     def __rtruediv__(self, other: Any) -> "Expression":
         return _join("divide", other, self)
@@ -104,6 +105,17 @@ def _steps_of(value: Any) -> _Steps:
 
 def _join(operation: str, x: Any, y: Any) -> Expression:
     return Expression((*_steps_of(x), *_steps_of(y), (term(operation), None)))
+
+
+def _unless_total_of(x: Expression, y: Any) -> Any:
+    """NumPy's way to write a softmax would give zeros or ones."""
+    is_reduction = isinstance(y, Expression) and y._steps[-1][0] in _REDUCTIONS
+    if is_reduction and [*map(id, y._steps[:-1])] == [*map(id, x._steps)]:
+        raise TypeError(
+            "epilogue: a reduction gives its argument, not the total, which is known only once the "
+            "kernel ends.\n  Use the array that receives it, after the product."
+        )
+    return y
 
 
 def _change(operation: str, x: Any, array: Any = None) -> Expression:

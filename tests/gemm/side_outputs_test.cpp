@@ -143,6 +143,22 @@ TEST_P(SideOutputs, TotalsAndGatheredRowsRunOnThroughThePieces) {
          .repack_bytes = 2 * 128 * 160});
 }
 
+TEST_P(SideOutputs, AValueThatIsUsedTwiceIsStoredOnce) {
+  const Buffer a(device(), std::vector<float>{1, 2});
+  const Buffer<float> d(device(), 4);
+  const Buffer<float> saved(device(), 4);
+  const Buffer<float> sums(device(), 2);
+  const Expression y =
+      row_sum(save(acc, row_major(saved.data(), 2, 2)), row_major(sums.data(), 2, 1));
+  gemm({.a = row_major(a.data(), 2, 1),
+        .b = row_major(a.data(), 1, 2),
+        .d = row_major(d.data(), 2, 2),
+        .epilogue = y * y + y});
+  EXPECT_THAT(d.read(), testing::ElementsAre(2, 6, 6, 20));
+  EXPECT_THAT(saved.read(), testing::ElementsAre(1, 2, 2, 4));
+  EXPECT_THAT(sums.read(), testing::ElementsAre(3, 6));
+}
+
 TEST(SideOutputPlans, KeepTheirWorkspaceSmallOnEveryCard) {
   const GemmArgs args = {.a = row_major<half_t>(nullptr, 60000, 512),
                          .b = col_major<half_t>(nullptr, 512, 150000),

@@ -9,7 +9,7 @@ from cases import FRAMEWORKS, NUMPY, framework, integers, layouts, shapes
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from tegula.epilogue import relu, save
+from tegula.epilogue import relu, row_sum, save
 
 
 @pytest.fixture(params=[*FRAMEWORKS, "emulated:sm_90a"])
@@ -246,6 +246,27 @@ def test_no_groups():
     offsets = np.zeros(0, np.int32)
     assert_array_equal(tegula.grouped_matmul(a, b, offsets), np.zeros((3, 5)))
     assert tegula.grouped_matmul(a, a.T, offsets).shape == (0, 3, 3)
+
+
+@pytest.mark.parametrize("combine", [lambda g, u: g * g * (u + u), lambda g, u: g])
+def test_sums_are_saved_once_however_often_they_are_used(combine):
+    a, gate, up, of_gate, of_up, totals = values((2, 3), (3, 4), (3, 4), (2, 4), (2, 4), (2, 1))
+
+    def epilogue(x):
+        y = row_sum(x, totals)
+        return y + y
+
+    saves = {"save_gate": of_gate, "save_up": of_up}
+    result = tegula.gated_matmul(a, gate, up, combine=combine, epilogue=epilogue, **saves)
+    gated = combine(a @ gate, a @ up)
+    assert_array_equal([result, of_gate, of_up], [2 * gated, a @ gate, a @ up])
+    assert_array_equal(totals, gated.sum(1, keepdims=True))
+
+
+def test_a_reduction_is_not_taken_for_its_total():
+    a, b, totals = values((2, 3), (3, 4), (2, 1))
+    with pytest.raises(TypeError, match="gives its argument"):
+        tegula.matmul(a, b, epilogue=lambda x: x / row_sum(x, totals))
 
 
 A, B, EXPERTS, OUT = values((2, 3), (3, 4), (5, 3, 4), (2, 4))

@@ -22,27 +22,38 @@ void check_count(int64_t count, int most, const char* what) {
   }
 }
 
+// A value that is used twice is stored once. Such a step gives its operand, so it can be left out.
+bool stores_again(const Step& step, const std::vector<Step>& earlier) {
+  return kernels::writes_tensor(step.term) && step.identity != 0 &&
+         std::ranges::count(earlier, step.identity, &Step::identity) > 0;
+}
+
 std::vector<Step> applied(const Step& operation,
                           std::initializer_list<const Expression*> operands) {
   std::vector<Step> steps;
   for (const Expression* operand : operands) {
     if (operand->steps().empty()) steps.push_back({Term::acc});
-    steps.insert(steps.end(), operand->steps().begin(), operand->steps().end());
+    for (const Step& step : operand->steps()) {
+      if (!stores_again(step, steps)) steps.push_back(step);
+    }
   }
   steps.push_back(operation);
   return steps;
 }
 
-Expression reading(Term term, const ConstMatrix& tensor) {
+Step new_step(Term term, const ConstMatrix& tensor) {
   static std::atomic<uint64_t> count = 0;
-  return Expression(applied({.term = term, .tensor = tensor, .identity = ++count}, {}));
+  return {.term = term, .tensor = tensor, .identity = ++count};
+}
+
+Expression reading(Term term, const ConstMatrix& tensor) {
+  return Expression(applied(new_step(term, tensor), {}));
 }
 
 Expression totalling(Term term, const Expression& x, const Matrix& totals) {
   const bool is_turned = (is_of_rows(term) ? totals.columns : totals.rows) != 1 &&
                          (is_of_rows(term) ? totals.rows : totals.columns) == 1;
-  return Expression(
-      applied({.term = term, .tensor = is_turned ? totals.transposed() : totals}, {&x}));
+  return Expression(applied(new_step(term, is_turned ? totals.transposed() : totals), {&x}));
 }
 
 }  // namespace
@@ -97,7 +108,7 @@ Expression per_column(const ConstMatrix& values) {
 Expression matrix(const ConstMatrix& values) { return reading(Term::matrix, values); }
 
 Expression save(const Expression& x, const Matrix& output) {
-  return Expression(applied({.term = Term::save, .tensor = output}, {&x}));
+  return Expression(applied(new_step(Term::save, output), {&x}));
 }
 
 Expression row_sum(const Expression& x, const Matrix& totals) {
