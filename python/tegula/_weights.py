@@ -116,9 +116,13 @@ class PackedWeights:
 
     def __getitem__(self, index: int | slice) -> PackedWeights:
         """One matrix of a stack, or a run of them."""
-        if self.ndim != 3 or not isinstance(index, numbers.Integral | slice):
+        is_index = isinstance(index, numbers.Integral | slice) and not isinstance(index, bool)
+        if self.ndim != 3 or not is_index:
             raise TypeError("only a stack of packed weights has an index: an integer or a slice.")
-        return PackedWeights(self.data[index], self._kind, self.dtype)
+        data = self.data[index]
+        # A kernel cannot step backwards through a stack.
+        is_reversed = isinstance(index, slice) and (index.step or 1) < 0
+        return PackedWeights(data.copy() if is_reversed else data, self._kind, self.dtype)
 
     def __rmatmul__(self, a: Any) -> Any:
         from tegula._product import matmul

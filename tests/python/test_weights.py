@@ -89,6 +89,13 @@ def test_a_stack_takes_a_row_of_scales_for_each_matrix():
         tegula.pack(codes[..., :2], np.ones((2, 13, 2)), "nvfp4", global_scale=np.ones(2))
 
 
+def test_a_stack_may_be_reversed_or_have_no_depth():
+    weights = tegula.quantize(integers(3, K, N), "int8")
+    assert_array_equal(weights[::-1].dequantize(), weights.dequantize()[::-1])
+    empty = tegula.quantize(np.ones((2, 0, N), np.float16), "int8")
+    assert_array_equal(np.ones((5, 0), np.float16) @ empty, np.zeros((2, 5, N)))
+
+
 def test_quantize_keeps_what_the_format_holds():
     b = np.tile(np.arange(-8, 8, dtype=np.float16)[:, None], (16, 40)) * 0.25
     weights = tegula.quantize(b, "int4")

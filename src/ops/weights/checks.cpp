@@ -107,7 +107,8 @@ void check_packed_view(const char* caller, const char* name, const ConstMatrix& 
          caller, name);
   }
   if (reinterpret_cast<uintptr_t>(weights.data) % alignment != 0 ||
-      (weights.batch > 1 && (weights.batch_stride < 0 || weights.batch_stride % alignment != 0))) {
+      (weights.batch > 1 && whole.batch_stride > 0 &&
+       (weights.batch_stride < 0 || weights.batch_stride % alignment != 0))) {
     fail(invalid,
          "{}: {} is packed, at {} with a batch stride of {}; both must be multiples of 16, and not "
          "negative.",
