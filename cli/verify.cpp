@@ -117,7 +117,7 @@ void write_report(const fs::path& path, const Findings& findings) {
     report["checks"].push_back(
         {{"family", family}, {"name", name}, {"passed", passed}, {"remark", remark}});
   }
-  write_file_atomically(path, report.dump(2) + "\n");
+  write_file_atomically(fs::weakly_canonical(path), report.dump(2) + "\n");
   say(fmt::format("The report is in {}.", path.string()));
 }
 

@@ -136,6 +136,8 @@ class Reader {
  private:
   // Counts the lines that the step takes, which a quoted field can make several.
   void advance(void (Reader::*step)()) {
+    // Each of several files that were joined may start with one.
+    if (rest_.starts_with(byte_order_mark)) rest_.remove_prefix(byte_order_mark.size());
     std::string_view taken = rest_;
     (this->*step)();
     for (taken.remove_suffix(rest_.size()); !taken.empty(); take_line(taken)) ++line_;
@@ -191,7 +193,6 @@ ShapeFile parse_shapes(std::string_view text, std::string_view file_name) {
   if (text.find('\0') != std::string_view::npos) {
     fail(ErrorCode::invalid_argument, "{} is not UTF-8 text; save it as \"CSV UTF-8\".", file_name);
   }
-  if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
   return Reader(text, file_name).read();
 }
 

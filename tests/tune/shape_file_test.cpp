@@ -104,6 +104,7 @@ TEST(ShapeFile, ReadsFilesAsPeopleSaveThem) {
       "\xEF\xBB\xBF" + clean,
       "Shapes of M x N x K, 2nd \"try\n\nsep=,\n" + clean,
       clean + clean.substr(0, clean.find('\n')),
+      clean + "\xEF\xBB\xBF" + clean.substr(0, clean.find('\n')),
       reordered};
   for (const std::string& text : variants) {
     const ShapeFile file = parse_shapes(text, "f.csv");

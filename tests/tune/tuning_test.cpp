@@ -185,6 +185,16 @@ TEST_F(Tuning, AFileThatOthersCanWriteOrThatIsOutOfReachIsNotUsed) {
   EXPECT_TRUE(fs::is_symlink(file));
 }
 
+TEST_F(Tuning, ALinkedFileIsWrittenWhereItLies) {
+  install(plan::to_json({}, card.model));
+  const fs::path shared = file.parent_path() / "shared.json";
+  fs::rename(file, shared);
+  fs::create_symlink(shared, file);
+  ops::store_tuned(problem, card, unusual);
+  EXPECT_TRUE(fs::is_symlink(file));
+  EXPECT_EQ(text_of(shared), plan::to_json({{to_string(problem), to_string(unusual)}}, card.model));
+}
+
 TEST_F(Tuning, AnEntryThatCannotRunIsPassedOver) {
   for (const char* config : {"", "fast", "hopper", "hopper tile=128x256x64 stages=99"}) {
     EXPECT_EQ(ops::choose_config({{to_string(problem), config}}, problem, card), untuned(small));
