@@ -148,9 +148,9 @@ def adopt(layer: Any, tensors: Mapping[str, Tensor], metadata: Mapping[str, Any]
     for part in layer.modules():
         if isinstance(part, Projection):
             old = part.weight
-            data = (
-                torch.zeros_like(old, device=given.device) if old.is_meta else old.to(given.device)
-            )
+            # A state dict has packed weights on the CPU, wherever its model is.
+            device = old.device if given.is_cpu and not old.is_meta else given.device
+            data = torch.zeros_like(old, device=device) if old.is_meta else old.to(device)
             dtype = given.dtype if hasattr(layer.stored, "was_frozen") else part.float_type
             part.hold(PackedWeights(data, part.kind, dtype), part.order)
 
