@@ -209,16 +209,15 @@ Estimate HopperFamily::estimate(const Config& config, const Problem& problem,
   const double multiply = sharing(run) * run.steps * multiply_step(run);
   const double load = load_time(run) + clipped_queue_time(run);
   return estimate_of(
-      run,
-      {.multiply = multiply,
-       .load = load,
-       .busy = with_stores(run, slowest({multiply, load}, fitted.loop_sharpness)),
-       .launch = fitted.launch_cycles + decoding_delay(run, load) + fitted.set_up_cycles * set_up +
-                 cluster_delay(run, load),
-       // Prefetching keeps memory busy for much of the time between two kernels.
-       .memory_idle = fitted.memory_idle_cycles + fitted.memory_idle_set_up_cycles * set_up +
-                      decoding_backlog(run),
-       .shared_read_bytes = shared_read_bytes(run)});
+      run, {.multiply = multiply,
+            .load = load,
+            .busy = with_stores(run, slowest({multiply, load}, fitted.loop_sharpness)),
+            .launch = fitted.launch_cycles + decoding_delay(run, load) +
+                      fitted.set_up_cycles * set_up + cluster_delay(run, load),
+            // Prefetching keeps memory busy for much of the time between two kernels.
+            .memory_idle = fitted.memory_idle_cycles + fitted.memory_idle_set_up_cycles * set_up +
+                           decoding_backlog(run),
+            .shared_read_bytes = shared_read_bytes(run)});
 }
 
 }  // namespace tegula::plan::hopper
