@@ -3,6 +3,7 @@
 #include <cmath>
 #include <random>
 
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include <tegula/error.hpp>
@@ -88,17 +89,32 @@ TEST_P(Weights, QuantizeErrsByAtMostHalfAStep) {
   });
 }
 
-TEST_P(Weights, TheLargestHalvesStayFinite) {
-  const Buffer<half_t> b(device(), std::vector<half_t>{65504.0F, -65504.0F, 1.0F, 6e-8F});
-  for (const Quantization& how : {Quantization{Format::int4},
-                                  {Format::int4, 16, true},
-                                  {Format::int8},
-                                  {Format::e4m3},
-                                  {Format::mxfp4},
-                                  {Format::nvfp4}}) {
-    for (const float value : values_of(quantize(col_major(b.data(), 2, 2), how)))
-      EXPECT_LE(std::abs(value), 65519) << to_string(how.format) << how.has_zeros;
-  }
+TEST_P(Weights, TheLargestValuesOfEveryTypeStayFinite) {
+  const auto check = [&]<class T>(T largest) {
+    // A zero point is rounded, so how far it shifts a column depends on the column's other end.
+    std::vector<T> values = {T(1.0F), T(6e-8F)};
+    for (int i = 0; i <= 64; ++i) {
+      const float other = -largest / 64 * static_cast<float>(i);
+      values.insert(values.end(), {largest, T(other), T(-largest), T(-other)});
+    }
+    const Buffer<T> b(device(), values);
+    for (const Quantization& how : {Quantization{Format::int4},
+                                    {Format::int4, 16, true},
+                                    {Format::int8},
+                                    {Format::int8, 16, true},
+                                    {Format::e4m3},
+                                    {Format::mxfp4},
+                                    {Format::nvfp4}}) {
+      SCOPED_TRACE(fmt::format("{} {} {}", float{largest}, to_string(how.format), how.has_zeros));
+      const int columns = std::ssize(values) / 2;
+      const std::vector<float> found = values_of(quantize(col_major(b.data(), 2, columns), how));
+      for (int i = 0; i < 2 * columns; ++i)
+        EXPECT_NEAR(T(found[i % 2 * columns + i / 2]), values[i], largest / 4) << i;
+    }
+  };
+  check(half_t(65504.0F));
+  check(bfloat16_t(0x1.fep127F));
+  check(FLT_MAX);
 }
 
 TEST_P(Weights, Mxfp4RoundsTheLargestFloatsDown) {

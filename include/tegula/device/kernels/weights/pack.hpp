@@ -125,7 +125,10 @@ struct FromFloats {
       return code + (x < 0 ? 8 : 0);
     }
     if (!layout.is_integer()) return float8_e4m3_t(x).bits;
-    const float code = nearest(x) + static_cast<float>(group.zero);
+    float steps = nearest(x);
+    // The nearest step may lie past the range of the values' type.
+    if (overflows(steps * group.scale, values.type)) steps += x < 0 ? 1 : -1;
+    const float code = steps + static_cast<float>(group.zero);
     return code > 0 ? static_cast<uint32_t>(detail::min(code, 2.0F * layout.middle() - 1)) : 0;
   }
 
@@ -158,11 +161,16 @@ struct FromFloats {
     return arch::unfused_add(x, no_fraction) - no_fraction;
   }
 
+  TEGULA_HOST_DEVICE static bool overflows(float x, DataType type) {
+    if (type == DataType::f16) return !is_finite(half_t(x));
+    return !is_finite(type == DataType::bf16 ? float{bfloat16_t(x)} : x);
+  }
+
   // To a scale of that type, unless so many steps of it would then be too large for the type.
   TEGULA_HOST_DEVICE static float rounded_up(float scale, float steps, DataType type) {
     const auto to = [&]<class T>(T rounded) -> float {
       if (rounded < scale) ++rounded.bits;
-      if (!is_finite(T(rounded * steps))) --rounded.bits;
+      if (overflows(rounded * steps, type)) --rounded.bits;
       return magnitude(rounded);
     };
     if (type == DataType::f32) return magnitude(scale);
