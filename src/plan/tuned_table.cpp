@@ -9,9 +9,19 @@ namespace tegula::plan {
 namespace {
 
 constexpr int format_version = 2;
+constexpr int deepest_nesting = 100;
 
 [[noreturn]] void refuse(std::string_view reason) {
   fail(ErrorCode::io, "{}.\n  Mend it, move it away, or choose another folder.", reason);
+}
+
+// Writing recurses, so a document without a limit could overflow the stack.
+nlohmann::json parsed(std::string_view text) {
+  return nlohmann::json::parse(text, [](int depth, auto /*event*/, const auto& /*value*/) {
+    if (depth > deepest_nesting)
+      refuse(fmt::format("it is damaged (it nests more than {} deep)", deepest_nesting));
+    return true;
+  });
 }
 
 // Tries the exact key, then the key with transposed operands as strided, and then both without the
@@ -38,15 +48,15 @@ std::string flaw_of(std::string_view entry, const Problem& problem,
 
 }  // namespace
 
-std::string to_json(const TunedTable& table, std::string_view model) {
-  const nlohmann::json document = {
-      {"version", format_version}, {"device", model}, {"tuned", table}};
+std::string to_json(const TunedTable& table, std::string_view model, std::string_view earlier) {
+  nlohmann::json document = parsed(earlier);
+  document.update({{"version", format_version}, {"device", model}, {"tuned", table}});
   return document.dump(2) + "\n";
 }
 
 TunedTable parse_tuned_table(std::string_view json, std::string_view model) {
   try {
-    const auto document = nlohmann::json::parse(json);
+    const auto document = parsed(json);
     const auto version = document.at("version").get<double>();
     if (version != 1 && version != format_version) {
       refuse(fmt::format("it has version {}, and this Tegula reads versions 1 to {}", version,

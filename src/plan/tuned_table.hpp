@@ -13,7 +13,9 @@ namespace tegula::plan {
 // From the text of a problem to the text of its configuration.
 using TunedTable = std::map<std::string, std::string>;
 
-std::string to_json(const TunedTable& table, std::string_view model);
+// Keeps the keys that a user has added to `earlier`, a text that parse_tuned_table accepts.
+std::string to_json(const TunedTable& table, std::string_view model,
+                    std::string_view earlier = "{}");
 
 // The entries of a file of version 1, whose keys spelled an epilogue in C++.
 TunedTable from_version_1(const TunedTable& table);

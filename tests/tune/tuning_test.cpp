@@ -5,6 +5,8 @@
 #include <set>
 #include <thread>
 
+#include <gmock/gmock.h>
+
 #include <tegula/tune.hpp>
 
 #include "base/files.hpp"
@@ -151,6 +153,15 @@ TEST_F(Tuning, StoringKeepsEveryOtherEntry) {
   EXPECT_EQ(ops::read_tuned(folder, card), expected);
 }
 
+TEST_F(Tuning, StoringKeepsWhatAUserAdded) {
+  install(R"({"note": "on driver 580", "tried": [1, 2],)" + version_1.substr(1));
+  ops::store_tuned(problem, card, unusual);
+  EXPECT_THAT(text_of(file), testing::HasSubstr(R"("note": "on driver 580")"));
+  EXPECT_THAT(text_of(file), testing::HasSubstr(R"("tried": [)"));
+  EXPECT_THAT(text_of(file), testing::HasSubstr(R"("version": 2)"));
+  EXPECT_EQ(kernel_of(small), to_string(unusual));
+}
+
 TEST_F(Tuning, AnUnusableFileIsIgnoredAndNeverReplaced) {
   const auto edited = [&](std::string_view old, std::string_view replacement) {
     return std::string(version_1).replace(version_1.find(old), old.size(), replacement);
@@ -161,6 +172,8 @@ TEST_F(Tuning, AnUnusableFileIsIgnoredAndNeverReplaced) {
       {edited("H100", "H200"), "it is for \"NVIDIA H200"},
       {version_1.substr(0, version_1.size() / 2), "damaged"},
       {std::string(100'000, '['), "damaged"},
+      {edited("{", "{\"note\":" + std::string(100'000, '[') + std::string(100'000, ']') + ","),
+       "nests"},
       {"{}", "damaged"},
       {"", "damaged"}};
   for (const auto& [text, reason] : files) {

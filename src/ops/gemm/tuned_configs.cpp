@@ -119,7 +119,8 @@ void store_tuned(const plan::Problem& problem, const plan::DeviceDescription& de
   const std::shared_ptr<DIR> folder_lock = lock_folder(folder);
   plan::TunedTable table = read_tuned(folder, device);
   table[to_string(problem)] = to_string(config);
-  write_file_atomically(fs::weakly_canonical(file), plan::to_json(table, device.model));
+  const std::string earlier = fs::exists(file) ? read_trusted_file(file, largest_file) : "{}";
+  write_file_atomically(fs::weakly_canonical(file), plan::to_json(table, device.model, earlier));
 
   const std::lock_guard lock(tables().mutex);
   tables().by_file[file] = std::make_shared<plan::TunedTable>(std::move(table));
