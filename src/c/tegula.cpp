@@ -76,12 +76,17 @@ Matrix view_of(const tegula_matrix& m, const char* name, int64_t batch) {
           m.batch_stride};
 }
 
-epilogue::Expression epilogue_of(const ConstMatrix& bias, int32_t activation) {
+epilogue::Expression epilogue_of(const ConstMatrix& bias, int32_t activation,
+                                 const tegula_matrix& d) {
   using epilogue::acc, epilogue::Expression, epilogue::matrix, epilogue::per_column,
       epilogue::per_row, epilogue::per_tensor;
   Expression sum = acc;
   if (bias != ConstMatrix{}) {
     const bool is_row = bias.rows == 1;
+    if ((!is_row && bias.rows != d.rows) || (bias.columns != 1 && bias.columns != d.columns)) {
+      fail(invalid, "gemm: bias is {} x {} and d is {} x {}; each side must be 1 or that of d.",
+           bias.rows, bias.columns, d.rows, d.columns);
+    }
     sum = acc + (bias.columns == 1 ? (is_row ? per_tensor(bias) : per_row(bias))
                                    : (is_row ? per_column(bias) : matrix(bias)));
   }
@@ -122,7 +127,7 @@ GemmArgs args_of(const tegula_product* product) {
                                       "precision", "TEGULA_FULL to TEGULA_TF32X3"),
                   .fast_accumulation = x.fast_accumulation != 0,
                   .batch_invariant = x.batch_invariant != 0},
-      .epilogue = epilogue_of(optional(x.bias, "bias.type"), x.activation),
+      .epilogue = epilogue_of(optional(x.bias, "bias.type"), x.activation, x.d),
       .scale_a = optional(x.scale_a, "scale_a.type"),
       .scale_b = optional(x.scale_b, "scale_b.type")};
 }

@@ -182,6 +182,8 @@ TEST(CInterface, AFailureIsAStatusAndATextOfItsOwnThread) {
   auto* plan = reinterpret_cast<tegula_plan*>(&x);
   expect(tegula_plan_create(&product, &plan), TEGULA_INVALID_ARGUMENT, "activation is 5");
   EXPECT_EQ(plan, nullptr);
+  product.bias = rows_of(nullptr, TEGULA_F32, 1, 3);
+  expect(tegula_plan_create(&product, &plan), TEGULA_INVALID_ARGUMENT, "bias is 1 x 3");
   std::thread([] { EXPECT_STREQ(tegula_last_error(), ""); }).join();
 }
 
