@@ -135,10 +135,10 @@ class Contents:
         layers = {name: self._model.get_submodule(own) for name, own, _ in self.layers}
         read = {f"{name}.{key}" for name, _, stored in self.layers for key in stored.keys()}  # noqa: SIM118
         loaded = self._model.state_dict().keys()
-        for name in self._files:
+        for name in (name for name in self._files if name not in read):
             # transformers may move a tensor out of a quantised layer.
             own, _ = core_model_loading.rename_source_key(name, self._renamings, [])
-            if name in read or (own != name and own in loaded):
+            if own != name and own in loaded:
                 continue
             *path, key = name.split(".")
             owners = itertools.accumulate(path, "{}.{}".format)

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from tegula._packed_layers import PackedLinear, Projection, unpack_linear
+from tegula._packed_layers import PackedLinear, Projection, take_tensors, unpack_linear
 
 _ORIGIN = "_tegula_origin"
 
@@ -63,9 +63,10 @@ def _write(layer: Any, state: dict[str, Tensor], prefix: str, _: Any) -> None:
 
 def _read(layer: Any, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
     origin = vars(layer)[_ORIGIN]
-    given = {key: state.pop(prefix + key) for key in origin.stored.keys() if prefix + key in state}  # noqa: SIM118
-    if given:
-        tensors = origin.written() | given
+    tensors, rest = take_tensors(state, prefix, origin.stored.keys(), origin.written, [])
+    if tensors:
+        for taken in state.keys() - rest.keys():
+            del state[taken]
         name = prefix.removesuffix(".")
         origin.projection.hold(*origin.stored.read(name, tensors, origin.projection.packed()))
         state[f"{prefix}weight"] = origin.floats().to(layer.weight)

@@ -10,9 +10,7 @@ from transformers.integrations import moe
 from tegula import _clamped_swiglu, _torch_offered, _torch_speed
 from tegula._experts_backend import BACKEND
 from tegula._gated_mlp import activation_of_layer
-from tegula._packed_layers import (
-    Projection,
-)
+from tegula._packed_layers import Projection
 from tegula._torch_autocast import autocast, autocast_type
 from tegula._torch_mixture import mix, mix_at_once
 from tegula._torch_routing import combine, dispatch, route

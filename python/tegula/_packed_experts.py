@@ -17,7 +17,6 @@ from tegula._packed_layers import (
     quantized,
     requantized,
     take_tensors,
-    takes_packed,
 )
 from tegula._torch_autocast import autocast
 from tegula._torch_layers import change_class, pickled_name, stock_class_named
@@ -47,7 +46,7 @@ class PackedExperts:
         routing = route(choices, gate.weight.shape[0])
         rows = dispatch(autocast(x), routing)
         fused, kind = fused_gate(self), gate.kind_with(up)
-        if fused is not None and kind is not None and takes_packed(rows):
+        if fused is not None and kind is not None and rows.dtype in _torch_packed.TYPES:
             hidden = _torch_packed.gated_matmul(
                 rows,
                 gate.weight,
@@ -104,7 +103,7 @@ def _eager_forward(layer: Any, *arguments: Tensor) -> Tensor:
 def _project(
     projection: Projection, rows: Tensor, bias: Tensor | None, routing: Routing, choices: Tensor
 ) -> Any:
-    if not takes_packed(rows):
+    if rows.dtype not in _torch_packed.TYPES:
         return _torch_offered.grouped_matmul(
             rows, projection.unpacked(rows.dtype).mT, routing.offsets, bias
         )
