@@ -23,7 +23,7 @@ struct EpilogueStep {
   kernels::Term term = {};
   double scalar = 0;
   ConstMatrix tensor = {};
-  // Unless it is 0, the steps that share it are uses of one term, whose tensor is read once.
+  // Unless it is 0, the steps that share it are uses of one term, which reads or stores once.
   uint64_t identity = 0;
 };
 
