@@ -54,6 +54,25 @@ fs::path create_cache_folder() {
   return *folder;
 }
 
+struct Contents {
+  plan::TunedTable table;
+  std::string text = "{}";
+};
+
+Contents contents_of(const fs::path& folder, const plan::DeviceDescription& device) {
+  const fs::path file = tuning_file(folder, device);
+  // Only a file that is surely absent counts as empty, since a writer will replace it.
+  std::error_code ignored;
+  if (fs::symlink_status(file, ignored).type() == fs::file_type::not_found) return {};
+  try {
+    require_trusted_folder(folder);
+    const std::string text = read_trusted_file(file, largest_file);
+    return {plan::parse_tuned_table(text, device.model), text};
+  } catch (const Error& error) {
+    fail(ErrorCode::io, "cannot use the tuning file {}: {}", file.string(), error.what());
+  }
+}
+
 }  // namespace
 
 fs::path tuning_file(const fs::path& folder, const plan::DeviceDescription& device) {
@@ -61,16 +80,7 @@ fs::path tuning_file(const fs::path& folder, const plan::DeviceDescription& devi
 }
 
 plan::TunedTable read_tuned(const fs::path& folder, const plan::DeviceDescription& device) {
-  const fs::path file = tuning_file(folder, device);
-  // Only a file that is surely absent counts as empty, since a writer will replace it.
-  std::error_code ignored;
-  if (fs::symlink_status(file, ignored).type() == fs::file_type::not_found) return {};
-  try {
-    require_trusted_folder(folder);
-    return plan::parse_tuned_table(read_trusted_file(file, largest_file), device.model);
-  } catch (const Error& error) {
-    fail(ErrorCode::io, "cannot use the tuning file {}: {}", file.string(), error.what());
-  }
+  return contents_of(folder, device).table;
 }
 
 std::shared_ptr<const plan::TunedTable> tuned_table(const plan::DeviceDescription& device) {
@@ -117,9 +127,8 @@ void store_tuned(const plan::Problem& problem, const plan::DeviceDescription& de
   const fs::path folder = create_cache_folder();
   const fs::path file = tuning_file(folder, device);
   const std::shared_ptr<DIR> folder_lock = lock_folder(folder);
-  plan::TunedTable table = read_tuned(folder, device);
+  auto [table, earlier] = contents_of(folder, device);
   table[to_string(problem)] = to_string(config);
-  const std::string earlier = fs::exists(file) ? read_trusted_file(file, largest_file) : "{}";
   write_file_atomically(fs::weakly_canonical(file), plan::to_json(table, device.model, earlier));
 
   const std::lock_guard lock(tables().mutex);
