@@ -162,8 +162,8 @@ struct FromFloats {
   }
 
   TEGULA_HOST_DEVICE static bool overflows(float x, DataType type) {
-    if (type == DataType::f16) return !is_finite(half_t(x));
-    return !is_finite(type == DataType::bf16 ? float{bfloat16_t(x)} : x);
+    return detail::with_float(type,
+                              [&]<class T>(T) { return !is_finite(static_cast<float>(T(x))); });
   }
 
   // To a scale of that type, unless so many steps of it would then be too large for the type.
