@@ -110,6 +110,9 @@ TEST_P(Weights, TheLargestValuesOfEveryTypeStayFinite) {
       const std::vector<float> found = values_of(quantize(col_major(b.data(), 2, columns), how));
       for (int i = 0; i < 2 * columns; ++i)
         EXPECT_NEAR(T(found[i % 2 * columns + i / 2]), values[i], largest / 4) << i;
+      if constexpr (std::is_same_v<T, half_t>) {
+        for (const float value : found) EXPECT_LE(std::abs(value), 65519);
+      }
     }
   };
   check(half_t(65504.0F));
