@@ -6,7 +6,7 @@ import checkpoints
 import pytest
 from checkpoints import gptq, tiny_model, transformers
 from loaded_models import TOKENS, assert_within_rounding, logits, written
-from torch_cases import assert_equal, tensor, torch
+from torch_cases import assert_equal, needs_gpu, tensor, torch
 
 import tegula.torch  # isort: skip
 
@@ -96,6 +96,16 @@ def test_a_state_is_assigned_to_a_model_on_the_meta_device(mixture):
     mixture.to("meta").load_state_dict(state, assign=True)
     mixture.model.rotary_emb = buffers
     assert_equal(logits(mixture), expected)
+
+
+@needs_gpu
+def test_an_assigned_state_leaves_packed_weights_on_their_gpu(mixture, monkeypatch):
+    monkeypatch.setattr("tegula._torch_offered.must_wait", lambda _: True)
+    state, other = scaled(mixture.cuda().state_dict()), copy.deepcopy(mixture)
+    other.load_state_dict(state)
+    mixture.load_state_dict(state, assign=True)
+    assert all(weight.is_cuda for weight in mixture.parameters())
+    assert_equal(logits(mixture), logits(other))
 
 
 def test_assigned_floats_bring_their_type():
