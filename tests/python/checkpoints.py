@@ -41,6 +41,10 @@ def tiny_model(kind="llama", dtype=torch.bfloat16):
     for name, parameter in model.named_parameters():
         if name.endswith("bias"):
             parameter.data.normal_(0, 0.1)
+    # As in DeepSeek's checkpoints. Some releases of transformers widen it only when they load it.
+    for name, buffer in model.named_buffers():
+        if name.endswith("e_score_correction_bias"):
+            buffer.data = buffer.data.float()
     return model
 
 
