@@ -6,6 +6,7 @@ import random
 import re
 import statistics
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -43,20 +44,20 @@ def milliseconds(call: Callable[[], object], repeats: int = 1) -> float:
 
 
 def events_of(call: Callable[[], object]) -> list[Any]:
+    """The profiler's raw events. Its tree of them would take longer to build than the race."""
     with torch.profiler.profile(record_shapes=True) as profile:
         milliseconds(call)
-    return list(profile.events())
+    return list(profile.profiler.kineto_results.events())
 
 
 def pytorchs_multiply_adds(events: list[Any]) -> int:
-    def is_inside_a_product(event: Any) -> bool:
-        parent = event.cpu_parent
-        return parent is not None and (parent.name in PRODUCTS or is_inside_a_product(parent))
-
-    total = 0
-    for event in events:
-        if event.name in PRODUCTS and event.input_shapes and not is_inside_a_product(event):
-            a, b = event.input_shapes[PRODUCTS[event.name] :][:2]
+    products = [event for event in events if event.name() in PRODUCTS and event.shapes()]
+    total, ends = 0, defaultdict[int, int](int)
+    for event in sorted(products, key=lambda event: event.start_ns()):
+        thread = event.start_thread_id()
+        if event.start_ns() >= ends[thread]:  # or else it is inside another product
+            ends[thread] = event.end_ns()
+            a, b = event.shapes()[PRODUCTS[event.name()] :][:2]
             total += math.prod(a) * b[-1]
     return total
 
@@ -65,12 +66,12 @@ def shares(stock: Callable[[], object], patched: Callable[[], object]) -> Row:
     """Both come from PyTorch's profiler, so they rest on nothing that Tegula says of itself."""
     whole, events = pytorchs_multiply_adds(events_of(stock)), events_of(patched)
     kernels = [
-        (event.name, event.time_range.elapsed_us())
+        (event.name(), event.duration_ns())
         for event in events
-        if event.device_type == torch.autograd.DeviceType.CUDA and not event.is_user_annotation
+        if event.device_type() == torch.autograd.DeviceType.CUDA and not event.is_user_annotation()
     ]
-    busy = sum(us for _, us in kernels)
-    ours = sum(us for name, us in kernels if TEGULA_KERNEL.search(name))
+    busy = sum(ns for _, ns in kernels)
+    ours = sum(ns for name, ns in kernels if TEGULA_KERNEL.search(name))
     return {
         "products": 1 - pytorchs_multiply_adds(events) / whole if whole else None,
         "gpu_time": ours / busy if busy else None,
