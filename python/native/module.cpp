@@ -177,6 +177,7 @@ void define_products(nb::module_& module) {
       .def("differentiate_mlp", &TorchShortcut::differentiate_mlp, nb::arg(), nb::arg().none(),
            nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),
            nb::arg(), nb::arg(), nb::arg())
+      .def("run_loss", &TorchShortcut::run_loss)
       .def("plain_view", &TorchShortcut::plain_view, nb::arg().none());
 
   module.def("result_shape", result_shape, "a"_a, "b"_a, "offsets"_a.none(), "a_rows"_a.none());

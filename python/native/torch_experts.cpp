@@ -20,9 +20,11 @@ ConstMatrix choices_of(const Array& array) {
 
 // Where the parts of a layer's one scratch tensor start, in elements.
 struct Scratch {
-  Scratch(int64_t choices, int64_t experts, int64_t width, int64_t depth, int element_bytes)
+  Scratch(int64_t choices, int64_t experts, int64_t width, int64_t depth, int element_bytes,
+          bool has_sums)
       : hidden(padded(choices * width)),
-        indices(hidden + padded(choices * depth)),
+        sums(hidden + padded(choices * depth)),
+        indices(sums + (has_sums ? padded(2 * choices * depth) : 0)),
         spare(indices +
               padded((3 * choices + experts) * int64_t{sizeof(int32_t)} / element_bytes + 1)),
         size(spare + spare_bytes / element_bytes) {}
@@ -35,10 +37,23 @@ struct Scratch {
   }
 
   int64_t hidden;  // after the rows, which are first the tokens and then the experts' results
+  int64_t sums;
   int64_t indices;
   int64_t spare;
   int64_t size;
 };
+
+// Nothing unless the bias has a row for each of the experts, which are `array` seen as `matrices`.
+std::optional<epilogue::Expression> plus_bias(const std::optional<Array>& bias, const Array& array,
+                                              const ConstMatrix& matrices) {
+  if (!bias || bias->shape() != Shape{matrices.batch, matrices.columns} ||
+      bias->type() != array.type() || bias->gpu() != array.gpu())
+    return std::nullopt;
+  ConstMatrix rows = matrix_of(*bias, matrices.type, {}, bias->from_end(0));
+  rows.batch = matrices.batch;
+  rows.batch_stride = bias->from_end(1).stride;
+  return epilogue::acc + epilogue::per_column(rows);
+}
 
 struct Layer {
   ConstMatrix x;
@@ -58,7 +73,8 @@ struct Layer {
 
 nb::object TorchShortcut::mix_experts(nb::handle x, nb::handle choices, nb::handle weights,
                                       nb::handle first, nb::handle down, bool has_output_rows,
-                                      const std::string& activation, bool waits) const {
+                                      const std::variant<std::string, ClampedGate>& gate,
+                                      bool waits) const {
   if (is_watched()) return nb::none();
   const std::array given = {view(x), view(choices), view(weights), view(first), view(down)};
   constexpr std::array ranks = {2, 2, 2, 3, 3};
@@ -80,12 +96,19 @@ nb::object TorchShortcut::mix_experts(nb::handle x, nb::handle choices, nb::hand
                        stack_of(*given[2], *weight_type), weights_of(*given[3]),
                        weights_of(*given[4])};
   if (!layer.is_well_formed()) return nb::none();
+  const auto* const clamped = std::get_if<ClampedGate>(&gate);
+  std::array<std::optional<epilogue::Expression>, 2> with_bias;
+  if (clamped != nullptr) {
+    with_bias = {plus_bias(view(std::get<3>(*clamped)), *given[3], layer.first),
+                 plus_bias(view(std::get<4>(*clamped)), *given[4], layer.down)};
+    if (!with_bias[0] || !with_bias[1]) return nb::none();
+  }
 
   const int64_t count = layer.choices.rows * layer.choices.columns;
   const int64_t experts = layer.down.batch;
   const int64_t width = layer.down.columns;
   const int64_t depth = layer.down.rows;
-  const Scratch parts(count, experts, width, depth, size_of(*type));
+  const Scratch parts(count, experts, width, depth, size_of(*type), clamped != nullptr);
   const nb::object result = new_empty(x, {layer.x.rows, width});
   const nb::object scratch = new_empty(x, {parts.size});
   const std::optional<Array> out = exported(result);
@@ -112,6 +135,21 @@ nb::object TorchShortcut::mix_experts(nb::handle x, nb::handle choices, nb::hand
     args.groups = groups;
     return launches.multiply(std::move(args));
   };
+  const auto to_hidden = [&] {
+    if (clamped == nullptr) {
+      const epilogue::Expression active(std::get<std::string>(gate), epilogue::gate_acc);
+      return multiply({.a = rows,
+                       .b = half_of(layer.first, 1),
+                       .d = hidden,
+                       .epilogue = active * epilogue::acc,
+                       .gate = half_of(layer.first, 0)});
+    }
+    const Matrix sums = {at(memory->data(), parts.sums), *type, count, 2 * depth, 2 * depth, 1};
+    if (!multiply({.a = rows, .b = layer.first, .d = sums, .epilogue = *with_bias[0]})) return false;
+    launch_rows(std::get<0>(*clamped), stream, hidden, sums.data, std::get<1>(*clamped),
+                std::get<2>(*clamped));
+    return true;
+  };
   const auto run = [&] {
     const nb::gil_scoped_release unlocked;
     const RouteArgs routing = {layer.choices,  experts, tokens + count, places,
@@ -119,13 +157,8 @@ nb::object TorchShortcut::mix_experts(nb::handle x, nb::handle choices, nb::hand
     if (waits) route(routing);
     return (waits || try_route(routing)) &&
            sum({layer.x, row_major(tokens, count, 1), rows, {}, stream, device}) &&
-           multiply(
-               {.a = rows,
-                .b = half_of(layer.first, 1),
-                .d = hidden,
-                .epilogue = epilogue::Expression(activation, epilogue::gate_acc) * epilogue::acc,
-                .gate = half_of(layer.first, 0)}) &&
-           multiply({.a = hidden, .b = layer.down, .d = rows}) &&
+           to_hidden() &&
+           multiply({.a = hidden, .b = layer.down, .d = rows, .epilogue = with_bias[1].value_or(epilogue::acc)}) &&
            sum({rows, row_major(places, layer.x.rows, layer.choices.columns),
                 writable(stack_of(*out, *type)), layer.weights, stream, device});
   };

@@ -2,14 +2,23 @@
 // in Python costs more host time than the launches.
 #pragma once
 
+#include <variant>
+
 #include <nanobind/nanobind.h>
 
 #include <tegula/gemm.hpp>
 
 #include "dlpack.hpp"
 #include "product.hpp"
+#include "row_kernel.hpp"
 
 namespace tegula::python {
+
+// label_logits, check_range and weigh_tokens.
+using LossKernels = std::array<RowKernel, 3>;
+
+// gpt-oss's gate: its kernel, alpha and limit, and the biases of the first and the down projection.
+using ClampedGate = std::tuple<RowKernel, float, float, nanobind::handle, nanobind::handle>;
 
 class TorchShortcut {
  public:
@@ -29,11 +38,12 @@ class TorchShortcut {
 
   // An expert layer with no gradient, on the same terms. `first` is (experts, K, 2N), with the gate
   // before the up projection, and `down` is (experts, N, K). With `has_output_rows`, both are
-  // given transposed, as a linear layer keeps its weight.
+  // given transposed, as a linear layer keeps its weight. The `gate` is an activation's name, or a
+  // clamped one, for which the two projections' columns come in turns.
   nanobind::object mix_experts(nanobind::handle x, nanobind::handle choices,
                                nanobind::handle weights, nanobind::handle first,
                                nanobind::handle down, bool has_output_rows,
-                               const std::string& activation, bool waits) const;
+                               const std::variant<std::string, ClampedGate>& gate, bool waits) const;
 
   // A gated MLP on the same terms, whose weights have a row for each output. Without `up`, `first`
   // has the gate's rows and then the up projection's. Gives the result, the two sums side by side
@@ -49,6 +59,12 @@ class TorchShortcut {
                                      nanobind::handle down, nanobind::handle sums,
                                      nanobind::handle hidden, const std::string& activation,
                                      int first_count, const GemmOptions& options, bool waits) const;
+
+  // A head and its loss, `step` tokens at a time. The `tensors` are the fields of `Tokens` and the
+  // sums of the two gradients, which are empty if they are not wanted. The caller has checked them
+  // all, and they are contiguous. Returns whether it ran to the end.
+  bool run_loss(nanobind::handle weight, const std::array<nanobind::handle, 7>& tensors, int64_t step,
+                const LossKernels& kernels, bool waits) const;
 
   // Nothing for a tensor that needs more care.
   std::optional<Array> plain_view(nanobind::handle tensor) const {

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from tegula import epilogue
 from tegula._background import SmallKernel
-from tegula._row_kernels import CPP_TYPES, RowKernels, can_run
+from tegula._row_kernels import CPP_TYPES, Loaded, RowKernels, can_run
 
 NAME = "clamped_swiglu"
 
@@ -43,6 +43,11 @@ def of_alternating(alpha: float, limit: float, sums: Tensor) -> Tensor:
         if _kernels.launch(_entry(sums.dtype), False, hidden, sums.contiguous(), alpha, limit):
             return hidden
     return by_pytorch(alpha, limit, sums[:, ::2], sums[:, 1::2])
+
+
+def loaded(x: Tensor, width: int) -> Loaded | None:
+    """The kernel for results of that width beside x, if it is there yet."""
+    return _kernels.loaded(_entry(x.dtype), width, x) if x.dtype in CPP_TYPES else None
 
 
 def kernels_for(row: Tensor) -> dict[Hashable, SmallKernel]:

@@ -118,8 +118,9 @@ def forward(layer: Any, x: Tensor, choices: Tensor, weights: Tensor) -> Any:
         return _stock_forward(layer, x, choices, weights)
     activation = plain_activation(layer)
     # Generation is bound by the host, for which the steps below take as long as the launches.
-    if activation is not None and type(x) is Tensor and is_plain_inference():
-        y = mix_at_once(x, choices, weights, first, down, not layer.is_transposed, activation)
+    if type(x) is Tensor and is_plain_inference():
+        gate = activation or _clamped_gate(layer, x, down)
+        y = gate and mix_at_once(x, choices, weights, first, down, not layer.is_transposed, gate)
         if y is not None:
             return y
     if not (
@@ -144,6 +145,15 @@ def forward(layer: Any, x: Tensor, choices: Tensor, weights: Tensor) -> Any:
         hidden = _clamped_swiglu.of_alternating(constants[0], constants[1], sums)
     rows = _torch_offered.grouped_matmul(hidden.to(down.dtype), down, routing.offsets, down_bias)
     return combine(rows, routing, weights).to(x.dtype)
+
+
+def _clamped_gate(layer: Any, x: Tensor, down: Tensor) -> Any:
+    """gpt-oss's, as the native call takes it, or None."""
+    constants = clamping(layer)
+    if constants is None or not layer.has_bias:
+        return None
+    kernel = _clamped_swiglu.loaded(x, down.shape[-2 if layer.is_transposed else -1])
+    return kernel and (kernel, *constants, layer.gate_up_proj_bias, layer.down_proj_bias)
 
 
 def _stock_forward(layer: Any, *arguments: Any) -> Any:

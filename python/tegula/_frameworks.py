@@ -27,6 +27,7 @@ class Framework(ABC):
         self.experts_shortcut: Callable[..., Any] = self.shortcut
         self.mlp_shortcut: Callable[..., Any] = self.shortcut
         self.mlp_gradient_shortcut: Callable[..., Any] = self.shortcut
+        self.loss_shortcut: Callable[..., Any] = self.shortcut
 
     @abstractmethod
     def view(self, name: str, array: Any) -> _native.Array:
@@ -168,6 +169,7 @@ class PyTorch(Framework):
             self.gated_shortcut, self._plain_view = shortcuts.multiply_gated, shortcuts.plain_view
             self.mlp_shortcut = shortcuts.run_mlp
             self.mlp_gradient_shortcut = shortcuts.differentiate_mlp
+            self.loss_shortcut = shortcuts.run_loss
         self._plain_classes = array_class, module.nn.Parameter
 
     def _export_by_capsule(self, array: Any, /) -> _native.Array:

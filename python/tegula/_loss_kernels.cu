@@ -17,17 +17,24 @@ __device__ Run<bfloat16_t> rounded(const Run<T> run, float factor) {
 // The gradient of a token's logit for its own label.
 __device__ float of_label(float loss, float factor) { return factor * expm1f(-loss); }
 
-// `of_labels` has the weight's row for each token's label. A token that does not count gets a logit
-// that leaves it no shares.
-__global__ void label_logits(const Run<bfloat16_t>* x, const Run<bfloat16_t>* of_labels,
-                             const float* factors, float* own, int64_t runs) {
+// A label that is no word fails an assertion elsewhere, and must reach no other memory meanwhile.
+__device__ int64_t word_of(int64_t label, int64_t words) {
+  return label < 0 || label >= words ? 0 : label;
+}
+
+// A token that does not count gets a logit that leaves it no shares.
+__global__ void label_logits(const Run<bfloat16_t>* x, const Run<bfloat16_t>* weight,
+                             const int64_t* labels, const float* factors, float* own, int* redone,
+                             int64_t words, int64_t runs) {
   constexpr float out_of_reach = 1e37F;
   __shared__ float sums[THREADS];
   const int64_t token = blockIdx.x;
+  const int64_t word = word_of(labels[token], words);
+  if (token == 0 && threadIdx.x == 0) *redone = 0;
   float sum = 0;
-  for (int64_t at = token * runs + threadIdx.x; at < (token + 1) * runs; at += THREADS) {
-    const Run<bfloat16_t> left = x[at];
-    const Run<bfloat16_t> right = of_labels[at];
+  for (int64_t column = threadIdx.x; column < runs; column += THREADS) {
+    const Run<bfloat16_t> left = x[token * runs + column];
+    const Run<bfloat16_t> right = weight[word * runs + column];
     for (int i = 0; i < RUN; ++i)
       sum += static_cast<float>(left.values[i]) * static_cast<float>(right.values[i]);
   }
@@ -54,7 +61,7 @@ __global__ void check_range(const float* own, const float* largest, const float*
 __global__ void weigh_tokens(const Run<bfloat16_t>* x, const int64_t* labels, const float* factors,
                              const float* own, const float* largest, const float* totals,
                              const int* redone, float* losses, float* scales, bfloat16_t* shares,
-                             Run<bfloat16_t>* scaled, int64_t pitch, int64_t runs) {
+                             Run<bfloat16_t>* scaled, int64_t pitch, int64_t words, int64_t runs) {
   const int64_t token = blockIdx.x;
   const bool counts = factors[token] != 0;
   const float total = totals[token];
@@ -62,7 +69,7 @@ __global__ void weigh_tokens(const Run<bfloat16_t>* x, const int64_t* labels, co
   for (int64_t at = token * runs + threadIdx.x; at < (token + 1) * runs; at += THREADS)
     scaled[at] = rounded(x[at], scale);
   if (threadIdx.x != 0) return;
-  bfloat16_t& share = shares[token * pitch + labels[token]];
+  bfloat16_t& share = shares[token * pitch + word_of(labels[token], words)];
   const float shift = (*redone != 0 ? largest : own)[token];
   // The rounding of `own` would be most of a loss near 0. There, the largest logit is the label's.
   const float logit = 3 * static_cast<float>(share) > 2 * total ? largest[token] : own[token];
@@ -72,15 +79,17 @@ __global__ void weigh_tokens(const Run<bfloat16_t>* x, const int64_t* labels, co
   share = 0.0F;
 }
 
-__global__ void finish_tokens(const Run<float>* sums, const Run<bfloat16_t>* of_labels,
-                              const float* losses, const float* factors, const float* scales,
-                              const float* of_sum, Run<bfloat16_t>* gradient, int64_t runs) {
+__global__ void finish_tokens(const Run<float>* sums, const Run<bfloat16_t>* weight,
+                              const int64_t* labels, const float* losses, const float* factors, const float* scales,
+                              const float* of_sum, Run<bfloat16_t>* gradient, int64_t words, int64_t runs) {
   const int64_t token = blockIdx.x;
   const float own = of_label(losses[token], factors[token]);
-  for (int64_t at = token * runs + threadIdx.x; at < (token + 1) * runs; at += THREADS) {
+  const int64_t word = word_of(labels[token], words);
+  for (int64_t column = threadIdx.x; column < runs; column += THREADS) {
+    const int64_t at = token * runs + column;
     Run<float> sum = {};
     add(sum, sums[at], scales[token]);
-    add(sum, of_labels[at], own);
+    add(sum, weight[word * runs + column], own);
     gradient[at] = rounded(sum, *of_sum);
   }
 }

@@ -12,9 +12,10 @@ import torch
 from torch import Tensor
 
 from tegula._background import SmallKernel
+from tegula._frameworks import framework_of
 from tegula._loss_steps import Shares, Sums, Tokens, new_shares
-from tegula._row_kernels import CPP_TYPES, RowKernels, can_run
-from tegula._torch_offered import Run
+from tegula._row_kernels import CPP_TYPES, RowKernels, can_run, is_dense
+from tegula._torch_offered import Run, by_shortcut
 from tegula.epilogue import Expression, exp, row_max, row_sum
 
 _kernels = RowKernels(__file__)
@@ -29,11 +30,30 @@ def powers(acc: Expression, shift: Any, totals: Any, largest: Any) -> Expression
     return row_sum(exp(row_max(acc, largest) - shift), totals)
 
 
+def _rows_of_labels(weight: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    """Dense rows of the weight, and each label's place among them."""
+    if is_dense(weight):
+        return weight, labels
+    return weight.index_select(0, labels[:, 0]), torch.arange(len(labels), device=labels.device)
+
+
+def run_at_once(tokens: Tokens, weight: Tensor, sums: list[Tensor], step: int, waits: bool) -> bool:
+    """Whether one native call did all runs of a forward pass. It asks for no kernel."""
+    if not (takes(weight) and is_dense(weight)):
+        return False
+    width = weight.shape[1]
+    widths = ("label_logits", width), ("check_range", 1), ("weigh_tokens", width)
+    kernels = [_kernels.loaded(entry, width, weight) for entry, width in widths]
+    shortcut = framework_of("weight", weight).loss_shortcut
+    arguments = weight, (*tokens, *sums), step, kernels
+    return all(kernels) and bool(by_shortcut(shortcut, *arguments, waits=waits))
+
+
 def softmax(multiply: Run, waits: bool, tokens: Tokens, weight: Tensor) -> Shares | None:
     x, labels, factors, losses, scales = tokens
     shares, scaled = new_shares(x, len(weight)), torch.empty_like(x)
     own, largest, spare, totals = (torch.empty_like(factors) for _ in range(4))
-    of_labels, redone = weight.index_select(0, labels[:, 0]), x.new_zeros(1, dtype=torch.int32)
+    (rows, places), redone = _rows_of_labels(weight, labels), x.new_empty(1, dtype=torch.int32)
     to_shares = partial(multiply, x, out=shares, epilogue=powers)
     # A group's size lets the device leave these without rows. That kernel is slower, and sums in
     # another order, so it first finds where it has the largest logits itself.
@@ -42,20 +62,20 @@ def softmax(multiply: Run, waits: bool, tokens: Tokens, weight: Tensor) -> Share
     written = losses, scales, shares, scaled
     # All kernels are asked for even if one is missing, so that they compile together.
     have_run = (
-        _kernels.launch("label_logits", waits, x, of_labels, factors, own),
+        _kernels.launch("label_logits", waits, x, rows, places, factors, own, redone, len(rows)),
         to_shares(weight.mT, epilogue_args=(own, totals, largest)) is not None,
         _kernels.launch("check_range", waits, own, largest, factors, redone),
         again(epilogue_args=(own, totals, largest)) is not None,
         again(epilogue_args=(largest, totals, spare)) is not None,
-        _kernels.launch("weigh_tokens", waits, *read, *written, shares.stride(0)),
+        _kernels.launch("weigh_tokens", waits, *read, *written, shares.stride(0), len(weight)),
     )
     return Shares(shares, scaled) if all(have_run) else None
 
 
 def gradient_of_x(waits: bool, tokens: Tokens, weight: Tensor, sums: Sums) -> Tensor | None:
     x, labels, factors, losses, scales = tokens
-    result, of_labels = torch.empty_like(x), weight.index_select(0, labels[:, 0])
-    arguments = sums.values, of_labels, losses, factors, scales, sums.factor, result
+    result, (rows, places) = torch.empty_like(x), _rows_of_labels(weight, labels)
+    arguments = sums.values, rows, places, losses, factors, scales, sums.factor, result, len(rows)
     return result if _kernels.launch("finish_tokens", waits, *arguments) else None
 
 

@@ -16,7 +16,8 @@ from tegula import _loss_kernels as kernels
 from tegula import _loss_steps as steps
 from tegula._call import compute
 from tegula._loss_steps import Shares, Sums, Tokens
-from tegula._torch_offered import ALIGNMENT_THAT_COUNTS, Run, attempt_product
+from tegula._row_kernels import is_dense
+from tegula._torch_offered import Run, attempt_product
 from tegula._torch_operator import define
 from tegula._torch_products import Gradients, precision_for, wide_type
 
@@ -37,7 +38,7 @@ def _run_count(x: Tensor, weight: Tensor) -> Any:
 
 def run_length(x: Tensor, weight: Tensor) -> Any:
     """That of all runs but the last."""
-    return -(-len(x) // (_run_count(x, weight) * _TOKEN_GRAIN)) * _TOKEN_GRAIN
+    return -(-x.shape[0] // (_run_count(x, weight) * _TOKEN_GRAIN)) * _TOKEN_GRAIN
 
 
 def gradient_type(x: Tensor, weight: Tensor) -> torch.dtype:
@@ -73,29 +74,32 @@ def _compute(
     needs_weight: bool,
     waits: bool,
 ) -> tuple[Tensor, ...]:
-    with torch.no_grad(), torch.autocast(x.device.type, enabled=False):
-        _, losses, scales, of_x, of_weight = _trace(
-            x, weight, labels, factors, needs_x, needs_weight, waits
-        )
-        if len(x) == 0:
-            return losses.sum(), losses, scales, of_x, of_weight.zero_()
-        tokens, step = _tokens(weight, x, labels, factors, losses, scales), run_length(x, weight)
-        multiply = partial(_multiply, waits)
-        for first in range(0, len(x), step):
-            run = slice(first, first + step)
-            shares = _softmax(multiply, waits, Tokens(*[y[run] for y in tokens]), weight)
-            if needs_x:
-                _multiply_into(multiply, of_x[run], shares.of_words, weight, False)
-            if needs_weight:
-                _multiply_into(multiply, of_weight, shares.of_words.mT, shares.scaled_x, first > 0)
-            del shares
-        return (losses * factors).sum(), losses, scales, of_x, of_weight
+    _, losses, scales, *sums = _trace(x, weight, labels, factors, needs_x, needs_weight, waits)
+    if x.shape[0] == 0:
+        return losses.sum(), losses, scales, sums[0], sums[1].zero_()
+    tokens, step = _tokens(weight, x, labels, factors, losses, scales), run_length(x, weight)
+    if not kernels.run_at_once(tokens, weight, sums, step, waits):
+        with torch.no_grad(), torch.autocast(x.device.type, enabled=False):
+            _in_steps(tokens, weight, sums, step, waits)
+    return (losses * factors).sum(), losses, scales, *sums
+
+
+def _in_steps(tokens: Tokens, weight: Tensor, sums: list[Tensor], step: int, waits: bool) -> None:
+    (of_x, of_weight), multiply = sums, partial(_multiply, waits)
+    for first in range(0, len(tokens.x), step):
+        run = slice(first, first + step)
+        shares = _softmax(multiply, waits, Tokens(*[y[run] for y in tokens]), weight)
+        if of_x.ndim == 2:
+            _multiply_into(multiply, of_x[run], shares.of_words, weight, False)
+        if of_weight.ndim == 2:
+            _multiply_into(multiply, of_weight, shares.of_words.mT, shares.scaled_x, first > 0)
+        del shares
 
 
 def _tokens(weight: Tensor, x: Tensor, labels: Tensor, *columns: Tensor) -> Tokens:
-    column, wide = (len(x), 1), wide_type(weight)
+    column, wide = (x.shape[0], 1), wide_type(weight)
     return Tokens(
-        _dense(x, (len(x), weight.shape[1]), weight.dtype, weight),
+        _dense(x, (column[0], weight.shape[1]), weight.dtype, weight),
         _dense(labels, column, torch.int64, weight),
         *[_dense(y, column, wide, weight) for y in columns],
     )
@@ -108,8 +112,7 @@ def _dense(x: Tensor, shape: tuple[int, ...], dtype: torch.dtype, weight: Tensor
             f"a tensor of the loss is {tuple(x.shape)} on {x.device}; it must be {tuple(shape)} on "
             f"{weight.device}."
         )
-    is_dense = x.dtype is dtype and x.is_contiguous() and x.data_ptr() % ALIGNMENT_THAT_COUNTS == 0
-    return x if is_dense else x.new_empty(shape, dtype=dtype).copy_(x)
+    return x if x.dtype is dtype and is_dense(x) else x.new_empty(shape, dtype=dtype).copy_(x)
 
 
 def _softmax(multiply: Run, waits: bool, tokens: Tokens, weight: Tensor) -> Shares:

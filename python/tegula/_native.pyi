@@ -82,6 +82,7 @@ class TorchShortcut:
     def plain_view(self, tensor: object, /) -> Array | None: ...
     def run_mlp(self, *arguments: object) -> object: ...
     def differentiate_mlp(self, *arguments: object) -> object: ...
+    def run_loss(self, *arguments: object) -> bool: ...
     def mix_experts(
         self,
         x: object,
@@ -90,7 +91,7 @@ class TorchShortcut:
         first: object,
         down: object,
         has_output_rows: bool,
-        activation: str,
+        gate: str | tuple[object, ...],
         waits: bool,
         /,
     ) -> object: ...

@@ -3,11 +3,12 @@
 Unlike a user's `Kernel`, they need not wait for the compiler.
 """
 
+import os
 import struct
 from collections.abc import Hashable, Iterable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -28,12 +29,28 @@ CPP_TYPES = {
 }
 
 
+class Loaded(NamedTuple):
+    kernel: _native.Kernel
+    threads: int
+    run: int
+
+
 def can_run(x: Tensor) -> bool:
     return x.dtype in CPP_TYPES and (x.is_cuda or is_emulated())
 
 
+def is_dense(x: Tensor) -> bool:
+    """Whether a kernel can move its elements in runs."""
+    return bool(x.is_contiguous() and x.data_ptr() % _torch_offered.ALIGNMENT_THAT_COUNTS == 0)
+
+
 def _run_of(width: int) -> int:
     return 1 if width % _RUN else _RUN
+
+
+def _key(entry: str, width: int, beside: Tensor) -> tuple[str, int, Hashable]:
+    place = beside.device if beside.is_cuda else os.environ.get("TEGULA_DEVICE")
+    return entry, _run_of(width), place
 
 
 class RowKernels:
@@ -41,41 +58,49 @@ class RowKernels:
 
     def __init__(self, module_file: str) -> None:
         self._files = [Path(file).with_suffix(".cu") for file in (__file__, module_file)]
-        self._loaded: dict[Hashable, _native.Kernel] = {}
+        self._loaded: dict[Hashable, Loaded] = {}
 
     def wanted(self, entries: Iterable[str], row: Tensor) -> dict[Hashable, SmallKernel]:
         """For rows of this length and device."""
-        device = framework_of("x", row).view("x", row).kernel_device()
-        keys = ((entry, _run_of(len(row)), device) for entry in entries)
-        return {key: SmallKernel(partial(self._load, *key)) for key in keys}
+        keys = (_key(entry, len(row), row) for entry in entries)
+        return {key: self._compilation(key, row) for key in keys}
+
+    def loaded(self, entry: str, width: int, beside: Tensor) -> Loaded | None:
+        """For a native call that launches it, once `launch` or `warm` has had it compiled."""
+        return self._loaded.get(_key(entry, width, beside))
 
     def launch(self, entry: str, waits: bool, rows: Tensor, *others: Tensor | float) -> bool:
         """Whether it ran. Its last argument is the length of the `rows` in runs.
 
         An int is passed as an int64_t, and a float as a float.
         """
-        framework, run = framework_of("x", rows), _run_of(rows.shape[1])
+        framework, (count, width) = framework_of("x", rows), rows.shape
         values: list[Any] = [
             framework.view("an array", value) if isinstance(value, Tensor) else _number(value)
-            for value in (rows, *others, rows.shape[1] // run)
+            for value in (rows, *others, width // _run_of(width))
         ]
-        key = entry, run, values[0].kernel_device()
-        load = partial(self._load, *key)
+        key = _key(entry, width, rows)
+        compilation = partial(self._compilation, key, rows)
 
         def launch(must_wait: bool) -> bool:
             if must_wait and key not in self._loaded:
-                load()
-            if kernel := self._loaded.get(key):
-                grid, block = _native.Dim3(len(rows), 1, 1), _native.Dim3(_THREADS, 1, 1)
-                kernel.launch(values, grid, block, 1, 0, framework.current_stream(rows))
-            return kernel is not None
+                compilation().load()
+            if loaded := self._loaded.get(key):
+                grid, block = _native.Dim3(count, 1, 1), _native.Dim3(_THREADS, 1, 1)
+                loaded.kernel.launch(values, grid, block, 1, 0, framework.current_stream(rows))
+            return loaded is not None
 
-        return _torch_offered.attempt_small(rows, key, launch, partial(SmallKernel, load), waits)
+        return _torch_offered.attempt_small(rows, key, launch, compilation, waits)
 
-    def _load(self, entry: str, run: int, device: str) -> None:
-        source = "".join(file.read_text("utf-8") for file in self._files)
-        program = _native.Program(source, [f"RUN={run}", f"THREADS={_THREADS}"])
-        self._loaded[entry, run, device] = program.kernel(device, entry)
+    def _compilation(self, key: tuple[str, int, Hashable], beside: Tensor) -> SmallKernel:
+        (entry, run, _), device = key, framework_of("x", beside).view("x", beside).kernel_device()
+
+        def load() -> None:
+            source = "".join(file.read_text("utf-8") for file in self._files)
+            program = _native.Program(source, [f"RUN={run}", f"THREADS={_THREADS}"])
+            self._loaded[key] = Loaded(program.kernel(device, entry), _THREADS, run)
+
+        return SmallKernel(load)
 
 
 def _number(value: float) -> tuple[bytes, int]:

@@ -24,7 +24,7 @@ def _check(x: Tensor, weight: Tensor, labels: Tensor, reduction: str) -> None:
         )
     if labels.is_floating_point() or labels.is_complex() or labels.dtype is torch.bool:
         raise TypeError(f"labels is of {labels.dtype}; it must hold integers.")
-    if weight.ndim != 2 or len(weight) == 0 or x.shape != (*labels.shape, weight.shape[1]):
+    if weight.ndim != 2 or weight.shape[0] == 0 or x.shape != (*labels.shape, weight.shape[1]):
         raise ValueError(
             f"x is {tuple(x.shape)}, weight is {tuple(weight.shape)} and labels is "
             f"{tuple(labels.shape)}; they must be (..., width), (words, width) and (...)."
@@ -76,7 +76,7 @@ def loss_of(
     counts = column != ignore_index
     column, factors = column * counts, counts.to(wide_type(x))
     torch._assert_async(
-        (column.clamp(0, len(weight) - 1) == column).all(),
+        (column.clamp(0, weight.shape[0] - 1) == column).all(),
         "a label is neither ignore_index nor the number of one of the weight's rows.",
     )
     sums_gradients = torch.is_grad_enabled() and reduction != "none"
@@ -84,9 +84,10 @@ def loss_of(
     total, losses = cross_entropy(rows, weight, column, factors, *needs, waits)[:2]
     if reduction == "none":
         return losses.view(labels.shape).clone()  # type: ignore[no-any-return, unused-ignore]
-    # With no label at all, the mean is NaN and its gradients are 0, as PyTorch's are.
-    count = factors.sum()
-    result: Tensor = (
-        total if reduction == "sum" else total / count.clamp(min=1) + (count / count - 1)
-    )
+    result: Tensor = total if reduction == "sum" else _mean(total, factors.sum())
     return result
+
+
+def _mean(total: Tensor, count: Tensor) -> Tensor:
+    """With no label at all, it is NaN and its gradients are 0, as PyTorch's are."""
+    return total / count.clamp(min=1) + (count / count - 1)

@@ -86,9 +86,9 @@ def attempt_small(
     return has_run
 
 
-def by_shortcut(shortcut: Callable[..., Any], x: Tensor, *arguments: Any) -> Any:
+def by_shortcut(shortcut: Callable[..., Any], x: Tensor, *arguments: Any, waits: bool = False) -> Any:
     """What a whole layer's native call gives. It is not tried while any kernel is missing."""
-    waits = must_wait(x)
+    waits = waits or must_wait(x)
     return shortcut(x, *arguments, waits) if waits or not compiler.unavailable else None
 
 

@@ -111,6 +111,24 @@ def test_the_one_call_gives_the_bits_of_the_steps(device, index_type, monkeypatc
         assert_equal(at_once, layer(*given))
 
 
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
+@pytest.mark.parametrize("tokens", [1, None])
+@on_each_device
+def test_gpt_oss_takes_one_call_once_its_gate_is_loaded(device, dtype, tokens, monkeypatch):
+    monkeypatch.setenv("TEGULA_DEVICE", "emulated:sm_80")
+    layer = layer_of(tegula.torch.patch(tiny_model("gpt_oss").to(device, dtype)))
+    x, choices, weights = (y[:tokens] for y in inputs(device))
+    given = x.to(dtype), choices.masked_fill(choices == 1, -1), weights.to(dtype)
+    with torch.no_grad():
+        layer.gate_up_proj_bias.normal_(), layer.down_proj_bias.normal_()
+        with monkeypatch.context() as patch:
+            patch.setattr(framework_of("x", x), "experts_shortcut", lambda *_: None)
+            in_steps = layer(*given)
+        monkeypatch.setattr("tegula._experts.route", None)
+        monkeypatch.setattr("tegula._torch_offered.must_wait", lambda _: False)
+        assert_equal(layer(*given), in_steps)
+
+
 @pytest.mark.parametrize(("value", "weight", "down"), [(180, 2.5, 2**-10), (2**-6, 2**-13, 16)])
 def test_routing_weights_keep_f16_in_range(value, weight, down):
     model = tiny_model("mixtral").half()

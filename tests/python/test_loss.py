@@ -45,6 +45,10 @@ def stock(x, weight, labels, reduction="mean"):
     return loss.view(labels.shape) if reduction == "none" else loss
 
 
+def offered(*arguments, reduction):
+    return _torch_loss.loss_of(*arguments, -100, reduction, waits=False)
+
+
 def results(function, x, weight, labels, reduction="mean"):
     leaves = x.detach().requires_grad_(), weight.detach().requires_grad_()
     loss = function(*leaves, labels, reduction=reduction)
@@ -100,6 +104,24 @@ def test_the_small_kernels_take_any_form(form, reduction, kernels_device, monkey
         for name in ("softmax", "gradient_of_x", "gradient_of_weight"):
             monkeypatch.setattr(_loss_steps, name, None)
     assert_no_worse_than_stock(x, weight, labels, reduction)
+
+
+@pytest.mark.parametrize("tokens", [1, 77, 129, 700])
+@pytest.mark.parametrize(("width", "scale"), [(48, 1), (45, 1), (48, 40)])
+@on_each_device
+def test_the_one_call_gives_the_bits_of_the_steps(tokens, width, scale, device, monkeypatch):
+    monkeypatch.setenv("TEGULA_DEVICE", "emulated:sm_80")
+    torch.manual_seed(tokens)
+    x, weight = (torch.randn(rows, width).to(device, torch.bfloat16) for rows in (tokens, WORDS))
+    labels = torch.randint(WORDS, (tokens,), device=device)
+    labels[1::5] = -100
+    given = x * scale, weight / 4, labels
+    with monkeypatch.context() as patch:
+        patch.setattr(_loss_kernels, "run_at_once", lambda *_: False)
+        expected = results(linear_cross_entropy, *given)
+    monkeypatch.setattr(_loss_operator, "_in_steps", None)
+    monkeypatch.setattr("tegula._torch_offered.must_wait", lambda _: False)
+    assert_equal(results(offered, *given), expected)  # with no kernel that the steps did not load
 
 
 @pytest.mark.parametrize("frozen", [0, 1])
@@ -315,9 +337,6 @@ def test_logits_that_are_widened_and_then_changed_keep_their_width():
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float32])
 @pytest.mark.parametrize("reduction", ["mean", "none"])
 def test_pytorch_stands_in_for_every_kernel(dtype, reduction, kernels_device, lose_kernels):
-    def offered(*arguments, reduction):
-        return _torch_loss.loss_of(*arguments, -100, reduction, waits=False)
-
     x, weight, labels = inputs(kernels_device, dtype)
     exact = results(stock, x.double(), weight.double(), labels, reduction)
     lose_kernels()
