@@ -107,6 +107,13 @@ TEST_P(CpuDense, SoAreThoseOfManySlabs) {
   }
 }
 
+TEST_P(CpuDense, SoAreThoseOfOneLongRow) {
+  for (int i = 0; i < 300 && !HasFailure(); ++i) {
+    expect_exact<float>(1, 128 + i, side_up_to(70));
+    expect_exact<double>(64 + i, 1, side_up_to(70));
+  }
+}
+
 TEST_P(CpuDense, SoAreThoseThatEigenPacks) {
   for (int i = 0; i < 6; ++i) expect_exact<double>(97, 101, 1100);
   expect_exact<float>(101, 97, 2100);

@@ -16,6 +16,7 @@ using detail::ceil_div;
 constexpr int64_t shortest_side = 64;
 constexpr int64_t short_side = 192;
 constexpr int64_t longest_side = 1024;
+constexpr int64_t longest_sliver = 16 * longest_side;
 constexpr int64_t enough_blocks = 32;
 constexpr int64_t fewest_blocks = 4;
 
@@ -46,20 +47,26 @@ bool cuts_lines_short(const GemmArgs& args) {
          (args.d.rows == 1 && args.b.column_stride == 1);
 }
 
+// Its usual blocks would end before the processor has begun to fetch ahead.
+bool is_sliver(const CpuBlock& whole) {
+  return std::max(std::min(whole.rows.size(), whole.columns.size()), whole.depth.size()) <=
+         shortest_side;
+}
+
 void cut(const CpuBlock& whole, const GemmArgs& args, std::vector<CpuBlock>& blocks) {
   if (whole.rows.size() == 0 || whole.columns.size() == 0) return;
   const auto blocks_with = [&](int64_t side) {
     return ceil_div(whole.rows.size(), side) * ceil_div(whole.columns.size(), side);
   };
   // A column's place in its block decides the order of its sums, so it must not follow M then.
-  int64_t side = longest_side;
+  const bool is_shared = !args.options.batch_invariant && cost_of(whole) >= 2 * worth_a_thread;
+  int64_t side = is_shared && is_sliver(whole) ? longest_sliver : longest_side;
   const auto has_too_few = [&] {
     const int64_t count = blocks_with(side) * whole.entries.size();
     return side > short_side && !cuts_lines_short(args)
                ? count < enough_blocks
                : side > shortest_side && count < fewest_blocks;
   };
-  const bool is_shared = !args.options.batch_invariant && cost_of(whole) >= 2 * worth_a_thread;
   while (is_shared && has_too_few()) side -= shortest_side;
   const double runs = std::clamp<double>(4 * cost_of(whole) / worth_a_thread, 1, 4 * enough_blocks);
   const int64_t entries = std::max<int64_t>(whole.entries.size() / static_cast<int64_t>(runs), 1);

@@ -91,12 +91,37 @@ void combine_short_rows(const DenseProduct<T>& x) {
   combine_all_rows<1, Width>(x);
 }
 
+// A lone row uses each element of B once, so it is a few of A's that stay in registers, while whole
+// rows of B go by. D is contiguous, and whole vectors wide.
+template <class T>
+[[gnu::flatten, gnu::noinline]] void combine_for_one_row(const DenseProduct<T> all) {
+  using Line = Lanes<T, widest<T>>;
+  for (int64_t entry = 0; entry < all.batch; ++entry) {
+    const DenseProduct<T> x = all.entry(entry);
+    for_each_run<2 * patch_rows>(0, x.a.columns, [&]<int Depth>(int64_t k) {
+      T left[Depth];
+      repeat<Depth>([&](int i) { left[i] = x.a(0, k + i); });
+      const bool adds = x.adds || k > 0;
+      for (int64_t j = 0; j < x.d.columns; j += widest<T>) {
+        auto sum = adds ? Line::load(x.d.data + j) : typename Line::Vector{};
+        repeat<Depth>([&](int i) { sum += left[i] * Line::load(&x.b(k + i, 0) + j); });
+        Line::store(x.d.data + j, sum);
+      }
+    });
+  }
+}
+
 // The elements of B's rows are adjacent.
 template <class T>
 void multiply_by_rows(const DenseProduct<T>& x) {
-  const int64_t rest = x.d.columns % (patch_vectors * widest<T>);
+  const bool is_one_row = x.d.rows == 1 && x.d.column_stride == 1 && x.d.columns >= 8 * widest<T>;
+  const int64_t rest = x.d.columns % ((is_one_row ? 1 : patch_vectors) * widest<T>);
   const int64_t whole = x.d.columns - rest;
-  if (whole > 0) combine_all_rows<patch_vectors, widest<T>>(x.part(0, 0, x.d.rows, whole));
+  if (is_one_row) {
+    combine_for_one_row(x.part(0, 0, 1, whole));
+  } else if (whole > 0) {
+    combine_all_rows<patch_vectors, widest<T>>(x.part(0, 0, x.d.rows, whole));
+  }
   if (rest > 0) combine_short_rows<widest<T>>(x.part(0, whole, x.d.rows, rest));
 }
 
