@@ -22,6 +22,8 @@ struct Launch {
   // Lets the kernel start early. Every thread of it must call arch::wait_for_prior_kernel().
   bool dependent = false;
   Stream stream = nullptr;
+  // The backend may make a dependent launch a plain one, where it knows that to be faster.
+  bool may_be_plain = false;
 };
 
 class Kernel {

@@ -11,6 +11,7 @@
 
 #include "backends/cuda/gpu.hpp"
 #include "backends/cuda/handles.hpp"
+#include "backends/cuda/signals.hpp"
 #include "backends/cuda/timing.hpp"
 #include "backends/cuda/workspaces.hpp"
 #include "backends/registry.hpp"
@@ -204,6 +205,46 @@ TEST_P(Backend, TwoExecutablesOfOneGraphKeepOutOfEachOthersWorkspace) {
   for (const OwnedStream& stream : streams) device().synchronize(stream.get());
   for (CUgraphExec executable : executables) driver().cuGraphExecDestroy(executable);
   EXPECT_EQ(clashes.read()[0], 0);
+}
+
+TEST_P(Backend, AGraphStartsAProductEarlyOnlyAfterAKernelThatSignals) {
+  if (!gpu().has_clusters()) GTEST_SKIP() << "it has no dependent launch";
+  const ContextScope scope(gpu());
+  const Buffer cell = zero();
+  const Buffer<float> matrices(device(), std::vector<float>(32));
+  const OwnedStream stream = make_stream();
+  const Kernel set = kernel("set");
+  const auto other = [&](bool dependent) {
+    set.launch({.dependent = dependent, .stream = stream.get()}, cell.data(), 1);
+  };
+  const auto product = [&] {
+    gemm({.a = row_major(matrices.data(), 4, 4),
+          .b = row_major(matrices.data(), 4, 4),
+          .d = row_major(matrices.data() + 16, 4, 4),
+          .stream = stream.get()});
+  };
+  const auto last_starts_early = [&] {
+    CUstreamCaptureStatus status = {};
+    const CUgraphNode* last = nullptr;
+    size_t count = 0;
+    check(driver().cuStreamGetCaptureInfo(stream.get(), &status, nullptr, nullptr, &last, &count),
+          "capture");
+    return starts_early(*last);
+  };
+  check(driver().cuStreamBeginCapture(stream.get(), CU_STREAM_CAPTURE_MODE_GLOBAL), "capture");
+  other(false);
+  product();
+  EXPECT_FALSE(last_starts_early());
+  product();
+  EXPECT_TRUE(last_starts_early());
+  other(false);
+  other(true);
+  EXPECT_TRUE(last_starts_early());
+  product();
+  EXPECT_TRUE(last_starts_early());
+  CUgraph graph = nullptr;
+  check(driver().cuStreamEndCapture(stream.get(), &graph), "capture");
+  driver().cuGraphDestroy(graph);
 }
 
 TEST_P(Backend, GivesAGraphItsOwnWorkspace) {

@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "backends/cuda/cuda.hpp"
+#include "backends/cuda/signals.hpp"
 #include "base/fail.hpp"
 
 namespace tegula::backends::cuda {
@@ -12,7 +13,7 @@ namespace {
 // A launch in the driver's form.
 class LaunchConfig {
  public:
-  LaunchConfig(const Gpu& gpu, const runtime::Launch& launch)
+  LaunchConfig(const Gpu& gpu, const runtime::Launch& launch, bool is_dependent = false)
       : config_{launch.grid.x,
                 launch.grid.y,
                 launch.grid.z,
@@ -31,7 +32,7 @@ class LaunchConfig {
       add(CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION).clusterDim = {
           static_cast<unsigned>(launch.cluster), 1, 1};
     }
-    if (launch.dependent && gpu.has_clusters()) {
+    if (is_dependent) {
       add(CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION)
           .programmaticStreamSerializationAllowed = 1;
     }
@@ -105,9 +106,13 @@ class CudaKernel final : public runtime::Kernel {
   }
 
   void launch(const runtime::Launch& launch, void** arguments) const override {
-    const LaunchConfig config(gpu_, launch);
     const ContextScope scope(gpu_);
-    note_stream(config.get()->hStream);
+    auto* const stream = static_cast<CUstream>(launch.stream);
+    const bool is_captured = note_stream(stream);
+    const bool signals = launch.dependent && gpu_.has_clusters();
+    const bool is_plain =
+        !signals || (is_captured && launch.may_be_plain && ends_with_ordinary_kernel(stream));
+    const LaunchConfig config(gpu_, launch, !is_plain);
     // Given a CUkernel, the driver picks the function of the stream's context.
     const CUresult result = driver().cuLaunchKernelEx(
         config.get(), reinterpret_cast<CUfunction>(kernel_), arguments, nullptr);
@@ -118,6 +123,7 @@ class CudaKernel final : public runtime::Kernel {
                           launch.block.y, launch.block.z, launch.cluster, launch.shared_bytes),
               result);
     }
+    if (signals && is_captured) note_signalling_kernel(stream);
   }
 
   int resident_blocks(const runtime::Launch& launch) const override {
@@ -166,9 +172,10 @@ class CudaKernel final : public runtime::Kernel {
     if (gpu_.has_clusters()) set(CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1);
   }
 
-  // Remembers a capture, and refuses a stream that would take the kernel to another GPU.
-  void note_stream(CUstream stream) const {
-    if (stream == nullptr) return;
+  // Remembers a capture, and returns whether there is one. Refuses a stream that would take the
+  // kernel to another GPU.
+  bool note_stream(CUstream stream) const {
+    if (stream == nullptr) return false;
     CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
     check(driver().cuStreamIsCapturing(stream, &status), "launch on the stream");
     if (status != CU_STREAM_CAPTURE_STATUS_NONE) {
@@ -176,6 +183,7 @@ class CudaKernel final : public runtime::Kernel {
     } else if (has_peers_) {
       const ContextScope streams_context(gpu_, stream);
     }
+    return status != CU_STREAM_CAPTURE_STATUS_NONE;
   }
 
   const Gpu& gpu_;

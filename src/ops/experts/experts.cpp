@@ -142,7 +142,8 @@ bool run(const RouteArgs& args, IfMissing if_missing) {
                .block = {RouteParams::threads},
                .shared_bytes = 2 * sizeof(int) * RouteParams::threads / 32,
                .dependent = true,
-               .stream = args.stream},
+               .stream = args.stream,
+               .may_be_plain = true},
               params);
   return true;
 }
@@ -223,7 +224,8 @@ bool run(const SumRowsArgs& args, IfMissing if_missing) {
               {.grid = {static_cast<uint32_t>(blocks)},
                .block = {SumRowsParams::threads},
                .dependent = true,
-               .stream = stream},
+               .stream = stream,
+               .may_be_plain = true},
               params);
   return true;
 }

@@ -175,7 +175,8 @@ runtime::Launch Call::helper(int64_t pieces, int threads) const {
   return {.grid = {static_cast<uint32_t>(pieces)},
           .block = {static_cast<uint32_t>(threads)},
           .dependent = main.dependent,
-          .stream = main.stream};
+          .stream = main.stream,
+          .may_be_plain = true};
 }
 
 kernels::FusedParams Call::fused() const {

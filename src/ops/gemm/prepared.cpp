@@ -114,6 +114,7 @@ void PreparedGemm::enqueue(Call call) const {
   if (!is_persistent_) call.schedule.workers = call.schedule.whole_tiles;
   call.main.grid.x = call.schedule.workers * call.main.cluster;
   call.main.dependent = call.args.options.dependent_launch;
+  call.main.may_be_plain = true;
   call.main.stream = call.args.stream;
   for (const auto& [launcher, kernel] : launches_) launcher->enqueue(*kernel, call);
 }
