@@ -16,7 +16,7 @@ void launch_rows(const RowKernel& loaded, Stream stream, const ConstMatrix& rows
                  const Others&... others) {
   const auto& [kernel, threads, run] = loaded;
   kernel->launch({.grid = {static_cast<uint32_t>(rows.rows)}, .block = {threads}, .stream = stream},
-                rows.data, others..., rows.columns / run);
+                 rows.data, others..., rows.columns / run);
 }
 
 }  // namespace tegula::python

@@ -145,7 +145,8 @@ nb::object TorchShortcut::mix_experts(nb::handle x, nb::handle choices, nb::hand
                        .gate = half_of(layer.first, 0)});
     }
     const Matrix sums = {at(memory->data(), parts.sums), *type, count, 2 * depth, 2 * depth, 1};
-    if (!multiply({.a = rows, .b = layer.first, .d = sums, .epilogue = *with_bias[0]})) return false;
+    if (!multiply({.a = rows, .b = layer.first, .d = sums, .epilogue = *with_bias[0]}))
+      return false;
     launch_rows(std::get<0>(*clamped), stream, hidden, sums.data, std::get<1>(*clamped),
                 std::get<2>(*clamped));
     return true;
@@ -156,9 +157,11 @@ nb::object TorchShortcut::mix_experts(nb::handle x, nb::handle choices, nb::hand
                                places + count, tokens,  stream,         device};
     if (waits) route(routing);
     return (waits || try_route(routing)) &&
-           sum({layer.x, row_major(tokens, count, 1), rows, {}, stream, device}) &&
-           to_hidden() &&
-           multiply({.a = hidden, .b = layer.down, .d = rows, .epilogue = with_bias[1].value_or(epilogue::acc)}) &&
+           sum({layer.x, row_major(tokens, count, 1), rows, {}, stream, device}) && to_hidden() &&
+           multiply({.a = hidden,
+                     .b = layer.down,
+                     .d = rows,
+                     .epilogue = with_bias[1].value_or(epilogue::acc)}) &&
            sum({rows, row_major(places, layer.x.rows, layer.choices.columns),
                 writable(stack_of(*out, *type)), layer.weights, stream, device});
   };

@@ -19,7 +19,8 @@ struct Tokens {
 
   Tokens part(int64_t first, int64_t count) const {
     Tokens part = *this;
-    for (Matrix* y : {&part.x, &part.labels, &part.factors, &part.losses, &part.scales, &part.of_x}) {
+    for (Matrix* y :
+         {&part.x, &part.labels, &part.factors, &part.losses, &part.scales, &part.of_x}) {
       if (y->rows == 0) continue;
       y->data = static_cast<std::byte*>(y->data) + first * y->row_stride * size_of(y->type);
       y->rows = count;
@@ -28,7 +29,8 @@ struct Tokens {
   }
 };
 
-// What a run of tokens needs for itself, in one allocation. With no `start`, it only finds the size.
+// What a run of tokens needs for itself, in one allocation. With no `start`, it only finds the
+// size.
 class Scratch {
   std::byte* start_;
   int64_t tokens_;
@@ -95,7 +97,8 @@ bool TorchShortcut::run_loss(nb::handle weight, const std::array<nb::handle, 7>&
     if (!array || array->rank() != 2) continue;
     const DataType type = array->type().value_or(DataType::i32);
     const int64_t columns = array->from_end(0).extent * array->element_bytes() / size_of(type);
-    matrices[i] = {const_cast<void*>(array->data()), type, array->from_end(1).extent, columns, columns, 1};
+    matrices[i] = {
+        const_cast<void*>(array->data()), type, array->from_end(1).extent, columns, columns, 1};
   }
   const auto& [x, labels, factors, losses, scales, of_x, of_weight] = matrices;
   const Tokens all = {x, labels, factors, losses, scales, of_x};

@@ -43,7 +43,8 @@ class TorchShortcut {
   nanobind::object mix_experts(nanobind::handle x, nanobind::handle choices,
                                nanobind::handle weights, nanobind::handle first,
                                nanobind::handle down, bool has_output_rows,
-                               const std::variant<std::string, ClampedGate>& gate, bool waits) const;
+                               const std::variant<std::string, ClampedGate>& gate,
+                               bool waits) const;
 
   // A gated MLP on the same terms, whose weights have a row for each output. Without `up`, `first`
   // has the gate's rows and then the up projection's. Gives the result, the two sums side by side
@@ -63,8 +64,8 @@ class TorchShortcut {
   // A head and its loss, `step` tokens at a time. The `tensors` are the fields of `Tokens` and the
   // sums of the two gradients, which are empty if they are not wanted. The caller has checked them
   // all, and they are contiguous. Returns whether it ran to the end.
-  bool run_loss(nanobind::handle weight, const std::array<nanobind::handle, 7>& tensors, int64_t step,
-                const LossKernels& kernels, bool waits) const;
+  bool run_loss(nanobind::handle weight, const std::array<nanobind::handle, 7>& tensors,
+                int64_t step, const LossKernels& kernels, bool waits) const;
 
   // Nothing for a tensor that needs more care.
   std::optional<Array> plain_view(nanobind::handle tensor) const {

@@ -119,6 +119,8 @@ def _fused(mlp: Any, form: GatedForm, x: Tensor) -> tuple[Tensor, tuple[str, ...
         return None
     if count > 1 and is_checkpointed():
         count = 1  # it would repeat the down projection, which the stock layers leave out
+        if _torch_speed.is_surely_short(x, layer._tegula_short_size):
+            return None
     weights = max(count / 2, 1) if form.gate == form.up else count
     precision = mlp._tegula_precision
     if not _torch_speed.pays(x, layer.weight, 0, precision, weights, is_fused=True):

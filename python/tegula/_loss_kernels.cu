@@ -80,8 +80,9 @@ __global__ void weigh_tokens(const Run<bfloat16_t>* x, const int64_t* labels, co
 }
 
 __global__ void finish_tokens(const Run<float>* sums, const Run<bfloat16_t>* weight,
-                              const int64_t* labels, const float* losses, const float* factors, const float* scales,
-                              const float* of_sum, Run<bfloat16_t>* gradient, int64_t words, int64_t runs) {
+                              const int64_t* labels, const float* losses, const float* factors,
+                              const float* scales, const float* of_sum, Run<bfloat16_t>* gradient,
+                              int64_t words, int64_t runs) {
   const int64_t token = blockIdx.x;
   const float own = of_label(losses[token], factors[token]);
   const int64_t word = word_of(labels[token], words);

@@ -81,7 +81,7 @@ def _compute(
     if not kernels.run_at_once(tokens, weight, sums, step, waits):
         with torch.no_grad(), torch.autocast(x.device.type, enabled=False):
             _in_steps(tokens, weight, sums, step, waits)
-    return (losses * factors).sum(), losses, scales, *sums
+    return losses.sum(), losses, scales, *sums
 
 
 def _in_steps(tokens: Tokens, weight: Tensor, sums: list[Tensor], step: int, waits: bool) -> None:
@@ -201,9 +201,9 @@ def _differentiable_gradients(
     return of_logits @ weight, of_logits.mT @ x
 
 
-# Labels and factors are columns. Gives the sum of the losses by the factors, the rest of the
-# `Tokens`, and the `Sums` for each gradient. Unless it `waits` for the compiler, PyTorch meanwhile
-# stands in.
+# Labels and factors are columns, and the factors are 0 or 1 if it is to be differentiated. Gives
+# the sum of the losses, the rest of the `Tokens`, and the `Sums` for each gradient. Unless it
+# `waits` for the compiler, PyTorch meanwhile stands in.
 cross_entropy = define(
     "linear_cross_entropy(Tensor x, Tensor weight, Tensor labels, Tensor factors, bool needs_x, "
     "bool needs_weight, bool waits) -> (Tensor, Tensor, Tensor, Tensor, Tensor)",

@@ -86,7 +86,9 @@ def attempt_small(
     return has_run
 
 
-def by_shortcut(shortcut: Callable[..., Any], x: Tensor, *arguments: Any, waits: bool = False) -> Any:
+def by_shortcut(
+    shortcut: Callable[..., Any], x: Tensor, *arguments: Any, waits: bool = False
+) -> Any:
     """What a whole layer's native call gives. It is not tried while any kernel is missing."""
     waits = waits or must_wait(x)
     return shortcut(x, *arguments, waits) if waits or not compiler.unavailable else None
