@@ -108,6 +108,24 @@ TEST_P(Nvrtc, GatheringTf32SerialisesNoWgmma) {
   expect_clean();
 }
 
+TEST_P(Nvrtc, TurningTf32AndAlternatingFp8SerialiseNoWgmma) {
+  if (std::string_view(GetParam()) != "sm_90a") GTEST_SKIP() << "it has no wgmma";
+  const plan::Operand transposed = {.order = Order::mn_major};
+  add({.batch = 200,
+       .m = 256,
+       .n = 256,
+       .k = 512,
+       .a_format = tf32_format,
+       .b_format = tf32_format,
+       .output = DataType::f32,
+       .a = transposed,
+       .b = transposed},
+      30, "hopper");
+  add({.m = 100, .n = 1000, .k = 4096, .a_format = {DataType::e4m3}, .b_format = {DataType::e4m3}},
+      30, "hopper");
+  expect_clean();
+}
+
 TEST_P(Nvrtc, DecodingWeightsSerialisesNoWgmma) {
   using enum DataType;
   const auto packed = [](int m, DataType type, const Packing& packing) -> plan::Problem {

@@ -195,6 +195,49 @@ TEST_P(TypeConfigurations, TransposeTf32UnderEachSchedule) {
     expect_right(device(), some_of(device(), with_each_schedule(device(), x), 3));
 }
 
+TEST_P(TypeConfigurations, TurnTf32InTheStage) {
+  if (!device().backend().description().has_wgmma()) GTEST_SKIP() << "it has no such kernel";
+  std::vector<GemmCase> cases;
+  // Panels that leave threads idle, that end within the tile, and that two blocks load.
+  for (const std::string kernel : {"64x16x32", "128x112x32 consumers=2 cluster=2x1x1",
+                                   "208x128x32 consumers=2 swapped", "64x192x32 cluster=1x1x2"}) {
+    GemmCase x = {.m = 260,
+                  .n = 200,
+                  .k = 230,
+                  .input = f32,
+                  .output = f32,
+                  .a = columns,
+                  .b = rows,
+                  .precision = Precision::tf32};
+    x.config = "hopper tile=" + kernel + " transposing stages=3";
+    cases.push_back(x);
+  }
+  std::vector kinds(3, cases[0]);
+  kinds[0].gate = kinds[1].gate = rows;
+  kinds[0].epilogue = kinds[1].epilogue = "acc gate_acc relu *";
+  kinds[2].axis = Groups::Axis::k;
+  kinds[2].offsets = {37, 37, 130};
+  kinds[0].config = kinds[2].config = "hopper tile=128x128x32 consumers=2 transposing stages=3";
+  kinds[1].config = "hopper tile=32x128x32 swapped transposing stages=3";
+  cases.insert(cases.end(), kinds.begin(), kinds.end());
+  expect_right(device(), cases);
+}
+
+// A lone consumer promotes each run during the next, from step to step and from tile to tile.
+TEST_P(TypeConfigurations, AlternateBetweenRunsOfFp8) {
+  if (!device().backend().description().has_wgmma()) GTEST_SKIP() << "it has no such kernel";
+  std::vector<GemmCase> cases;
+  for (const std::string kernel : {"32x64x256 swapped", "64x64x512"}) {
+    for (const int k : {16, 256, 1168}) {
+      GemmCase x = {.m = 70, .n = 200, .k = k, .input = e4m3, .output = f32};
+      x.max_sms = 2;
+      x.config = "hopper tile=" + kernel + " stages=2";
+      cases.push_back(x);
+    }
+  }
+  expect_right(device(), cases);
+}
+
 // One block sums all of K, far past where the tensor cores would drop the terms.
 TEST_P(TypeConfigurations, LongFp8SumsKeepEveryTerm) {
   if (!on_gpu()) GTEST_SKIP() << "the emulator's tensor cores keep every bit";

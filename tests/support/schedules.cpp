@@ -42,8 +42,9 @@ std::vector<GemmCase> with_each_schedule(Device device, const GemmCase& x) {
     for (const auto& [kernel, seconds] : plan::rank(planned, description)) {
       const auto* hopper = std::get_if<plan::hopper::Options>(&kernel.options);
       const std::string style =
-          fmt::format("{} {} {} {}", kernel.options.index(), hopper != nullptr && hopper->swapped,
-                      hopper != nullptr && hopper->ping_pong, kernel.repack);
+          fmt::format("{} {} {} {} {}", kernel.options.index(),
+                      hopper != nullptr && hopper->swapped, hopper != nullptr && hopper->ping_pong,
+                      hopper != nullptr && hopper->transposing, kernel.repack);
       if (!seen.insert(runs_everything(device) ? ops::gemm_source(planned, kernel).text : style)
                .second) {
         continue;

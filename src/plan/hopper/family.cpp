@@ -38,7 +38,8 @@ std::vector<Word> HopperFamily::words(Config& config) const {
                   {{"consumers", &own.consumers},
                    {"ping_pong", &own.ping_pong},
                    {"swapped", &own.swapped},
-                   {"flexible", &own.flexible}},
+                   {"flexible", &own.flexible},
+                   {"transposing", &own.transposing}},
                   {{"prefetch_a", &own.prefetch_a},
                    {"prefetch_b", &own.prefetch_b},
                    {"keep_a", &own.keep_a},
@@ -50,14 +51,14 @@ std::vector<Word> HopperFamily::words(Config& config) const {
 // wgmma transposes 16-bit types. Its rows may come from registers, so they may be transposed tf32.
 Operands HopperFamily::operands(const Config& config, const Problem& problem) const {
   const kernels::Multiplied multiplied = problem.a_format.multiplied;
+  const Options& own = options_of(config);
   const auto found = [&](const Operand& operand, bool gives_rows) {
     const bool is_readable =
-        size_of(problem.input()) == 2 ||
-        (multiplied == kernels::Multiplied::tf32 && gives_rows && operand.aligned);
+        size_of(problem.input()) == 2 || (multiplied == kernels::Multiplied::tf32 &&
+                                          (gives_rows || own.transposing) && operand.aligned);
     return is_readable ? operand : untransposed(operand);
   };
-  const bool swapped = options_of(config).swapped;
-  return {found(problem.a, !swapped), found(problem.b, swapped), multiplied};
+  return {found(problem.a, !own.swapped), found(problem.b, own.swapped), multiplied};
 }
 
 Resources HopperFamily::resources(const Config& config, const Problem& problem,
@@ -86,9 +87,11 @@ double HopperFamily::handicap(const Config& config, const Problem& problem,
 std::string HopperFamily::pipeline(const Config& config, const Problem& problem,
                                    const DeviceDescription& device) const {
   const Options& own = options_of(config);
+  const char* const preparing = problem.packing() ? "B decoded in registers -> "
+                                : own.transposing ? "one operand transposed there -> "
+                                                  : "";
   return fmt::format("TMA loads -> {} -> {}wgmma on {} warpgroup{}{}{} -> {} stores",
-                     stages_text(config, problem, device),
-                     problem.packing() ? "B decoded in registers -> " : "", own.consumers,
+                     stages_text(config, problem, device), preparing, own.consumers,
                      own.consumers > 1 ? "s" : "", own.ping_pong ? " in turn" : "",
                      own.swapped ? ", A and B swapped" : "",
                      problem.d.aligned && config.cluster.k == 1 ? "TMA" : "ordinary");

@@ -54,6 +54,9 @@ int loads_along_accumulator(const Config& config, const Problem& problem);
 // Whether flexible kernels take the problem.
 bool can_flex(const Problem& problem);
 
+// Whether transposing kernels do.
+bool can_transpose(const Problem& problem);
+
 // Whether a step may be as deep as the configuration's, if that is more than 128 bytes of K.
 bool takes_deep_steps(const Config& config, const Problem& problem);
 

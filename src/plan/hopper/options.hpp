@@ -14,6 +14,8 @@ struct Options {
   bool swapped = false;
   // The kernel is compiled for tile_m rounded up, and takes tile_m itself at run time.
   bool flexible = false;
+  // Two transposed operands of tf32 are read where they lie, and one is turned in the stage.
+  bool transposing = false;
 
   // Steps of each operand to bring into L2 before the prior kernel ends.
   int prefetch_a = 0;

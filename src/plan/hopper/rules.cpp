@@ -61,8 +61,16 @@ bool can_flex(const Problem& problem) {
          !problem.scales_change_along_k();
 }
 
+bool can_transpose(const Problem& problem) {
+  const auto is_transposed = [](const Operand& operand) {
+    return operand.order == Order::mn_major && operand.aligned;
+  };
+  return problem.a_format.multiplied == kernels::Multiplied::tf32 && is_transposed(problem.a) &&
+         is_transposed(problem.b);
+}
+
 bool takes_deep_steps(const Config& config, const Problem& problem) {
-  if (problem.scales_change_along_k() ||
+  if (problem.scales_change_along_k() || options_of(config).transposing ||
       repack_mode(config, problem) == kernels::RepackMode::spread)
     return false;
   // Otherwise the parts of K, or the zeros that end it, would depend on the tile.
@@ -83,6 +91,10 @@ const char* HopperFamily::objection(const Config& config, const Problem& problem
   const Options& own = options_of(config);
   if (problem.fixed_split > 0 && config.cluster.k != problem.fixed_split)
     return "batch invariance fixes how K is split";
+  if (own.transposing && !can_transpose(problem))
+    return "transposing is for tf32 whose operands are both transposed and aligned";
+  if (own.transposing && (own.ping_pong || own.consumers > 2))
+    return "a transposing kernel has 1 or 2 consumers, which do not take turns";
   if (!config.repack && needs_repack(config, problem)) {
     return "TMA needs operands whose address and strides are multiples of 16 bytes";
   }

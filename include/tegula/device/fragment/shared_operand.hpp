@@ -57,6 +57,39 @@ struct SharedOperand {
     return block;
   }
 
+  // Transposes a 32-bit tile that is one panel deep, where it lies. `Threads` threads share the
+  // work, and must synchronise before they read the result.
+  template <int Threads>
+  TEGULA_DEVICE auto transpose(int thread) const {
+    static_assert(is_transposed && Layout.element_bytes == 4 && depth == Layout.panel_columns());
+    constexpr int side = 4;               // of the square that a lane moves
+    constexpr int across = depth / side;  // squares in a row of a panel
+    constexpr int in_panel = across * across;
+    constexpr int squares = Layout.panels() * in_panel;
+    TEGULA_UNROLL
+    for (int first = 0; first < squares; first += Threads) {
+      const uint32_t square = first + thread;
+      if (first + Threads > squares && square >= squares) break;
+      // Eight neighbouring lanes fill each other's squares, and meet in no bank either way.
+      const int down = square % across * side;
+      const int along = (square ^ square / across) % across * side;
+      const int panel = square / in_panel * depth;
+      Vector<uint32_t, side> rows[side];
+      TEGULA_UNROLL
+      for (int i = 0; i < side; ++i) {
+        rows[i] =
+            arch::load_shared<Vector<uint32_t, side>>(past(address({down, panel + along}), 0, i));
+      }
+      arch::sync_warp();
+      TEGULA_UNROLL
+      for (int i = 0; i < side; ++i) {
+        arch::store_shared(past(address({along, panel + down}), 0, i),
+                           Vector<uint32_t, side>{rows[0][i], rows[1][i], rows[2][i], rows[3][i]});
+      }
+    }
+    return SharedOperand<OperandLayout{Layout.lines, depth, Layout.element_bytes, Major::k}>{start};
+  }
+
   // For double: the element at (line + below, k ^ turn). `below` is a multiple of 8. Constant ones
   // cost at most one instruction, which many loads share.
   TEGULA_DEVICE double load_double(int line, int below, int k, int turn) const {

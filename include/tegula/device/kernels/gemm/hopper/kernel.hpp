@@ -3,6 +3,7 @@
 #pragma once
 
 #include <tegula/device/kernels/gemm/head_start.hpp>
+#include <tegula/device/kernels/gemm/hopper/alternating_steps.hpp>
 #include <tegula/device/kernels/gemm/hopper/cluster_sums.hpp>
 #include <tegula/device/kernels/gemm/hopper/decoding_steps.hpp>
 #include <tegula/device/kernels/gemm/hopper/load.hpp>
@@ -57,8 +58,7 @@ class HopperGemm {
   static constexpr int threads_per_tile = Shape.consumers_per_tile() * warpgroup_threads;
   static constexpr int stage_bytes = Shape.tile.stage_bytes();
   static constexpr int a_bytes = Shape.tile.a().bytes();
-  static constexpr int all_consumers_barrier = 1;
-  static constexpr int first_staging_barrier = 2;
+  static constexpr int first_staging_barrier = HopperShape::all_consumers_barrier + 1;
   using SplitSums = ClusterSums<Shape.shared_partial(), threads_per_tile, Epilogue>;
 
   TEGULA_DEVICE void initialize_barriers() const {
@@ -128,7 +128,7 @@ class HopperGemm {
             tile.end_row - tile.row);
       } else if (is_split) {
         // Such a cluster has only this tile, so the ring is free once every consumer is done.
-        arch::sync_named(all_consumers_barrier, threads_per_tile);
+        arch::sync_named(HopperShape::all_consumers_barrier, threads_per_tile);
         SplitSums(stage_address(0), place_, tile, epilogue).add_and_store(accumulator);
         return;
       } else {

@@ -1,6 +1,6 @@
 // wgmma from registers. It transposes no tf32 in shared memory, but it takes its rows from
 // registers too, and lanes can gather those. They load one run of rows while the run before it is
-// multiplied.
+// multiplied. If the columns are transposed too, the consumers first turn those in the stage.
 #pragma once
 
 #include <tegula/device/kernels/gemm/hopper/steps.hpp>
@@ -15,9 +15,9 @@ struct Steps<Shape, StepKind::from_registers> : Steps<Shape, StepKind::direct> {
   template <int Width, class A, class B>
   TEGULA_DEVICE void multiply(A a, B b, bool is_first) {
     if constexpr (Shape.swapped) {
-      issue<Width>(b, a, !is_first);
+      issue<Width>(b, k_major(a), !is_first);
     } else {
-      issue<Width>(a, b, !is_first);
+      issue<Width>(a, k_major(b), !is_first);
     }
     Direct::release_previous();
   }
@@ -26,6 +26,20 @@ struct Steps<Shape, StepKind::from_registers> : Steps<Shape, StepKind::direct> {
   using Sum = SumsOf<Shape.tile>;
   static constexpr int slabs = AccumulatorOf<Shape>::slabs;
   static constexpr int instruction_depth = AccumulatorOf<Shape>::instruction_depth;
+
+  template <class ColumnOperand>
+  TEGULA_DEVICE static auto k_major(ColumnOperand columns) {
+    if constexpr (ColumnOperand::is_transposed) {
+      static_assert(!Shape.ping_pong);
+      constexpr int threads = Shape.consumers * warpgroup_threads;
+      const auto turned = columns.template transpose<threads>(arch::thread_index());
+      arch::fence_async_proxy();
+      arch::sync_named(HopperShape::all_consumers_barrier, threads);
+      return turned;
+    } else {
+      return columns;
+    }
+  }
 
   template <int Width, class RowOperand, class ColumnOperand>
   TEGULA_DEVICE void issue(RowOperand rows, ColumnOperand columns, bool accumulate) {

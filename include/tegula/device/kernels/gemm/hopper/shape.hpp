@@ -13,7 +13,7 @@ inline constexpr int row_tile_grain = 32;
 inline constexpr int wgmma_width_grain = 8;
 
 // How a step's operands reach the sums: see steps.hpp.
-enum class StepKind { direct, from_registers, promoting, decoding };
+enum class StepKind { direct, from_registers, promoting, alternating, decoding };
 
 struct HopperShape {
   GemmTile tile;
@@ -31,7 +31,8 @@ struct HopperShape {
   // For an epilogue that reads matrices.
   ExchangeRing exchange = {};
 
-  static constexpr int barrier_bytes = 1024;  // keeps what follows aligned for the swizzle
+  static constexpr int barrier_bytes = 1024;       // keeps what follows aligned for the swizzle
+  static constexpr int all_consumers_barrier = 1;  // a named one
   static constexpr int max_stages = 16;
   static constexpr int max_shared_bytes = 227 * 1024;
 
@@ -74,9 +75,16 @@ struct HopperShape {
            (flexible ? 48 : 24);
   }
 
+  // It takes a step of two or four runs of FP8, and no more registers than a store does.
+  TEGULA_HOST_DEVICE constexpr bool alternates() const {
+    return consumers == 1 && detail::is_fp8(tile.input()) && !tile.scaling().any() &&
+           tile.k > swizzle_bytes && accumulator_rows() == wgmma_rows &&
+           accumulator_columns() <= 64;
+  }
+
   TEGULA_HOST_DEVICE constexpr StepKind step() const {
     if (tile.is_packed()) return StepKind::decoding;
-    if (tile.promotes) return StepKind::promoting;
+    if (tile.promotes) return alternates() ? StepKind::alternating : StepKind::promoting;
     const bool rows_are_transposed = (swapped ? tile.b_major : tile.a_major) == Major::mn;
     return tile.is_tf32() && rows_are_transposed ? StepKind::from_registers : StepKind::direct;
   }
