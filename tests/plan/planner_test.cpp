@@ -146,6 +146,32 @@ TEST(Planner, ReadsOneTransposedOperandOfTf32InPlace) {
   EXPECT_EQ(repacked(Order::mn_major, Order::mn_major), 1);
 }
 
+TEST(Planner, TurnsTf32InTheStageWhereARepackWouldDoubleTheTraffic) {
+  const Problem problem = {.batch = 200,
+                           .m = 256,
+                           .n = 256,
+                           .k = 512,
+                           .a_format = tf32_format,
+                           .b_format = tf32_format,
+                           .output = DataType::f32,
+                           .a = {.order = Order::mn_major},
+                           .b = {.order = Order::mn_major}};
+  const Config config = rank(problem, describe_architecture("h100")).front().config;
+  EXPECT_TRUE(hopper::options_of(config).transposing);
+  EXPECT_FALSE(config.repack);
+}
+
+TEST(Planner, KeepsCacheLinesThatTwoStepsShareBesideMuchOutput) {
+  const auto keep = [](int k, int pitch_alignment) {
+    const Problem problem = {
+        .m = 200'000, .n = 64, .k = k, .a = {.pitch_alignment = pitch_alignment}};
+    return hopper::options_of(rank(problem, describe_architecture("h100")).front().config).keep_a;
+  };
+  EXPECT_EQ(keep(512, 128), Keep::briefly);
+  EXPECT_EQ(keep(520, 16), Keep::normal);
+  EXPECT_EQ(keep(4104, 16), Keep::briefly);
+}
+
 TEST(Planner, SparesALargeSquareTheCompileTimeOfAFlexibleKernel) {
   for (const int size : {2048, 4096, 8192, 16384}) {
     const Problem problem = {.m = size, .n = size, .k = size};

@@ -72,7 +72,7 @@ struct Constants {
   double partial_l2_share = 0.2253;  // at which half of the partial sums go to memory and back
   double memory_idle_fix_up_share = 1.427;
   double repack_cycles = 1921;
-  double transposing_slowdown = 2.207;
+  double transposing_slowdown = 1.825;
   double repack_slowdown = 0.8467;
 
   // At the power limit the clock falls, but less than the power rises, since the voltage falls too.

@@ -27,15 +27,21 @@ constexpr auto fixed_kernels = [] {
       kernel(16, 64, 128, 1, swapped),  kernel(16, 128, 64, 2, swapped),
       kernel(32, 64, 128, 1, swapped),  kernel(32, 128, 64, 2, swapped),
       kernel(64, 16, 128, 1),           kernel(64, 32, 128, 1),
+      kernel(128, 32, 64, 2),           kernel(256, 32, 64, 2),
+      kernel(256, 64, 64, 2),
       // One wave of small tiles.
       kernel(64, 48, 128, 1),           kernel(64, 80, 64, 1),
       kernel(64, 64, 64, 1),            kernel(64, 64, 128, 1),
       kernel(64, 96, 64, 1),            kernel(96, 64, 64, 1, swapped),
       kernel(64, 128, 64, 1),           kernel(128, 64, 64, 1, swapped),
+      kernel(128, 64, 64, 2),           kernel(64, 128, 64, 2, swapped),
+      kernel(128, 80, 64, 2),           kernel(64, 256, 64, 2, swapped),
       kernel(64, 192, 64, 1),           kernel(96, 128, 64, 2, swapped),
       kernel(128, 96, 64, 2),           kernel(128, 112, 64, 2),
       kernel(128, 128, 64, 2),
       // Large tiles, in sizes that fill the last wave.
+      kernel(128, 144, 64, 2),          kernel(128, 176, 64, 2),
+      kernel(256, 96, 64, 2),
       kernel(128, 160, 64, 2),          kernel(160, 128, 64, 2, swapped),
       kernel(128, 192, 64, 2),          kernel(192, 192, 64, 3),
       kernel(128, 208, 64, 2),          kernel(208, 128, 64, 2, swapped),
@@ -45,6 +51,7 @@ constexpr auto fixed_kernels = [] {
       kernel(256, 160, 64, 2),          kernel(160, 256, 64, 2, swapped),
       // Short K, where storing a tile takes as long as multiplying it.
       kernel(64, 64, 64, 2, ping_pong), kernel(64, 128, 64, 2, ping_pong),
+      kernel(128, 64, 64, 2, ping_pong),
       kernel(128, 128, 64, 2, ping_pong), kernel(128, 192, 64, 2, ping_pong),
   };
   // clang-format on
@@ -108,6 +115,7 @@ class Enumerator {
         continue;
       add(config);
       if (gains_by_mirroring(config)) add(mirrored(config));
+      if (can_transpose(problem_)) add_transposing(config);
     }
     if (can_flex(problem_))
       std::ranges::for_each(flexible_kernels, [&](TileShape tile) { add_flexible(tile); });
@@ -166,6 +174,13 @@ class Enumerator {
            !problem_.packing() && !problem_.gated;
   }
 
+  void add_transposing(Config config) {
+    options_of(config).transposing = true;
+    config.tile_k = as_deep_as(64);
+    add(config);
+    add(mirrored(config));
+  }
+
   void add_flexible(TileShape tile) {
     Config config = {.options = Options{.consumers = tile.n == 256 ? 2 : tile.n / wgmma_rows,
                                         .swapped = true,
@@ -209,6 +224,8 @@ class Enumerator {
          ++share) {
       const int room = shared_bytes_available(device_, share) - shape.ring_offset();
       config.stages = std::min(room / shape.tile.stage_bytes(), kernels::HopperShape::max_stages);
+      // Two consumers empty so short a ring faster than it fills.
+      if (share > 1 && config.stages < 4 && shape.consumers > 1 && !problem_.packing()) break;
       for (const ClusterShape& cluster : clusters) {
         config.cluster = cluster;
         if (problem_.grouping == kernels::Grouping::m && !suits_groups(config, shape)) continue;

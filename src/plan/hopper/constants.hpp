@@ -34,6 +34,8 @@ struct Constants {
   double epilogue_beside_share = 0.07173;  // of the whole epilogue, if one does
   double epilogue_crossing_cycles = 0.1;  // for each sum of a total that runs across the lanes
   double gathering_bytes_per_cycle = 136;  // of shared memory, for transposed tf32
+  double transposing_step_cycles = 147.3;
+  double transposing_bytes_per_cycle = 35.31;
   // Promoting sums. Columns that do not share a scale pass theirs from lane to lane.
   double promoted_per_cycle = 144.2;
   double swapped_promoted_per_cycle = 189.7;

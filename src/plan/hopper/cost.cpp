@@ -61,6 +61,14 @@ double gathering_step(const Run& run) {
          run.fitted.gathering_bytes_per_cycle;
 }
 
+// The tensor cores wait meanwhile, unless a second block uses them.
+double transposing_step(const Run& run) {
+  if (!options_of(run.config).transposing) return 0;
+  const OperandLayout columns = options_of(run.config).swapped ? run.tile.a() : run.tile.b();
+  return run.fitted.transposing_step_cycles / run.crowd +
+         columns.bytes() / run.fitted.transposing_bytes_per_cycle;
+}
+
 // Warps decode side by side, so with few of them the units wait for each one's latencies.
 double decoding_step(const Run& run, double tensor) {
   const kernels::HopperShape shape = shape_of(run.config, run.problem);
@@ -106,7 +114,7 @@ double multiply_step(const Run& run) {
   const double narrow = instructions * (run.fitted.narrow_wgmma_cycles +
                                         run.fitted.narrow_wgmma_per_column * columns);
   return std::max({ideal * run.fitted.tensor_slowdown, narrow, gathering_step(run)}) +
-         promotion_step(run) +
+         promotion_step(run) + transposing_step(run) +
          (run.crowd == 1 && is_lone(run) ? run.fitted.lone_consumer_cycles : 0);
 }
 

@@ -12,9 +12,12 @@ void choose_policies(Config& config, const Problem& problem, const DeviceDescrip
   const int64_t outputs = int64_t{matrices} * problem.m * problem.d_columns();
   // Beside much output, operands that leave first would leave L2 full of lines to write back.
   const double inputs = 1.0 * problem.batch * problem.k * (1.0 * problem.m + problem.n);
-  const bool writes_little = 4.0 * outputs <= inputs;
   const auto keep = [&](const Operand& operand, int other_extent, int other_tile) {
     const bool is_read_once = other_extent <= other_tile && !operand.broadcast;
+    // A cache line that two steps share must outlast the first of them.
+    const bool splits_lines =
+        operand.order == Order::k_major && operand.pitch_alignment < swizzle_bytes;
+    const bool writes_little = (splits_lines ? 16.0 : 4.0) * outputs <= inputs;
     return is_read_once && writes_little ? Keep::briefly : Keep::normal;
   };
   options_of(config).keep_a = keep(problem.a, problem.n, config.tile_n * config.cluster.n);

@@ -21,21 +21,21 @@ struct Constants {
   double strided_element_cycles = 0.2723;
 
   // Whole f32 and f64. A block alone on its SM stalls, the more so the fewer warps it has.
-  double f32_slowdown = 0.6836;
-  double f32_warp_step_cycles = 64.9;
-  double f32_read_byte_cycles = 0.01144;
-  double f32_stall_share = 0.5003;
+  double f32_slowdown = 0.7382;
+  double f32_warp_step_cycles = 67.67;
+  double f32_read_byte_cycles = 0.009966;
+  double f32_stall_share = 0.4298;
   double f64_slowdown = 0.943;
   double f64_warp_step_cycles = 5.474;
   double f64_read_byte_cycles = 0.0006654;
   double f64_stall_share = 0.1263;
-  double wide_stall_cycles = 317.6;
-  double wide_element_cycles = 0.006474;  // to copy one, where 16 bytes cannot move at once
-  double wide_deep_element_cycles = 0.06119;  // more, for each stage past the fourth
-  double wide_edge_cycles = 59.4;  // for a step of a tile that is not all inside
-  double wide_repacked_slowdown = 0.1;  // of the loop, when it starts beside a repack
-  double wide_sharpness = 1.735;
-  double wide_store_slowdown = 1.18;
+  double wide_stall_cycles = 328.8;
+  double wide_element_cycles = 0.00647;  // to copy one, where 16 bytes cannot move at once
+  double wide_deep_element_cycles = 0.06169;  // more, for each stage past the fourth
+  double wide_edge_cycles = 53.21;  // for a step of a tile that is not all inside
+  double wide_repacked_slowdown = 0.1051;  // of the loop, when it starts beside a repack
+  double wide_sharpness = 1.805;
+  double wide_store_slowdown = 1.412;
   double portable_decode_cycles = 0.07975;  // for each line of a step, and instruction of 8 weights
 };
 
