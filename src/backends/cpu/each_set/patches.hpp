@@ -103,9 +103,9 @@ template <class T>
       repeat<Depth>([&](int i) { left[i] = x.a(0, k + i); });
       const bool adds = x.adds || k > 0;
       for (int64_t j = 0; j < x.d.columns; j += widest<T>) {
-        auto sum = adds ? Line::load(x.d.data + j) : typename Line::Vector{};
+        typename Line::Vector sum = {};
         repeat<Depth>([&](int i) { sum += left[i] * Line::load(&x.b(k + i, 0) + j); });
-        Line::store(x.d.data + j, sum);
+        Line::store(x.d.data + j, adds ? Line::load(x.d.data + j) + sum : sum);
       }
     });
   }
