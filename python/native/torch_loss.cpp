@@ -65,9 +65,9 @@ bool run_softmax(LayerLaunches& launches, const LossKernels& kernels, const Toke
                  const ConstMatrix& weight, const Scratch& own) {
   const auto& [label_logits, check_range, weigh_tokens] = kernels;
   const auto to_shares = [&](const Matrix& shift, const Matrix& largest, bool is_again) {
-    using namespace epilogue;
     GemmArgs args = {.a = tokens.x, .b = weight.transposed(), .d = own.shares};
-    args.epilogue = row_sum(exp(row_max(acc, largest) - per_row(shift)), own.totals);
+    args.epilogue =
+        row_sum(exp(row_max(epilogue::acc, largest) - epilogue::per_row(shift)), own.totals);
     if (is_again) args.groups = {.offsets = static_cast<const int32_t*>(own.redone), .count = 1};
     return launches.multiply(std::move(args));
   };
