@@ -8,6 +8,13 @@ namespace {
 
 namespace nb = nanobind;
 
+// As an Array has it. The stride of a side of 1 might choose another kernel than the steps do.
+Matrix without_idle_strides(Matrix matrix) {
+  if (matrix.rows == 1) matrix.row_stride = 0;
+  if (matrix.columns == 1) matrix.column_stride = 0;
+  return matrix;
+}
+
 // These have a row for each token. `of_x` has none if it is not wanted.
 struct Tokens {
   Matrix x;
@@ -24,6 +31,7 @@ struct Tokens {
       if (y->rows == 0) continue;
       y->data = static_cast<std::byte*>(y->data) + first * y->row_stride * size_of(y->type);
       y->rows = count;
+      *y = without_idle_strides(*y);
     }
     return part;
   }
@@ -40,7 +48,7 @@ class Scratch {
     const int64_t pitch = detail::round_up(columns, grain);
     void* const data = start_ == nullptr ? nullptr : start_ + bytes_;
     bytes_ += detail::round_up(tokens_ * pitch * size_of(type), int64_t{alignment_that_counts});
-    return {data, type, tokens_, columns, pitch, 1};
+    return without_idle_strides({data, type, tokens_, columns, pitch, 1});
   }
 
  public:
@@ -66,8 +74,9 @@ bool run_softmax(LayerLaunches& launches, const LossKernels& kernels, const Toke
   const auto& [label_logits, check_range, weigh_tokens] = kernels;
   const auto to_shares = [&](const Matrix& shift, const Matrix& largest, bool is_again) {
     GemmArgs args = {.a = tokens.x, .b = weight.transposed(), .d = own.shares};
-    args.epilogue =
-        row_sum(exp(row_max(epilogue::acc, largest) - epilogue::per_row(shift)), own.totals);
+    // The steps take one token's shift for a single value, and so have only that kernel.
+    const auto of_row = shift.rows == 1 ? epilogue::per_tensor(shift) : epilogue::per_row(shift);
+    args.epilogue = row_sum(exp(row_max(epilogue::acc, largest) - of_row), own.totals);
     if (is_again) args.groups = {.offsets = static_cast<const int32_t*>(own.redone), .count = 1};
     return launches.multiply(std::move(args));
   };
@@ -97,8 +106,8 @@ bool TorchShortcut::run_loss(nb::handle weight, const std::array<nb::handle, 7>&
     if (!array || array->rank() != 2) continue;
     const DataType type = array->type().value_or(DataType::i32);
     const int64_t columns = array->from_end(0).extent * array->element_bytes() / size_of(type);
-    matrices[i] = {
-        const_cast<void*>(array->data()), type, array->from_end(1).extent, columns, columns, 1};
+    matrices[i] = without_idle_strides(
+        {const_cast<void*>(array->data()), type, array->from_end(1).extent, columns, columns, 1});
   }
   const auto& [x, labels, factors, losses, scales, of_x, of_weight] = matrices;
   const Tokens all = {x, labels, factors, losses, scales, of_x};
