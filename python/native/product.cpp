@@ -14,16 +14,6 @@ using epilogue::Expression;
 
 constexpr ErrorCode invalid = ErrorCode::invalid_argument;
 
-// The cheapest term that reads these values.
-Expression term_of(ConstMatrix values) {
-  if (values.row_stride == 0) values.rows = 1;
-  if (values.column_stride == 0) values.columns = 1;
-  if (values.rows == 1) {
-    return values.columns == 1 ? epilogue::per_tensor(values) : epilogue::per_column(values);
-  }
-  return values.columns == 1 ? epilogue::per_row(values) : epilogue::matrix(values);
-}
-
 // Of a term that comes with an array.
 Role role_of(uint8_t term) {
   static const uint8_t save = term_number("save");
@@ -32,6 +22,15 @@ Role role_of(uint8_t term) {
 }
 
 }  // namespace
+
+Expression term_of(ConstMatrix values) {
+  if (values.row_stride == 0) values.rows = 1;
+  if (values.column_stride == 0) values.columns = 1;
+  if (values.rows == 1) {
+    return values.columns == 1 ? epilogue::per_tensor(values) : epilogue::per_column(values);
+  }
+  return values.columns == 1 ? epilogue::per_row(values) : epilogue::matrix(values);
+}
 
 Product::Product(const Array& a, const Array& b, const Array& out, const Array* c,
                  const Array* gate, const Array* offsets, const Array* scale_a,

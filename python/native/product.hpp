@@ -23,6 +23,9 @@ inline uint8_t term_number(const std::string& name) {
   return static_cast<uint8_t>(detail::term_named(name));
 }
 
+// The cheapest term that reads these values.
+epilogue::Expression term_of(ConstMatrix values);
+
 class Product {
  public:
   // The pointers may be null. `c` and the epilogue's arrays broadcast to the shape of `out`.

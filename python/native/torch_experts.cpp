@@ -52,7 +52,7 @@ std::optional<epilogue::Expression> plus_bias(const std::optional<Array>& bias, 
   ConstMatrix rows = matrix_of(*bias, matrices.type, {}, bias->from_end(0));
   rows.batch = matrices.batch;
   rows.batch_stride = bias->from_end(1).stride;
-  return epilogue::acc + epilogue::per_column(rows);
+  return epilogue::acc + term_of(rows);
 }
 
 struct Layer {

@@ -74,9 +74,7 @@ bool run_softmax(LayerLaunches& launches, const LossKernels& kernels, const Toke
   const auto& [label_logits, check_range, weigh_tokens] = kernels;
   const auto to_shares = [&](const Matrix& shift, const Matrix& largest, bool is_again) {
     GemmArgs args = {.a = tokens.x, .b = weight.transposed(), .d = own.shares};
-    // The steps take one token's shift for a single value, and so have only that kernel.
-    const auto of_row = shift.rows == 1 ? epilogue::per_tensor(shift) : epilogue::per_row(shift);
-    args.epilogue = row_sum(exp(row_max(epilogue::acc, largest) - of_row), own.totals);
+    args.epilogue = row_sum(exp(row_max(epilogue::acc, largest) - term_of(shift)), own.totals);
     if (is_again) args.groups = {.offsets = static_cast<const int32_t*>(own.redone), .count = 1};
     return launches.multiply(std::move(args));
   };
