@@ -71,7 +71,7 @@ def pays(
         return False
     if torch.jit.is_tracing():  # whose sizes are tensors
         return False
-    if x.is_cuda and is_bound_by_host(x, weight, column_axis, weights):
+    if x.is_cuda and (is_bound_by_host(x, weight, column_axis, weights) or is_padded(weight)):
         return False
     is_plain = x.is_cuda and not is_fused and suits_pytorch(weight)
     trains = torch.is_grad_enabled() and (x.requires_grad or weight.requires_grad)
@@ -92,6 +92,11 @@ def is_bound_by_host(x: Tensor, weight: Tensor, column_axis: int, weights: float
         return True
     # The replay of a graph costs the host nothing.
     return not (computes_long or reads_long or is_capturing())
+
+
+def is_padded(weight: Tensor) -> bool:
+    """Inductor pads unaligned operands in the kernels that write them, which beats a repack."""
+    return bool(torch.compiler.is_compiling()) and _weight_of_kind(weight) == _UNALIGNED_WEIGHT
 
 
 def least_rows(weight: Tensor, weights: int) -> int:

@@ -7,6 +7,7 @@ from torch_cases import needs_gpu, pytorchs_products, runs_on_tegula, small_mode
 
 import tegula.torch  # isort: skip
 from tegula import _torch_speed  # isort: skip
+from torch._subclasses import FakeTensorMode  # isort: skip
 from torch.nn.utils import prune  # isort: skip
 
 
@@ -76,6 +77,27 @@ def test_the_rule_does_not_recompile_a_model_of_dynamic_size():
     for rows in (10**5, 2, 10**6, 3):  # the second makes the size dynamic
         compiled(meta(rows, 4096))
     assert ["@" in code for code in graphs] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("sides", "dtype", "is_compiled_too"),
+    [
+        ((768, 50304), torch.bfloat16, True),
+        ((768, 50257), torch.bfloat16, False),
+        ((50257, 768), torch.float16, False),
+        ((768, 50257), torch.float32, True),
+    ],
+)
+def test_the_compiler_keeps_the_products_that_it_pads(monkeypatch, sides, dtype, is_compiled_too):
+    monkeypatch.setattr(_torch_speed, "objection", lambda *_: None)
+    monkeypatch.setattr(_torch_speed, "is_capturing", lambda: False)
+    with FakeTensorMode():
+        x, weight = (
+            torch.empty(n, sides[0], dtype=dtype, device="cuda") for n in (10**5, sides[1])
+        )
+        assert _torch_speed.pays(x, weight, 0, "tf32x3")
+        monkeypatch.setattr(torch.compiler, "is_compiling", lambda: True)
+        assert _torch_speed.pays(x, weight, 0, "tf32x3") == is_compiled_too
 
 
 @needs_gpu

@@ -47,6 +47,7 @@ def give_tegula_all(monkeypatch):
     """Small models and the CPU are left to PyTorch, so a test would compare stock with stock."""
     monkeypatch.setattr("tegula._torch_speed.objection", lambda *_: None)
     monkeypatch.setattr("tegula._torch_speed.is_bound_by_host", lambda *_: False)
+    monkeypatch.setattr("tegula._torch_speed.is_padded", lambda _: False)
     monkeypatch.setattr("tegula._torch_speed.SHORTEST_PRODUCT_US", 0)
     monkeypatch.setattr("tegula._torch_offered.must_wait", lambda _: True)
 
