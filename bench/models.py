@@ -3,6 +3,7 @@
 The two share their weights, and take turns. Times and ratios are medians over the rounds, and a
 ratio above 1 is a gain. The models have real widths and random weights, and most have few layers.
 
+    error     the standard error of the ratio. A busy host makes it large.
     products  Tegula's share of the multiply-adds in mm, addmm, bmm and grouped_mm. It leaves out
               what a CUDA graph replays.
     GPU time  the share of the patched model's kernel time that went to Tegula's kernels.
@@ -34,8 +35,9 @@ def show(row: Row) -> None:
         return "-" if row.get(key) is None else format(row[key], form)
 
     times = cell("stock_ms", ".4g"), cell("patched_ms", ".4g"), cell("ratio", ".2f")
-    others = cell("products", ".0%"), cell("gpu_time", ".0%"), cell("apart", ".1e")
-    print(f"{line(row['name'], *times, *others)}  {row.get('note', '')}".rstrip(), flush=True)
+    shares = cell("products", ".0%"), cell("gpu_time", ".0%")
+    cells = *times, cell("error", ".1%"), *shares, cell("apart", ".1e")
+    print(f"{line(row['name'], *cells)}  {row.get('note', '')}".rstrip(), flush=True)
 
 
 def run_here(workload: str, options: argparse.Namespace, parent: Connection) -> None:
@@ -86,7 +88,7 @@ def run_apart(workloads: list[str], options: argparse.Namespace) -> list[str]:
     """Returns those that failed."""
     card = torch.cuda.get_device_name() if DEVICE == "cuda" else "the CPU"
     print(f"PyTorch {torch.__version__} and transformers {transformers.__version__} on {card}")
-    headings = "stock ms", "patched ms", "ratio", "products", "GPU time", "apart"
+    headings = "stock ms", "patched ms", "ratio", "error", "products", "GPU time", "apart"
     print(line("", *headings), flush=True)
     started: list[Child] = []
     running: list[Child] = []

@@ -1,7 +1,6 @@
 """Times a model against its patched twin, and finds how much of the work Tegula ran."""
 
 import math
-import operator
 import random
 import re
 import statistics
@@ -19,10 +18,12 @@ from torch import Tensor
 from whole_models.builders import last_logits, tokens
 from whole_models.settings import DEVICE, sized
 
-# A host's speed drifts, so the rounds are short and many.
-LEAST_ROUNDS = 7
+# A host's speed drifts, so the rounds are short, and go on while the ratio is uncertain.
 ROUND_MS = 15
-SIDE_MS = 450
+LEAST_ROUNDS = 7
+LEAST_SIDE_MS = 450
+MOST_SIDE_MS = 4000
+WANTED_ERROR = 0.005
 
 # Where each operator has its left operand.
 PRODUCTS = {"aten::mm": 0, "aten::bmm": 0, "aten::addmm": 1, "aten::_grouped_mm": 0}
@@ -78,6 +79,19 @@ def shares(stock: Callable[[], object], patched: Callable[[], object]) -> Row:
     }
 
 
+def error_of_median(values: list[float]) -> float:
+    """Its relative standard error. The spread is that of the quartiles, which a pause leaves be."""
+    low, median, high = statistics.quantiles(values, n=4)
+    deviation = (high - low) / 1.349
+    return deviation * math.sqrt(math.pi / 2 / len(values)) / median
+
+
+def is_settled(ratios: list[float], side_ms: float) -> bool:
+    if len(ratios) < sized(LEAST_ROUNDS, 2) or side_ms < sized(LEAST_SIDE_MS, 0):
+        return False
+    return side_ms >= sized(MOST_SIDE_MS, 0) or error_of_median(ratios) <= WANTED_ERROR
+
+
 @dataclass
 class Race:
     """`run` is timed. `result`, or else `run`, gives what the two models must agree on."""
@@ -100,15 +114,16 @@ class Race:
         sides = [partial(self.run, model) for model in self.models]
         longest = max(map(milliseconds, sides))
         repeats = sized(math.ceil(ROUND_MS / longest), 1)
-        rounds = sized(max(round(SIDE_MS / (repeats * longest)), LEAST_ROUNDS), 1)
         times: tuple[list[float], list[float]] = [], []
-        for round_number in range(rounds):
+        ratios: list[float] = []
+        while not is_settled(ratios, repeats * max(map(sum, times))):
             # A card's clock depends on what ran just before, so neither side always goes first.
-            for side in (round_number % 2, 1 - round_number % 2):
+            for side in (len(ratios) % 2, 1 - len(ratios) % 2):
                 times[side].append(milliseconds(sides[side], repeats))
+            ratios.append(times[0][-1] / times[1][-1])
         stock, patched = map(statistics.median, times)
-        ratio = statistics.median(map(operator.truediv, *times))
-        return {"stock_ms": stock, "patched_ms": patched, "ratio": ratio, **shares(*sides)}
+        ratio = {"ratio": statistics.median(ratios), "error": error_of_median(ratios)}
+        return {"stock_ms": stock, "patched_ms": patched, **ratio, **shares(*sides)}
 
 
 @dataclass
