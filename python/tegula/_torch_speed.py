@@ -95,7 +95,7 @@ def is_bound_by_host(x: Tensor, weight: Tensor, column_axis: int, weights: float
 
 
 def is_padded(weight: Tensor) -> bool:
-    """Inductor pads unaligned operands in the kernels that write them, which beats a repack."""
+    """Inductor pads unaligned operands in the kernels that write them, often beating a repack."""
     return bool(torch.compiler.is_compiling()) and _weight_of_kind(weight) == _UNALIGNED_WEIGHT
 
 
