@@ -9,8 +9,8 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS OFF)
 nanobind_add_module(tegula_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
   native/array.cpp native/dlpack.cpp native/framework_memory.cpp native/kernel.cpp
   native/module.cpp native/numpy_shortcut.cpp native/operand.cpp native/product.cpp
-  native/torch_experts.cpp native/torch_loss.cpp native/torch_mlp.cpp native/torch_shortcut.cpp
-  native/weights.cpp)
+  native/torch_expert_training.cpp native/torch_experts.cpp native/torch_loss.cpp
+  native/torch_mlp.cpp native/torch_shortcut.cpp native/weights.cpp)
 set_target_properties(tegula_python PROPERTIES OUTPUT_NAME _native EXPORT_COMPILE_COMMANDS ON)
 target_link_libraries(tegula_python PRIVATE tegula tegula_flags)
 # A RUNPATH would hide the interpreter's own folders. Under conda, that loads the system's C++

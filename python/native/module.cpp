@@ -172,6 +172,9 @@ void define_products(nb::module_& module) {
            nb::arg(), nb::arg() = true, nb::arg().none() = nb::none())
       .def("multiply_gated", &TorchShortcut::multiply_gated)
       .def("mix_experts", &TorchShortcut::mix_experts)
+      .def("train_experts", &TorchShortcut::train_experts)
+      .def("experts_through_down", &TorchShortcut::experts_through_down)
+      .def("experts_through_first", &TorchShortcut::experts_through_first)
       .def("run_mlp", &TorchShortcut::run_mlp, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),
            nb::arg(), nb::arg(), nb::arg(), nb::arg())
       .def("differentiate_mlp", &TorchShortcut::differentiate_mlp, nb::arg(), nb::arg().none(),

@@ -1,6 +1,4 @@
 // A whole expert layer with no gradient, in one call from Python.
-#include <tegula/experts.hpp>
-
 #include "torch_layer.hpp"
 #include "torch_shortcut.hpp"
 
@@ -8,15 +6,6 @@ namespace tegula::python {
 namespace {
 
 namespace nb = nanobind;
-
-// The low halves of int64 serve as they lie.
-ConstMatrix choices_of(const Array& array) {
-  ConstMatrix choices = stack_of(array, DataType::i32);
-  const int words = array.element_bytes() / size_of(DataType::i32);
-  choices.row_stride *= words;
-  choices.column_stride *= words;
-  return choices;
-}
 
 // Where the parts of a layer's one scratch tensor start, in elements.
 struct Scratch {
@@ -84,8 +73,7 @@ nb::object TorchShortcut::mix_experts(nb::handle x, nb::handle choices, nb::hand
   }
   const std::optional<DataType> type = given[0]->type();
   const std::optional<DataType> weight_type = given[2]->type();
-  const bool has_indices =
-      given[1]->element() == nb::dtype<int32_t>() || given[1]->element() == nb::dtype<int64_t>();
+  const bool has_indices = holds_choices(*given[1]);
   if (!type || !weight_type || !has_indices || given[3]->type() != type || given[4]->type() != type)
     return nb::none();
   const auto weights_of = [&](const Array& array) {
@@ -125,12 +113,6 @@ nb::object TorchShortcut::mix_experts(nb::handle x, nb::handle choices, nb::hand
 
   LayerLaunches launches(framework_, exchange_, result, *out, {}, waits);
   launches.lend({at(memory->data(), parts.spare), Scratch::spare_bytes});
-  const Stream stream = launches.stream();
-  const Device device = out->device();
-  const auto sum = [&](const SumRowsArgs& args) {
-    if (waits) sum_rows(args);
-    return waits || try_sum_rows(args);
-  };
   const auto multiply = [&](GemmArgs args) {
     args.groups = groups;
     return launches.multiply(std::move(args));
@@ -147,23 +129,21 @@ nb::object TorchShortcut::mix_experts(nb::handle x, nb::handle choices, nb::hand
     const Matrix sums = {at(memory->data(), parts.sums), *type, count, 2 * depth, 2 * depth, 1};
     if (!multiply({.a = rows, .b = layer.first, .d = sums, .epilogue = *with_bias[0]}))
       return false;
-    launch_rows(std::get<0>(*clamped), stream, hidden, sums.data, std::get<1>(*clamped),
+    launch_rows(std::get<0>(*clamped), launches.stream(), hidden, sums.data, std::get<1>(*clamped),
                 std::get<2>(*clamped));
     return true;
   };
   const auto run = [&] {
     const nb::gil_scoped_release unlocked;
-    const RouteArgs routing = {layer.choices,  experts, tokens + count, places,
-                               places + count, tokens,  stream,         device};
-    if (waits) route(routing);
-    return (waits || try_route(routing)) &&
-           sum({layer.x, row_major(tokens, count, 1), rows, {}, stream, device}) && to_hidden() &&
+    return launches.route(
+               {layer.choices, experts, tokens + count, places, places + count, tokens}) &&
+           launches.sum({layer.x, row_major(tokens, count, 1), rows}) && to_hidden() &&
            multiply({.a = hidden,
                      .b = layer.down,
                      .d = rows,
                      .epilogue = with_bias[1].value_or(epilogue::acc)}) &&
-           sum({rows, row_major(places, layer.x.rows, layer.choices.columns),
-                writable(stack_of(*out, *type)), layer.weights, stream, device});
+           launches.sum({rows, row_major(places, layer.x.rows, layer.choices.columns),
+                         writable(stack_of(*out, *type)), layer.weights});
   };
   return run() ? result : nb::none();
 }

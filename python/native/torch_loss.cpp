@@ -93,8 +93,8 @@ bool run_softmax(LayerLaunches& launches, const LossKernels& kernels, const Toke
 
 }  // namespace
 
-bool TorchShortcut::run_loss(nb::handle weight, const std::array<nb::handle, 7>& tensors,
-                             int64_t step, const LossKernels& kernels, bool waits) const {
+bool TorchShortcut::run_loss(nb::handle weight, const Handles<7>& tensors, int64_t step,
+                             const LossKernels& kernels, bool waits) const {
   const std::optional<Array> of_words = plain_view(weight);
   if (!of_words) return false;
   std::array<Matrix, 7> matrices;

@@ -2,6 +2,7 @@
 // _mlp_gradients.py, which ask for their kernels.
 #include <algorithm>
 
+#include "gate_epilogues.hpp"
 #include "torch_layer.hpp"
 #include "torch_shortcut.hpp"
 
@@ -9,9 +10,6 @@ namespace tegula::python {
 namespace {
 
 namespace nb = nanobind;
-using epilogue::acc;
-using epilogue::Expression;
-using epilogue::gate_acc;
 
 // All dimensions but the last as rows, if one stride serves them.
 std::optional<ConstMatrix> rows_of(const Array& array, DataType type) {
@@ -93,15 +91,15 @@ nb::object TorchShortcut::run_mlp(nb::handle x, nb::handle first, nb::handle up,
   const Matrix middle = matrices.of_new(hidden);
   const Matrix both = matrices.of_new(sums);
   if (!matrices.are_plain()) return nb::none();
-  const auto kept = [&](const Expression& sum, int half) {
-    return keeps_sums ? save(sum, writable(half_of(both, half))) : sum;
-  };
-  const Expression gating = Expression(activation, kept(gate_acc, 0)) * kept(acc, 1);
 
   LayerLaunches launches(framework_, exchange_, x, matrices.first(), options, waits);
   const auto run = [&] {
     const nb::gil_scoped_release unlocked;
-    return launches.multiply({.a = input, .b = b, .d = middle, .epilogue = gating, .gate = gate}) &&
+    return launches.multiply({.a = input,
+                              .b = b,
+                              .d = middle,
+                              .epilogue = gating(activation, both),
+                              .gate = gate}) &&
            launches.multiply({.a = middle, .b = last, .d = result});
   };
   if (!run()) return nb::none();
@@ -147,11 +145,7 @@ nb::object TorchShortcut::differentiate_mlp(nb::handle grad, nb::handle x, nb::h
     const nb::gil_scoped_release unlocked;
     if (!multiply({.a = of_result.transposed(), .b = middle, .d = of_last})) return false;
     if (of_sums.data == nullptr) return true;
-    const Expression gate_sum = epilogue::matrix(half_of(both, 0));
-    const Expression derivatives =
-        then(save(acc * Expression(activation, gate_sum), writable(half_of(of_sums, 1))),
-             acc * epilogue::matrix(half_of(both, 1)) *
-                 Expression(activation + "_derivative", gate_sum));
+    const auto derivatives = GateDerivatives(activation, both).of_both(epilogue::acc, of_sums);
     bool has_run = multiply(
         {.a = of_result, .b = last, .d = writable(half_of(of_sums, 0)), .epilogue = derivatives});
     for (int i = 0; i < first_count; ++i) {

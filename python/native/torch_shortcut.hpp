@@ -14,6 +14,9 @@
 
 namespace tegula::python {
 
+template <size_t count>
+using Handles = std::array<nanobind::handle, count>;
+
 // label_logits, check_range and weigh_tokens.
 using LossKernels = std::array<RowKernel, 3>;
 
@@ -46,6 +49,17 @@ class TorchShortcut {
                                const std::variant<std::string, ClampedGate>& gate,
                                bool waits) const;
 
+  // The three operators of such a layer in training, on the same terms. _torch_mixture.py and
+  // _mixture_gradients.py name their tensors. Those with `outputs` return whether they ran.
+  bool train_experts(nanobind::handle x, nanobind::handle chosen, const Handles<3>& others,
+                     const std::string& activation, const Handles<9>& outputs, bool waits) const;
+  bool experts_through_down(nanobind::handle grad, const Handles<6>& others,
+                            nanobind::handle offsets, const std::string& activation,
+                            bool is_by_columns, const Handles<3>& outputs, bool waits) const;
+  nanobind::object experts_through_first(nanobind::handle grad, const Handles<3>& others,
+                                         nanobind::handle offsets, bool is_by_columns,
+                                         bool waits) const;
+
   // A gated MLP on the same terms, whose weights have a row for each output. Without `up`, `first`
   // has the gate's rows and then the up projection's. Gives the result, the two sums side by side
   // if it keeps them, and the hidden values.
@@ -64,8 +78,8 @@ class TorchShortcut {
   // A head and its loss, `step` tokens at a time. The `tensors` are the fields of `Tokens` and the
   // sums of the two gradients, which are empty if they are not wanted. The caller has checked them
   // all, and they are contiguous. Returns whether it ran to the end.
-  bool run_loss(nanobind::handle weight, const std::array<nanobind::handle, 7>& tensors,
-                int64_t step, const LossKernels& kernels, bool waits) const;
+  bool run_loss(nanobind::handle weight, const Handles<7>& tensors, int64_t step,
+                const LossKernels& kernels, bool waits) const;
 
   // Nothing for a tensor that needs more care.
   std::optional<Array> plain_view(nanobind::handle tensor) const {

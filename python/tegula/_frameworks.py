@@ -25,6 +25,7 @@ class Framework(ABC):
         self.shortcut: Callable[..., Any] = lambda *_: None
         self.gated_shortcut: Callable[..., Any] = self.shortcut
         self.experts_shortcut: Callable[..., Any] = self.shortcut
+        self.expert_training_shortcuts: tuple[Callable[..., Any], ...] = (self.shortcut,) * 3
         self.mlp_shortcut: Callable[..., Any] = self.shortcut
         self.mlp_gradient_shortcut: Callable[..., Any] = self.shortcut
         self.loss_shortcut: Callable[..., Any] = self.shortcut
@@ -167,6 +168,11 @@ class PyTorch(Framework):
             shortcuts = _native.TorchShortcut(module, self, exchange)
             self.shortcut, self.experts_shortcut = shortcuts.multiply, shortcuts.mix_experts
             self.gated_shortcut, self._plain_view = shortcuts.multiply_gated, shortcuts.plain_view
+            self.expert_training_shortcuts = (
+                shortcuts.train_experts,
+                shortcuts.experts_through_down,
+                shortcuts.experts_through_first,
+            )
             self.mlp_shortcut = shortcuts.run_mlp
             self.mlp_gradient_shortcut = shortcuts.differentiate_mlp
             self.loss_shortcut = shortcuts.run_loss

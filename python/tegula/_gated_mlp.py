@@ -187,7 +187,7 @@ def _whole(mlp: Any, form: GatedForm, first: Tensor, up: Tensor | None) -> Mlp |
     down, depth = autocast(down), first.shape[0] // (2 if up is None else 1)
     if (down.dtype, down.device, down.shape[1:]) != (first.dtype, first.device, (depth,)):
         return None
-    return Mlp(first, up, down, None, None, _activation_of(mlp, form) or "", precision)
+    return Mlp(first, up, down, None, _activation_of(mlp, form) or "", precision)
 
 
 def _packed_hidden(mlp: Any, form: GatedForm, x: Tensor) -> Tensor | None:

@@ -1,6 +1,7 @@
 """What both passes of a gated MLP, or of a mixture of them, are told of it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import torch
@@ -9,8 +10,8 @@ from torch import Tensor
 from tegula._torch_offered import attempt_product
 from tegula._torch_products import ACTIVATIONS
 
-# The fields of an `Mlp` from `down` on, in an operator's schema.
-TAIL = "Tensor down, Tensor? offsets, Tensor? weights, str activation, str? precision"
+# The fields of an `Mlp` from `down` to `precision`, in an operator's schema.
+TAIL = "Tensor down, Tensor? offsets, str activation, str? precision"
 
 
 class Mlp(NamedTuple):
@@ -20,9 +21,9 @@ class Mlp(NamedTuple):
     up: Tensor | None
     down: Tensor
     offsets: Tensor | None  # the end of each expert's rows
-    weights: Tensor | None  # a column, with a factor for each row
     activation: str
     precision: str | None
+    weights: Tensor | None = None  # a column, with a factor for each row
 
     def firsts(self) -> tuple[Tensor, ...]:
         return (self.first,) if self.up is None else (self.first, self.up)
@@ -44,13 +45,18 @@ def hidden_of(sums: Tensor, mlp: Mlp) -> Tensor:
     return hidden if mlp.weights is None else (hidden * mlp.weights).to(sums.dtype)
 
 
-def plainly(function: Callable[..., Any]) -> Callable[..., Any]:
+@contextmanager
+def plain_mode(beside: Tensor) -> Iterator[None]:
     """A backward pass may be called under autocast, which must not change the stand-ins' types."""
+    with torch.no_grad(), torch.autocast(beside.device.type, enabled=False):
+        yield
 
+
+def plainly(function: Callable[..., Any]) -> Callable[..., Any]:
     def call(first: Tensor, *rest: Any) -> Any:
         if not (torch.is_grad_enabled() or torch._C._is_any_autocast_enabled()):
             return function(attempt_product, first, *rest)
-        with torch.no_grad(), torch.autocast(first.device.type, enabled=False):
+        with plain_mode(first):
             return function(attempt_product, first, *rest)
 
     return call

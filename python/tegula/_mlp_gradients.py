@@ -3,6 +3,7 @@
 It needs no element-wise kernel: the gate's derivatives are the epilogue of the down projection's.
 """
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ from tegula import _torch_offered, epilogue
 from tegula import _torch_stand_ins as stand_ins
 from tegula._call import options_of
 from tegula._frameworks import framework_of
-from tegula._mlp import TAIL, Mlp, hidden_of, parts_of, plainly
+from tegula._mlp import TAIL, Mlp, hidden_of, parts_of, plain_mode, plainly
 from tegula._torch_offered import Run, attempt_product, by_shortcut
 from tegula._torch_operator import define, wanted_gradients
 from tegula._torch_products import ACTIVATIONS, Gradients, wide_type
@@ -98,7 +99,7 @@ def input_gradient(
 
 # Gives the gradients of the two sums, side by side, and that of the rows' weights.
 _gate_gradient = define(
-    f"gate_gradient(Tensor grad, Tensor sums, {TAIL}) -> (Tensor, Tensor)",
+    f"gate_gradient(Tensor grad, Tensor sums, {TAIL}, Tensor? weights) -> (Tensor, Tensor)",
     plainly(gate_gradient),
     _trace_gate_gradient,
 )
@@ -111,37 +112,69 @@ def gradient_of_weight(
     return multiply(a.mT, grad, offsets).mT if is_by_columns else multiply(grad.mT, a, offsets)
 
 
-def _in_steps(
-    grad: Tensor, own: Tensor | None, kept: Kept, mlp: Mlp, is_fused: bool, needs_weights: bool
-) -> Gradients:
-    """Those of x, the first weight, `up`, `down` and the rows' weights."""
-    (x, sums, hidden, first_count, is_by_columns), offsets = kept, mlp.offsets
+def _multiplications(kept: Kept, mlp: Mlp, is_fused: bool) -> tuple[Any, Any]:
+    """One for any two operands, and one for a weight's gradient."""
     multiply = partial(_torch_offered.offer if is_fused else _torch_offered.multiply, mlp.precision)
-    of_weight = partial(gradient_of_weight, multiply, offsets=offsets, is_by_columns=is_by_columns)
-    if hidden is not None and torch.is_grad_enabled():
-        hidden = hidden_of(sums, mlp)
-    of_down = None if hidden is None else of_weight(grad, hidden)
-    if x is None and mlp.first is None and not needs_weights:
-        return None, None, None, of_down, None
+    return multiply, partial(
+        gradient_of_weight, multiply, offsets=mlp.offsets, is_by_columns=kept.is_by_columns
+    )
 
+
+def through_down(grad: Tensor, kept: Kept, mlp: Mlp, is_fused: bool, goes_on: bool) -> Any:
+    """The gradient of `down`, and if it `goes_on` those of the sums and of the rows' weights."""
+    (multiply, of_weight), hidden = _multiplications(kept, mlp, is_fused), kept.hidden
+    if hidden is not None and torch.is_grad_enabled():
+        hidden = hidden_of(kept.sums, mlp)
+    of_down = None if hidden is None else of_weight(grad, hidden)
+    if not goes_on:
+        return of_down, None, None
     if is_fused:
-        of_sums, of_weights = _gate_gradient(grad, sums, *mlp[2:])
-    else:
-        of_hidden = multiply(grad, mlp.down, offsets)
-        of_sums, of_weights = _gate_derivatives_by_pytorch(of_hidden, sums, mlp)
-    parts = parts_of(of_sums if own is None else of_sums + own, first_count)
+        return of_down, *_gate_gradient(grad, kept.sums, *mlp[2:])
+    of_hidden = multiply(grad, mlp.down, mlp.offsets)
+    return of_down, *_gate_derivatives_by_pytorch(of_hidden, kept.sums, mlp)
+
+
+def through_first(of_sums: Tensor, kept: Kept, mlp: Mlp, is_fused: bool) -> Gradients:
+    """The gradients of x, the first weight and `up`."""
+    multiply, of_weight = _multiplications(kept, mlp, is_fused)
+    parts = parts_of(of_sums, kept.first_count)
     if mlp.first is None:
         of_x = None
     elif mlp.up is None:
-        of_x = multiply(parts[0], mlp.first, offsets)
+        of_x = multiply(parts[0], mlp.first, mlp.offsets)
     elif is_fused:
         of_x = input_gradient(attempt_product, of_sums, mlp.first, mlp.up, mlp.precision)
     else:
         of_x = multiply(parts[0], mlp.first, None) + multiply(parts[1], mlp.up, None)
-    of_first = None if x is None else of_weight(parts[0], x)
-    of_up = None if x is None or first_count == 1 else of_weight(parts[1], x)
-    of_weights = None if mlp.weights is None else of_weights.to(mlp.weights.dtype)
-    return of_x, of_first, of_up, of_down, of_weights
+    of_first = None if kept.x is None else of_weight(parts[0], kept.x)
+    of_up = None if kept.x is None or kept.first_count == 1 else of_weight(parts[1], kept.x)
+    return of_x, of_first, of_up
+
+
+def _in_steps(grad: Tensor, own: Tensor | None, kept: Kept, mlp: Mlp, is_fused: bool) -> Gradients:
+    """Those of x, the first weight, `up` and `down`."""
+    goes_on = kept.x is not None or mlp.first is not None
+    of_down, of_sums, _ = through_down(grad, kept, mlp, is_fused, goes_on)
+    if not goes_on:
+        return None, None, None, of_down
+    return *through_first(of_sums if own is None else of_sums + own, kept, mlp, is_fused), of_down
+
+
+def can_fuse(grad: Tensor) -> bool:
+    """Whether a backward pass may use operators that have no derivatives."""
+    return not torch.is_grad_enabled() and (takes(grad) or is_fake(grad))
+
+
+def new_gradient(like: Tensor, shape: Sequence[int] | None, is_by_columns: bool) -> Tensor:
+    """As `gradient_of_weight` gives it. Without a shape, it is empty."""
+    if shape is None or not is_by_columns:
+        return like.new_empty((0,) if shape is None else shape)
+    return like.new_empty((*shape[:-2], shape[-1], shape[-2])).mT
+
+
+def or_empty(like: Tensor, gradients: Gradients) -> tuple[Tensor, ...]:
+    """An operator cannot give None."""
+    return tuple([like.new_empty(0) if gradient is None else gradient for gradient in gradients])
 
 
 def _parted(fields: tuple[Any, ...]) -> tuple[Kept, Mlp]:
@@ -152,10 +185,7 @@ def _trace_single(grad: Tensor, *fields: Any) -> tuple[Tensor, ...]:
     (x, sums, hidden, first_count, is_by_columns), mlp = _parted(fields)
 
     def of_weight(a: Tensor | None, rows: int) -> Tensor:
-        if a is None:
-            return grad.new_empty(0)
-        columns = a.shape[1]
-        return grad.new_empty(columns, rows).mT if is_by_columns else grad.new_empty(rows, columns)
+        return new_gradient(grad, None if a is None else (rows, a.shape[1]), is_by_columns)
 
     rows = sums.shape[1] // first_count
     return (
@@ -173,9 +203,9 @@ def _compute_single(grad: Tensor, *fields: Any) -> tuple[Tensor, ...]:
     settings = mlp.activation, kept.first_count, options_of(mlp.precision)
     found = None if kept.is_by_columns else by_shortcut(shortcut, *tensors, *settings)
     if found is None:
-        with torch.no_grad(), torch.autocast(grad.device.type, enabled=False):
-            found = _in_steps(grad, None, kept, mlp, is_fused=True, needs_weights=False)[:4]
-    return tuple([grad.new_empty(0) if gradient is None else gradient for gradient in found])
+        with plain_mode(grad):
+            found = _in_steps(grad, None, kept, mlp, is_fused=True)
+    return or_empty(grad, found)
 
 
 # For an MLP that is no mixture, which then takes one native call even in a compiled graph. The
@@ -197,7 +227,7 @@ def _count(grad: torch.Size, *fields: Any, **_: Any) -> int:
 
 
 def save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
-    x, first, up, down, offsets, weights, *ctx.names = inputs
+    x, first, up, down, offsets, *ctx.names = inputs
     _, sums, hidden = output
     ctx.first_count = 1 if up is None else 2
     ctx.is_by_columns = first.stride(-1) != 1
@@ -210,16 +240,15 @@ def save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
         sums,
         hidden if down.requires_grad else None,
         offsets,
-        weights,
     )
 
 
 def differentiate(ctx: Any, grad: Tensor | None, own: Tensor | None, *_: Any) -> Gradients:
     """The sums have a gradient of their `own` in a second derivative."""
-    x, first, up, down, sums, hidden, offsets, weights = ctx.saved_tensors
+    x, first, up, down, sums, hidden, offsets = ctx.saved_tensors
     needs = wanted_gradients(ctx)
     needs_x, needs_first, needs_up, needs_down = needs[:4]
-    mlp = Mlp(*((first, up) if needs_x else (None, None)), down, offsets, weights, *ctx.names)
+    mlp = Mlp(*((first, up) if needs_x else (None, None)), down, offsets, *ctx.names)
     if not (needs_first or needs_up):
         x = None
     if not needs_down:
@@ -227,11 +256,10 @@ def differentiate(ctx: Any, grad: Tensor | None, own: Tensor | None, *_: Any) ->
     kept = Kept(x, sums, hidden, ctx.first_count, ctx.is_by_columns)
     if grad is None:
         grad = sums.new_zeros(len(sums), down.shape[-2])
-    is_fused = own is None and not torch.is_grad_enabled() and (takes(grad) or is_fake(grad))
-    found: Gradients
+    is_fused = own is None and can_fuse(grad)
     if is_fused and offsets is None:
-        found = *_of_single(grad, *kept, *mlp), None
+        found = _of_single(grad, *kept, *mlp[:-1])
     else:
-        found = _in_steps(grad, own, kept, mlp, is_fused, needs[5])
-    of_inputs = *found[:4], None, found[4], None, None
+        found = _in_steps(grad, own, kept, mlp, is_fused)
+    of_inputs = *found, None, None, None
     return tuple([y if need else None for y, need in zip(of_inputs, needs, strict=True)])

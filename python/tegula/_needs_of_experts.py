@@ -1,4 +1,4 @@
-"""The kernels of an expert layer. It follows _experts and _torch_routing."""
+"""The kernels of an expert layer. It follows _experts, _torch_mixture and _torch_routing."""
 
 from abc import ABC, abstractmethod
 from typing import Any
@@ -92,7 +92,7 @@ class _FloatProducts(_Products):
             for dtype in {self.dtype, torch.float32}:
                 weights = blank(rows, 1, dtype=dtype) if weighs_early(self.dtype) else None
                 first, down = self.first[0].mT, self.down[0].mT
-                mlp = Mlp(first, None, down, self.offsets, weights, self.activation, None)
+                mlp = Mlp(first, None, down, self.offsets, self.activation, None, weights)
                 add_mlp_training(self.needs, mlp, rows)
             return
         for b, bias in (self.first, self.down):

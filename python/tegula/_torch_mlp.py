@@ -58,13 +58,13 @@ def forward(run: Run, x: Tensor, *fields: Any) -> tuple[Tensor, Tensor, Tensor]:
 
 
 def _compute(x: Tensor, *fields: Any) -> Any:
-    first, up, down, offsets, _, activation, precision = fields
+    first, up, down, offsets, activation, precision = fields
     shortcut = framework_of("x", x).mlp_shortcut
     arguments = x, first, up, down, activation, True, options_of(precision)
-    return (offsets is None and by_shortcut(shortcut, *arguments)) or _forward(x, *fields)
+    return (offsets is None and by_shortcut(shortcut, *arguments)) or in_steps(x, *fields)
 
 
-_forward = plainly(forward)
+in_steps = plainly(forward)
 # Also gives the two sums and the hidden values. With offsets, there is no `up`.
 _gated_mlp = define(
     f"gated_mlp(Tensor x, Tensor first, Tensor? up, {TAIL}) -> (Tensor, Tensor, Tensor)",
@@ -82,6 +82,6 @@ def _count(x: torch.Size, *fields: Any, **_: Any) -> int:
 
 
 def gated_mlp(x: Tensor, mlp: Mlp) -> Tensor:
-    """`x` is a matrix."""
-    result: Tensor = _gated_mlp(x, *mlp)[0]
+    """`x` is a matrix, and its rows have no weights."""
+    result: Tensor = _gated_mlp(x, *mlp[:-1])[0]
     return result

@@ -15,6 +15,9 @@ from tegula._background import SmallKernel
 from tegula._frameworks import framework_of
 from tegula._torch_operator import define
 
+# The fields of a `Routing`, in an operator's schema.
+ROUTING = "Tensor offsets, Tensor places, Tensor sources, Tensor tokens"
+
 
 class Routing(NamedTuple):
     """A choice is one token's use of one expert. What belongs to no expert is -1."""
@@ -45,14 +48,14 @@ def sum_kernel(x: Tensor, indices: Tensor, weights: Tensor | None) -> SmallKerne
     )
 
 
-def _trace_route(choices: Tensor, experts: int) -> tuple[Tensor, ...]:
+def trace_route(choices: Tensor, experts: int) -> tuple[Tensor, ...]:
     column = choices.numel(), 1
     shapes = (experts,), choices.shape, column, column
     return tuple([choices.new_empty(shape, dtype=torch.int32) for shape in shapes])
 
 
 def _compute_route(choices: Tensor, experts: int) -> tuple[Tensor, ...]:
-    framework, parts = framework_of("choices", choices), _trace_route(choices, experts)
+    framework, parts = framework_of("choices", choices), trace_route(choices, experts)
     if choices.dtype is torch.int64 and choices.numel() > 0:
         choices = choices.unsqueeze(-1).view(torch.int32)[..., 0]  # the low halves, with no kernel
     offsets, rows, sources, tokens = map(framework.view_new, parts)
@@ -68,7 +71,7 @@ def _compute_route(choices: Tensor, experts: int) -> tuple[Tensor, ...]:
 _route = define(
     "route(Tensor choices, int experts) -> (Tensor, Tensor, Tensor, Tensor)",
     _compute_route,
-    _trace_route,
+    trace_route,
 )
 
 
@@ -146,6 +149,12 @@ def in_rows(weights: Tensor, routing: Routing) -> Tensor:
         weights.reshape(-1, 1), routing.sources, None, routing.rows.reshape(-1, 1)
     )
     return column
+
+
+def in_choices(column: Tensor, routing: Routing) -> Tensor:
+    """The reverse: a column with the value of each choice's row."""
+    result: Tensor = sum_rows(column, routing.rows.reshape(-1, 1), None, routing.sources)
+    return result
 
 
 def combine(rows: Tensor, routing: Routing, weights: Tensor | None) -> Tensor:

@@ -111,6 +111,38 @@ def test_the_one_call_gives_the_bits_of_the_steps(device, index_type, monkeypatc
         assert_equal(at_once, layer(*given))
 
 
+@on_each_device
+@pytest.mark.parametrize("learned", ["x weights first down", "x", "weights", "first", "down"])
+@pytest.mark.parametrize(("tokens", "k", "is_by_columns"), [(37, 2, False), (1, 1, True)])
+def test_each_operator_in_training_is_one_native_call(
+    device, learned, tokens, k, is_by_columns, monkeypatch
+):
+    layer = layer_of(tegula.torch.patch(tiny_model("mixtral").to(device)))
+    x, choices, weights = inputs(device, tokens)
+    choices, weights = choices[:, :k].masked_fill(choices[:, :k] == 1, -1), weights[:, :k].float()
+    for weight in layer.parameters() if is_by_columns else ():
+        weight.data = weight.mT.contiguous().mT
+    named = {"x": x, "weights": weights, "first": layer.gate_up_proj, "down": layer.down_proj}
+    for name, tensor in named.items():
+        tensor.requires_grad_(name in learned.split())
+
+    def both_passes():
+        y, leaves = layer(x, choices, weights), [named[name] for name in learned.split()]
+        return y, *torch.autograd.grad(y, leaves, x.detach().flip(1))
+
+    with monkeypatch.context() as without:
+        declining = (lambda *_: None,) * 3
+        without.setattr(framework_of("x", x), "expert_training_shortcuts", declining)
+        in_steps = both_passes()
+    # Without waiting, it can run only the kernels that the steps have asked for.
+    monkeypatch.setattr("tegula._torch_offered.must_wait", lambda _: False)
+    monkeypatch.setattr("tegula._torch_offered.attempt", None)
+    monkeypatch.setattr("tegula._torch_offered.attempt_small", None)
+    at_once = both_passes()
+    assert_equal(at_once, in_steps)
+    assert [y.stride() for y in at_once] == [y.stride() for y in in_steps]
+
+
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
 @pytest.mark.parametrize("tokens", [1, None])
 @on_each_device
