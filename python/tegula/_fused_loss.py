@@ -93,7 +93,9 @@ class _Head:
 
 class _StandIn:
     def __init__(self, model: Any) -> None:
-        vars(self).update(_model=model, lm_head=_Head(model.lm_head))
+        # PyTorch 2.11 cannot compile vars(self).update.
+        object.__setattr__(self, "_model", model)
+        object.__setattr__(self, "lm_head", _Head(model.lm_head))
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._model, name)
