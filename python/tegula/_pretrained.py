@@ -106,6 +106,7 @@ class _Quantizer(quantizers.HfQuantizer):  # type: ignore[misc, unused-ignore]
                     if (key := f"{name}.{suffix}") in handles
                 )
                 _leave_out(model, own, sum(map(_bytes_of, slices)))
+        self._types = {name: weight.dtype for name, weight in model.named_parameters()}
         ignored = [rf"^(?:{re.escape(name)}|{re.escape(own)})\." for name, own, _ in self._layers]
         model._keys_to_ignore_on_load_unexpected = {
             *(model._keys_to_ignore_on_load_unexpected or ()),
@@ -118,6 +119,12 @@ class _Quantizer(quantizers.HfQuantizer):  # type: ignore[misc, unused-ignore]
 
     def _process_model_after_weight_loading(self, model: Any, **_: Any) -> None:
         layers, self._layers = self._layers, []
+        # transformers 5.17 leaves a renamed parameter, such as Mixtral's router, as it was stored.
+        for name, weight in model.named_parameters():
+            if name in self._types and weight.is_floating_point():
+                weight.data = weight.data.to(
+                    _type_asked(model, name, self._dtype) or self._types[name]
+                )
         with ExitStack() as stack, torch.no_grad():
             handles = _opened(self._files, stack)
             for name, own, stored in utils.logging.tqdm(layers, desc="Packing weights"):
@@ -133,7 +140,9 @@ class _Quantizer(quantizers.HfQuantizer):  # type: ignore[misc, unused-ignore]
                 delattr(layer, _ROOM)
                 if isinstance(stored, StoredMatrix):
                     _load_linear(layer, name, tensors, stored, device, self._dtype)
-                    layer.float_type = _float_type(model, own, self._dtype)
+                    layer.float_type = (
+                        _type_asked(model, f"{own}.weight", self._dtype) or self._dtype
+                    )
                     if is_read_by_owner(model, own):
                         hold_floats(layer)
                 else:
@@ -165,12 +174,10 @@ def _is_offloaded(model: Any, name: str) -> bool:
     )
 
 
-def _float_type(model: Any, name: str, usual: torch.dtype) -> torch.dtype:
+def _type_asked(model: Any, name: str, usual: torch.dtype) -> torch.dtype | None:
     """A model may ask for float32 where 16 bits would overflow."""
     types = model._get_dtype_plan(usual).items()
-    return next(
-        (own for part, own in types if re.search(part.replace("*", ".*"), f"{name}.weight")), usual
-    )
+    return next((own for part, own in types if re.search(part.replace("*", ".*"), name)), None)
 
 
 def _bytes_of(stored: Any) -> int:
