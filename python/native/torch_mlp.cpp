@@ -113,8 +113,8 @@ nb::object TorchShortcut::differentiate_mlp(nb::handle grad, nb::handle x, nb::h
                                             bool waits) const {
   if (is_watched()) return nb::none();
   Matrices matrices(*this);
-  const ConstMatrix of_result = matrices.of(grad);
-  const ConstMatrix input = matrices.of(x);
+  const ConstMatrix of_result = matrices.of(grad, true);
+  const ConstMatrix input = matrices.of(x, true);
   const std::array weights = {matrices.of(first), matrices.of(up)};
   const ConstMatrix last = matrices.of(down);
   const ConstMatrix both = matrices.of(sums);
@@ -124,8 +124,10 @@ nb::object TorchShortcut::differentiate_mlp(nb::handle grad, nb::handle x, nb::h
   const auto new_if = [&](bool is_wanted, int64_t rows, int64_t columns) {
     return is_wanted ? new_empty(grad, {rows, columns}) : nb::none();
   };
+  Shape shape = matrices.first().shape();
+  shape.back() = weights[0].columns;
   const int64_t first_rows = both.columns / first_count;
-  const std::array made = {new_if(!first.is_none(), both.rows, weights[0].columns),
+  const std::array made = {first.is_none() ? nb::none() : new_empty(grad, shape),
                            new_if(!x.is_none(), first_rows, input.columns),
                            new_if(!x.is_none() && first_count == 2, first_rows, input.columns),
                            new_if(!hidden.is_none(), last.rows, last.columns),

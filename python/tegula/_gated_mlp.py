@@ -4,7 +4,6 @@ The down projection joins them in one operator for training, and in one native c
 """
 
 import functools
-import math
 from typing import Any
 
 import torch
@@ -66,7 +65,9 @@ class GatedMlp(Patched):
 
     def _tegula_whole(self) -> Mlp | None:
         form = self._tegula_form
-        return _whole(self, form, *_first_weights(self, form))
+        down = _bare_down(self, form)
+        is_taken = down is not None and takes(down)
+        return _whole(self, form, *_first_weights(self, form), down) if is_taken else None
 
 
 @functools.cache
@@ -127,8 +128,12 @@ def _fused(mlp: Any, form: GatedForm, x: Tensor) -> tuple[Tensor, tuple[str, ...
         return None
     if not mlp._tegula_is_on or _why_apart(mlp, form):
         return None
-    if not takes(x, _weight_of(mlp, form.gate), _weight_of(mlp, form.up)):
-        return None
+    operands = x, _weight_of(mlp, form.gate), _weight_of(mlp, form.up)
+    down = _bare_down(mlp, form)
+    if down is None or not takes(*operands, down):
+        if not takes(*operands):
+            return None
+        down = None
     x, (first, second) = autocast(x), _first_weights(mlp, form)
     if not (takes_layer(x, first, 1, None) and _pair_up(first, second)):
         return None
@@ -136,15 +141,11 @@ def _fused(mlp: Any, form: GatedForm, x: Tensor) -> tuple[Tensor, tuple[str, ...
         x.requires_grad or first.requires_grad or (second is not None and second.requires_grad)
     )
     is_joined = type(x) in PLAIN_CLASSES and (trains or not torch.compiler.is_compiling())
-    whole = _whole(mlp, form, first, second) if is_joined else None
+    whole = _whole(mlp, form, first, second, down) if is_joined else None
     if whole is not None and not trains:
         return infer(x, whole), form.tail[1:]
-    if whole is not None and x.ndim == 2:
-        return gated_mlp(x, whole), form.tail[1:]
     if whole is not None:
-        y = gated_mlp(x.reshape(math.prod(x.shape[:-1]), x.shape[-1]), whole)
-        # As a linear layer's, the result is no view.
-        return torch.ops.aten._unsafe_view.default(y, (*x.shape[:-1], y.shape[1])), form.tail[1:]
+        return gated_mlp(rows_of(x) if x.ndim > 2 else x, whole), form.tail[1:]
     gate, up = first.chunk(2) if second is None else (first, second)
     activation = _activation_of(mlp, form)
     hidden = _torch_offered.gated_matmul(
@@ -172,16 +173,22 @@ def _pair_up(first: Tensor, up: Tensor | None) -> bool:
     return bool((up.dtype, up.device, up.shape) == (first.dtype, first.device, first.shape))
 
 
-def _whole(mlp: Any, form: GatedForm, first: Tensor, up: Tensor | None) -> Mlp | None:
-    """The MLP with its down projection, if that is a bare product which Tegula would run."""
-    layer, precision = mlp._modules.get(form.tail[0]) if form.tail else None, mlp._tegula_precision
+def _bare_down(mlp: Any, form: GatedForm) -> Tensor | None:
+    """The down projection's weight, if that layer is a bare product of the MLP's precision."""
+    layer = mlp._modules.get(form.tail[0]) if form.tail else None
     if type(layer) is not Linear or _why_not_bare(layer) or not layer._tegula_is_on:
         return None
-    down = _weight_of(mlp, form.tail[0])
-    if not (
-        layer._tegula_precision == precision
-        and _torch_speed.has_no_objection(first.device, first.dtype, precision, False)
-        and takes(down)
+    is_alike = layer._tegula_precision == mlp._tegula_precision
+    return _weight_of(mlp, form.tail[0]) if is_alike else None
+
+
+def _whole(
+    mlp: Any, form: GatedForm, first: Tensor, up: Tensor | None, down: Tensor | None
+) -> Mlp | None:
+    """The MLP with its down projection, if Tegula would run that too."""
+    precision = mlp._tegula_precision
+    if down is None or not _torch_speed.has_no_objection(
+        first.device, first.dtype, precision, False
     ):
         return None
     down, depth = autocast(down), first.shape[0] // (2 if up is None else 1)

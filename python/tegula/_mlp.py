@@ -1,5 +1,6 @@
 """What both passes of a gated MLP, or of a mixture of them, are told of it."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -32,6 +33,10 @@ class Mlp(NamedTuple):
         """As the right operands of their products."""
         both = self.first.chunk(2, -2) if self.up is None else self.firsts()
         return both[0].mT, both[1].mT
+
+
+def as_matrix(x: Tensor) -> Tensor:
+    return x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
 
 
 def parts_of(sums: Tensor, count: int = 2) -> Any:

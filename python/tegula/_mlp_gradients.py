@@ -16,7 +16,7 @@ from tegula import _torch_offered, epilogue
 from tegula import _torch_stand_ins as stand_ins
 from tegula._call import options_of
 from tegula._frameworks import framework_of
-from tegula._mlp import TAIL, Mlp, hidden_of, parts_of, plain_mode, plainly
+from tegula._mlp import TAIL, Mlp, as_matrix, hidden_of, parts_of, plain_mode, plainly
 from tegula._torch_offered import Run, attempt_product, by_shortcut
 from tegula._torch_operator import define, wanted_gradients
 from tegula._torch_products import ACTIVATIONS, Gradients, wide_type
@@ -154,10 +154,15 @@ def through_first(of_sums: Tensor, kept: Kept, mlp: Mlp, is_fused: bool) -> Grad
 def _in_steps(grad: Tensor, own: Tensor | None, kept: Kept, mlp: Mlp, is_fused: bool) -> Gradients:
     """Those of x, the first weight, `up` and `down`."""
     goes_on = kept.x is not None or mlp.first is not None
-    of_down, of_sums, _ = through_down(grad, kept, mlp, is_fused, goes_on)
+    of_down, of_sums, _ = through_down(as_matrix(grad), kept, mlp, is_fused, goes_on)
     if not goes_on:
         return None, None, None, of_down
-    return *through_first(of_sums if own is None else of_sums + own, kept, mlp, is_fused), of_down
+    if kept.x is not None:
+        kept = kept._replace(x=as_matrix(kept.x))
+    of_x, *of_firsts = through_first(of_sums if own is None else of_sums + own, kept, mlp, is_fused)
+    if of_x is not None:
+        of_x = of_x.reshape(*grad.shape[:-1], of_x.shape[1])
+    return of_x, *of_firsts, of_down
 
 
 def can_fuse(grad: Tensor) -> bool:
@@ -185,23 +190,30 @@ def _trace_single(grad: Tensor, *fields: Any) -> tuple[Tensor, ...]:
     (x, sums, hidden, first_count, is_by_columns), mlp = _parted(fields)
 
     def of_weight(a: Tensor | None, rows: int) -> Tensor:
-        return new_gradient(grad, None if a is None else (rows, a.shape[1]), is_by_columns)
+        return new_gradient(grad, None if a is None else (rows, a.shape[-1]), is_by_columns)
 
     rows = sums.shape[1] // first_count
     return (
-        grad.new_empty((0,) if mlp.first is None else (grad.shape[0], mlp.first.shape[1])),
+        grad.new_empty((0,) if mlp.first is None else (*grad.shape[:-1], mlp.first.shape[1])),
         of_weight(x, rows),
         of_weight(x if first_count == 2 else None, rows),
-        of_weight(hidden, grad.shape[1]),
+        of_weight(hidden, grad.shape[-1]),
     )
+
+
+def _at_once(grad: Tensor, kept: Kept, mlp: Mlp) -> Any:
+    """What `_in_steps` gives, or None. The native call looks at the tensors itself."""
+    if kept.is_by_columns or mlp.offsets is not None:
+        return None
+    shortcut = framework_of("grad", grad).mlp_gradient_shortcut
+    tensors = grad, kept.x, *mlp[:3], kept.sums, kept.hidden
+    settings = mlp.activation, kept.first_count, options_of(mlp.precision)
+    return by_shortcut(shortcut, *tensors, *settings)
 
 
 def _compute_single(grad: Tensor, *fields: Any) -> tuple[Tensor, ...]:
     kept, mlp = _parted(fields)
-    shortcut = framework_of("grad", grad).mlp_gradient_shortcut
-    tensors = grad, kept.x, *mlp[:3], kept.sums, kept.hidden
-    settings = mlp.activation, kept.first_count, options_of(mlp.precision)
-    found = None if kept.is_by_columns else by_shortcut(shortcut, *tensors, *settings)
+    found = _at_once(grad, kept, mlp)
     if found is None:
         with plain_mode(grad):
             found = _in_steps(grad, None, kept, mlp, is_fused=True)
@@ -221,14 +233,15 @@ _of_single = define(
 @register_flop_formula(torch.ops.tegula.gated_mlp_gradients)  # type: ignore[misc, unused-ignore]
 def _count(grad: torch.Size, *fields: Any, **_: Any) -> int:
     (x, sums, hidden, *__), mlp = _parted(fields)  # with shapes for tensors
-    widths = [shape[1] for shape in (x, mlp.first) if shape is not None]
+    widths = [shape[-1] for shape in (x, mlp.first) if shape is not None]
     down_products = bool(widths) + (hidden is not None)
-    return int(grad[0] * sums[1] * (2 * sum(widths) + down_products * grad[1]))
+    return int(sums.numel() * (2 * sum(widths) + down_products * grad[-1]))
 
 
 def save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
     x, first, up, down, offsets, *ctx.names = inputs
-    _, sums, hidden = output
+    y, sums, hidden = output
+    ctx.shape = y.shape
     ctx.first_count = 1 if up is None else 2
     ctx.is_by_columns = first.stride(-1) != 1
     ctx.mark_non_differentiable(hidden)
@@ -243,6 +256,17 @@ def save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
     )
 
 
+def _gradients(grad: Tensor, own: Tensor | None, kept: Kept, mlp: Mlp) -> Any:
+    # On a slow host, the ways below take as long as the launches.
+    is_plain = own is None and type(grad) is Tensor and not torch.is_grad_enabled()
+    if is_plain and (found := _at_once(grad, kept, mlp)):
+        return found
+    is_fused = own is None and can_fuse(grad)
+    if is_fused and mlp.offsets is None:
+        return _of_single(grad, *kept, *mlp[:-1])
+    return _in_steps(grad, own, kept, mlp, is_fused)
+
+
 def differentiate(ctx: Any, grad: Tensor | None, own: Tensor | None, *_: Any) -> Gradients:
     """The sums have a gradient of their `own` in a second derivative."""
     x, first, up, down, sums, hidden, offsets = ctx.saved_tensors
@@ -255,11 +279,6 @@ def differentiate(ctx: Any, grad: Tensor | None, own: Tensor | None, *_: Any) ->
         hidden = None
     kept = Kept(x, sums, hidden, ctx.first_count, ctx.is_by_columns)
     if grad is None:
-        grad = sums.new_zeros(len(sums), down.shape[-2])
-    is_fused = own is None and can_fuse(grad)
-    if is_fused and offsets is None:
-        found = _of_single(grad, *kept, *mlp[:-1])
-    else:
-        found = _in_steps(grad, own, kept, mlp, is_fused)
-    of_inputs = *found, None, None, None
+        grad = sums.new_zeros(ctx.shape)
+    of_inputs = *_gradients(grad, own, kept, mlp), None, None, None
     return tuple([y if need else None for y, need in zip(of_inputs, needs, strict=True)])

@@ -3,6 +3,7 @@
 While a kernel compiles, PyTorch stands in. Once none is missing, a single MLP is one native call.
 """
 
+import math
 from functools import partial
 from typing import Any
 
@@ -14,7 +15,7 @@ from tegula import _mlp_gradients, _torch_offered
 from tegula import _torch_stand_ins as stand_ins
 from tegula._call import options_of
 from tegula._frameworks import framework_of
-from tegula._mlp import TAIL, Mlp, hidden_of, plainly
+from tegula._mlp import TAIL, Mlp, as_matrix, hidden_of, plainly
 from tegula._torch_offered import Run, by_shortcut
 from tegula._torch_operator import define
 from tegula.epilogue import Expression
@@ -37,8 +38,12 @@ def _weighted(hidden: Expression, weights: object) -> Expression:
 
 
 def _trace(x: Tensor, *fields: Any) -> tuple[Tensor, Tensor, Tensor]:
-    rows, (width, depth) = x.shape[0], Mlp(*fields).down.shape[-2:]
-    return x.new_empty(rows, width), x.new_empty(rows, 2 * depth), x.new_empty(rows, depth)
+    rows, (width, depth) = math.prod(x.shape[:-1]), Mlp(*fields).down.shape[-2:]
+    return (
+        x.new_empty((*x.shape[:-1], width)),
+        x.new_empty(rows, 2 * depth),
+        x.new_empty(rows, depth),
+    )
 
 
 def forward(run: Run, x: Tensor, *fields: Any) -> tuple[Tensor, Tensor, Tensor]:
@@ -61,11 +66,15 @@ def _compute(x: Tensor, *fields: Any) -> Any:
     first, up, down, offsets, activation, precision = fields
     shortcut = framework_of("x", x).mlp_shortcut
     arguments = x, first, up, down, activation, True, options_of(precision)
-    return (offsets is None and by_shortcut(shortcut, *arguments)) or in_steps(x, *fields)
+    if offsets is None and (done := by_shortcut(shortcut, *arguments)):
+        return done
+    y, sums, hidden = in_steps(as_matrix(x.detach()), *fields)
+    # As a linear layer's, the result is no view.
+    return torch.ops.aten._unsafe_view.default(y, (*x.shape[:-1], y.shape[1])), sums, hidden
 
 
 in_steps = plainly(forward)
-# Also gives the two sums and the hidden values. With offsets, there is no `up`.
+# Also gives the two sums and the hidden values, as matrices. With offsets, there is no `up`.
 _gated_mlp = define(
     f"gated_mlp(Tensor x, Tensor first, Tensor? up, {TAIL}) -> (Tensor, Tensor, Tensor)",
     _compute,
@@ -78,10 +87,10 @@ _gated_mlp = define(
 @register_flop_formula(torch.ops.tegula.gated_mlp)  # type: ignore[misc, unused-ignore]
 def _count(x: torch.Size, *fields: Any, **_: Any) -> int:
     width, depth = Mlp(*fields).down[-2:]  # a shape, here
-    return int(2 * x[0] * depth * (2 * x[1] + width))
+    return int(2 * math.prod(x[:-1]) * depth * (2 * x[-1] + width))
 
 
 def gated_mlp(x: Tensor, mlp: Mlp) -> Tensor:
-    """`x` is a matrix, and its rows have no weights."""
+    """Its rows have no weights."""
     result: Tensor = _gated_mlp(x, *mlp[:-1])[0]
     return result

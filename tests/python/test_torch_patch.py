@@ -333,7 +333,7 @@ def test_the_precision_reaches_both_passes(device, monkeypatch):
         )
     mlp = tegula.torch.patch(small_mlp("llama", device).float(), precision="tf32x3")
     results(mlp, x)
-    assert asked == ["tf32x3"] * 10  # each pass's shortcut, two forward, and two for each weight
+    assert asked == ["tf32x3"] * 11  # three tries of a shortcut, two forward, two for each weight
     with pytest.raises(ValueError, match="precision is 'half'"):
         tegula.torch.patch(mlp, precision="half")
 
