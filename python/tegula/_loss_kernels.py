@@ -82,7 +82,7 @@ def gradient_of_x(waits: bool, tokens: Tokens, weight: Tensor, sums: Sums) -> Te
 def gradient_of_weight(waits: bool, tokens: Tokens, sums: Sums) -> Tensor | None:
     x, labels, factors, losses, _ = tokens
     # Tokens that do not count would all be the first word's.
-    words, order = labels.masked_fill(factors == 0, -1)[:, 0].int().sort(stable=True)
+    words, order = labels.int().masked_fill_(factors == 0, -1).view(-1).sort(stable=True)
     numbers = torch.arange(len(sums.values) + 1, dtype=words.dtype, device=x.device)
     result, starts = x.new_empty(sums.values.shape), torch.searchsorted(words, numbers)
     arguments = sums.values, x, losses, factors, order, starts, sums.factor, result

@@ -26,7 +26,8 @@ SHORTEST_PRODUCT_US = 300
 _FLOAT32_WEIGHT = 40
 _UNALIGNED_WEIGHT = 12
 _ALIGNMENT = 8  # of 16-bit numbers
-# An MLP in training counts its three products, since its backward pass spares the host.
+# An MLP in training counts its three products, since its backward pass costs the host no more
+# than the stock one.
 MLP_TRAINING_WEIGHT = 3
 # A plain product that PyTorch is good at gains little, and its backward pass is in Python.
 _PLAIN_TRAINING_WEIGHT = 0.1
