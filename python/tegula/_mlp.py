@@ -36,7 +36,8 @@ class Mlp(NamedTuple):
 
 
 def as_matrix(x: Tensor) -> Tensor:
-    return x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
+    """A sparse gradient cannot be reshaped."""
+    return x if x.ndim == 2 else x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
 
 
 def parts_of(sums: Tensor, count: int = 2) -> Any:

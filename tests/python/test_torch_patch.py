@@ -268,6 +268,24 @@ def test_an_mlp_infers_from_any_input(change):
                 patched(wrong)
 
 
+@pytest.mark.parametrize(
+    ("shape", "change"),
+    [
+        ((3, 16), torch.Tensor.to_sparse),
+        ((2, 3, 16), lambda grad: grad.transpose(0, 1).contiguous().transpose(0, 1)),
+        ((2, 3, 16), lambda grad: grad[0].expand(2, -1, -1)),
+    ],
+)
+def test_an_mlp_takes_a_gradient_of_any_layout(shape, change):
+    def gradients(mlp):
+        return torch.autograd.grad(mlp(x), (x, *mlp.parameters()), change(x.detach().flip(-1)))
+
+    stock, x = small_mlp("llama"), tensor(*shape, dtype=torch.float64).requires_grad_()
+    torch.testing.assert_close(
+        gradients(tegula.torch.patch(copy.deepcopy(stock))), gradients(stock)
+    )
+
+
 @on_each_device
 @pytest.mark.parametrize("kind", ["llama", "phi3"])
 def test_pytorch_stands_in_for_an_mlp(device, kind, lose_kernels):
