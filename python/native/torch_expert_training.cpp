@@ -26,9 +26,9 @@ class Tensors {
     return tensor.is_none() ? ConstMatrix{} : add(shortcut_.view(tensor));
   }
 
-  template <size_t count>
-  std::array<ConstMatrix, count> given(const Handles<count>& tensors) {
-    std::array<ConstMatrix, count> matrices;
+  template <size_t Count>
+  std::array<ConstMatrix, Count> given(const Handles<Count>& tensors) {
+    std::array<ConstMatrix, Count> matrices;
     std::ranges::transform(tensors, matrices.begin(), [&](nb::handle x) { return given(x); });
     return matrices;
   }

@@ -14,8 +14,8 @@
 
 namespace tegula::python {
 
-template <size_t count>
-using Handles = std::array<nanobind::handle, count>;
+template <size_t Count>
+using Handles = std::array<nanobind::handle, Count>;
 
 // label_logits, check_range and weigh_tokens.
 using LossKernels = std::array<RowKernel, 3>;
