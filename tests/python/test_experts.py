@@ -11,9 +11,9 @@ from torch_cases import (
     BACKENDS,
     assert_equal,
     capture,
-    give_tegula_all,
     needs_gpu,
     on_each_device,
+    on_two_ranks,
     runs_on_tegula,
     torch,
 )
@@ -319,12 +319,10 @@ def test_a_cuda_graph_follows_new_choices(weights):
         assert_equal(y, layer(x, choices, factors))
 
 
-def check_fully_sharded(rank, store):
+def check_fully_sharded(rank):
     from torch.distributed.device_mesh import init_device_mesh
     from torch.distributed.fsdp import fully_shard
 
-    give_tegula_all(pytest.MonkeyPatch())
-    torch.distributed.init_process_group("gloo", f"file://{store}", rank=rank, world_size=2)
     stock = eager(tiny_model("mixtral", torch.float32))
     sharded = tegula.torch.patch(copy.deepcopy(stock), fuse_loss=True)
     mesh = init_device_mesh("cpu", (2,))
@@ -344,12 +342,10 @@ def check_fully_sharded(rank, store):
     assert outputs.logits is None
     trained = [weight.full_tensor() for weight in sharded.parameters()]
     torch.testing.assert_close(trained, list(stock.parameters()))
-    torch.distributed.destroy_process_group()
 
 
-def test_a_patched_mixture_trains_under_fsdp2_on_two_ranks(tmp_path, monkeypatch):
-    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
-    torch.multiprocessing.spawn(check_fully_sharded, (tmp_path / "store",), nprocs=2)
+def test_a_patched_mixture_trains_under_fsdp2_on_two_ranks(tmp_path):
+    on_two_ranks(check_fully_sharded, tmp_path)
 
 
 def test_the_backend_has_its_name_if_tegula_is_imported_first():

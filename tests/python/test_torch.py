@@ -12,9 +12,9 @@ from torch_cases import (
     BACKENDS,
     assert_equal,
     capture,
-    give_tegula_all,
     needs_gpu,
     on_each_device,
+    on_two_ranks,
     results,
     runs_on_tegula,
     small_model,
@@ -326,13 +326,11 @@ def test_cuda_graphs_streams_and_devices(all_on_tegula):
         tegula.matmul(x, x.t().cpu())
 
 
-def check_tensor_parallel(rank, store):
+def check_tensor_parallel(rank):
     from torch.distributed.device_mesh import init_device_mesh
     from torch.distributed.tensor import parallel
     from torch.distributed.tensor.debug import CommDebugMode
 
-    give_tegula_all(pytest.MonkeyPatch())
-    torch.distributed.init_process_group("gloo", f"file://{store}", rank=rank, world_size=2)
     stock = small_model()
     plan = {"0": parallel.ColwiseParallel(), "2": parallel.RowwiseParallel()}
     sharded = parallel.parallelize_module(
@@ -345,9 +343,7 @@ def check_tensor_parallel(rank, store):
     # One sum of the output, and one of the input's gradient.
     assert communication.get_total_counts() == 2, communication.get_comm_counts()
     assert_equal((y + 0, (grad_x + 0, *(g.full_tensor() for g in grads))), results(stock, x))
-    torch.distributed.destroy_process_group()
 
 
-def test_column_and_row_parallel_layers_on_two_ranks(tmp_path, monkeypatch):
-    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
-    torch.multiprocessing.spawn(check_tensor_parallel, (tmp_path / "store",), nprocs=2)
+def test_column_and_row_parallel_layers_on_two_ranks(tmp_path):
+    on_two_ranks(check_tensor_parallel, tmp_path)

@@ -1,6 +1,7 @@
 """What the PyTorch tests share. Importing it skips them where PyTorch is absent."""
 
 import importlib
+import os
 from functools import partial
 
 import pytest
@@ -50,6 +51,20 @@ def give_tegula_all(monkeypatch):
     monkeypatch.setattr("tegula._torch_speed.is_padded", lambda _: False)
     monkeypatch.setattr("tegula._torch_speed.SHORTEST_PRODUCT_US", 0)
     monkeypatch.setattr("tegula._torch_offered.must_wait", lambda _: True)
+
+
+def _run_rank(rank, check, store):
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+    give_tegula_all(pytest.MonkeyPatch())
+    torch.distributed.init_process_group("gloo", f"file://{store}", rank=rank, world_size=2)
+    check(rank)
+    torch.distributed.destroy_process_group()
+    # A thread of gloo's aborts the process if it frees a tensor while Python is shutting down.
+    os._exit(0)
+
+
+def on_two_ranks(check, folder):
+    torch.multiprocessing.spawn(_run_rank, (check, folder / "store"), nprocs=2)
 
 
 def runs_on_tegula(y):
