@@ -17,6 +17,7 @@ from tegula import _loss_steps as steps
 from tegula._call import compute
 from tegula._loss_steps import Shares, Sums, Tokens
 from tegula._row_kernels import is_dense
+from tegula._torch_autocast import plain_mode
 from tegula._torch_offered import Run, attempt_product
 from tegula._torch_operator import define
 from tegula._torch_products import Gradients, precision_for, wide_type
@@ -79,7 +80,7 @@ def _compute(
         return losses.sum(), losses, scales, sums[0], sums[1].zero_()
     tokens, step = _tokens(weight, x, labels, factors, losses, scales), run_length(x, weight)
     if not kernels.run_at_once(tokens, weight, sums, step, waits):
-        with torch.no_grad(), torch.autocast(x.device.type, enabled=False):
+        with plain_mode(x):
             _in_steps(tokens, weight, sums, step, waits)
     return losses.sum(), losses, scales, *sums
 

@@ -12,8 +12,9 @@ from torch.utils.flop_counter import register_flop_formula
 
 from tegula import _mlp_gradients
 from tegula._frameworks import framework_of
-from tegula._mlp import Mlp, plain_mode
+from tegula._mlp import Mlp
 from tegula._mlp_gradients import Kept, can_fuse, new_gradient, or_empty
+from tegula._torch_autocast import plain_mode
 from tegula._torch_offered import by_shortcut
 from tegula._torch_operator import define, wanted_gradients
 from tegula._torch_products import Gradients, wide_type
@@ -90,10 +91,8 @@ def _trace_first(
 def _compute_first(
     of_sums: Tensor, rows: Tensor | None, first: Any, is_by_columns: bool, *rest: Tensor
 ) -> tuple[Tensor, ...]:
-    shortcut, routing = (
-        framework_of("of_sums", of_sums).expert_training_shortcuts[2],
-        Routing(*rest),
-    )
+    shortcut = framework_of("of_sums", of_sums).expert_training_shortcuts[2]
+    routing = Routing(*rest)
     tensors = rows, first, routing.rows
     found = by_shortcut(shortcut, of_sums, tensors, routing.offsets, is_by_columns)
     if found is None:

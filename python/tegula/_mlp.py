@@ -1,13 +1,13 @@
 """What both passes of a gated MLP, or of a mixture of them, are told of it."""
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from tegula._torch_autocast import plain_mode
 from tegula._torch_offered import attempt_product
 from tegula._torch_products import ACTIVATIONS
 
@@ -49,13 +49,6 @@ def hidden_of(sums: Tensor, mlp: Mlp) -> Tensor:
     gate, up = parts_of(sums)
     hidden: Tensor = ACTIVATIONS[mlp.activation][0](gate) * up
     return hidden if mlp.weights is None else (hidden * mlp.weights).to(sums.dtype)
-
-
-@contextmanager
-def plain_mode(beside: Tensor) -> Iterator[None]:
-    """A backward pass may be called under autocast, which must not change the stand-ins' types."""
-    with torch.no_grad(), torch.autocast(beside.device.type, enabled=False):
-        yield
 
 
 def plainly(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -16,7 +16,8 @@ from tegula import _torch_offered, epilogue
 from tegula import _torch_stand_ins as stand_ins
 from tegula._call import options_of
 from tegula._frameworks import framework_of
-from tegula._mlp import TAIL, Mlp, as_matrix, hidden_of, parts_of, plain_mode, plainly
+from tegula._mlp import TAIL, Mlp, as_matrix, hidden_of, parts_of, plainly
+from tegula._torch_autocast import plain_mode
 from tegula._torch_offered import Run, attempt_product, by_shortcut
 from tegula._torch_operator import define, wanted_gradients
 from tegula._torch_products import ACTIVATIONS, Gradients, wide_type

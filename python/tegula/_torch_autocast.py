@@ -2,6 +2,8 @@
 
 import threading
 import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor
@@ -26,6 +28,13 @@ def _casts_of_this_region(like: Tensor) -> _Casts:
         with torch.enable_grad(), unseen:
             torch.mm(witness, witness)
     return casts
+
+
+@contextmanager
+def plain_mode(beside: Tensor) -> Iterator[None]:
+    """For an operator's own steps, whose stand-ins must keep their types and record nothing."""
+    with torch.no_grad(), torch.autocast(beside.device.type, enabled=False):
+        yield
 
 
 def autocast_type(tensor: Tensor) -> torch.dtype:
