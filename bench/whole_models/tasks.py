@@ -50,6 +50,22 @@ def generation(
     return Race(f"{name}, {count} new tokens, batch {batch}", models, run, logits)
 
 
+def decoding_step(name: str, models: tuple[Any, Any], batch: int) -> Race:
+    """A whole generation takes too long for a drifting host to show a cost of a few percent."""
+    prompt = tokens(sized(batch, 2), sized(64, 4))
+    token = prompt[:, -1:]
+    with torch.no_grad():
+        cache = models[0](prompt, use_cache=True).past_key_values
+
+    def run(model: Any) -> Any:
+        with torch.no_grad():
+            logits = model(token, past_key_values=cache).logits
+        cache.crop(-1)
+        return logits
+
+    return Race(f"{name}, one decoding step, batch {batch}", models, run)
+
+
 def training(
     name: str,
     model: Any,

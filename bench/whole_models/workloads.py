@@ -23,7 +23,7 @@ from whole_models.builders import (
 )
 from whole_models.races import Cases, FirstRequests, Race
 from whole_models.settings import DEVICE, sized
-from whole_models.tasks import encoding, generation, prefill, training
+from whole_models.tasks import decoding_step, encoding, generation, prefill, training
 
 
 def host() -> Cases:
@@ -52,8 +52,18 @@ def llama_static(batch: int) -> Cases:
     yield generation("Llama-8B, 8 layers, static cache", models, batch, is_static=True)
 
 
+def qwen2() -> Any:
+    return decoder("qwen2", 1536, 8960, 12, 8, num_key_value_heads=sized(2, 1))
+
+
+def decoding_steps() -> Cases:
+    for name, config in (("Llama-8B, 8 layers", llama_8b(8)), ("Qwen2.5-1.5B, 8 layers", qwen2())):
+        models = twins(built(config))
+        yield from (decoding_step(name, models, batch) for batch in (1, 16))
+
+
 def small_decoders() -> Cases:
-    qwen = twins(built(decoder("qwen2", 1536, 8960, 12, 8, num_key_value_heads=sized(2, 1))))
+    qwen = twins(built(qwen2()))
     yield from (generation("Qwen2.5-1.5B, 8 layers", qwen, batch) for batch in (1, 16))
     phi = twins(built(decoder("phi3", 3072, 8192, 32, 8, num_key_value_heads=sized(32, 1))))
     yield prefill("Phi-3-mini, 8 layers", phi, 4096)
@@ -149,6 +159,7 @@ WORKLOADS: dict[str, Callable[[], Cases]] = {
     "llama_whole": llama_whole,
     "llama_static_1": partial(llama_static, 1),
     "llama_static_16": partial(llama_static, 16),
+    "decoding_steps": decoding_steps,
     "small_decoders": small_decoders,
     "encoders": encoders,
     "whisper": whisper,
